@@ -13,8 +13,8 @@ from transformers.utils import ModelOutput
 
 from ssm_hf.inference.scoring import Scores
 from ssm_hf.modeling import SSMConfig
+from ssm_hf.modeling.embedding import Standardiser
 from ssm_hf.modeling.losses import classification_loss, horizon_targets
-from ssm_hf.modeling.stem import Standardiser
 from ssm_hf.shards.store import Shards, Video
 
 

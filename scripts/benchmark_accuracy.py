@@ -38,13 +38,22 @@ def run_ssm(shards: Shards, seed: int, out: Path, preset: str = "default", **set
     return train_and_score(shards, out, preset=preset, seed=seed, settings=settings)
 
 
+def small_gru_training(statistics: Statistics) -> dict[str, Any]:
+    """The default model's. On short windows a GRU's step takes a third as long, so it gets three times as many."""
+    settings = preset_settings("default", statistics)
+    return settings | {"max_steps": settings["max_steps"] * (3 if settings["window_rows"] <= 128 else 1)}
+
+
 def run_recurrent(
-    build: Callable[[SSMConfig], RecurrentBaseline], settings: dict[str, Any] | None, shards: Shards, seed: int, _: Path
+    build: Callable[[SSMConfig], RecurrentBaseline],
+    training: Callable[[Statistics], dict[str, Any]],
+    shards: Shards,
+    seed: int,
+    _: Path,
 ) -> Result:
-    """Without `settings`, the baseline trains exactly as the default model does."""
     start = time.process_time()
     statistics = Statistics.of(shards, shards.split("train"))
-    settings = (settings or preset_settings("default", statistics)) | {"save_strategy": "no", "warm_memory": False}
+    settings = training(statistics) | {"save_strategy": "no", "warm_memory": False}
     set_seed(seed)
     model = build(build_config(shards.description, "default", settings))
     statistics.apply_to(model.standardiser)
@@ -66,8 +75,8 @@ MODELS: dict[str, tuple[Callable[[Shards, int, Path], Result], int, int, bool]] 
     "no-memory": (partial(run_ssm, memory_rows=0), 1, 0, False),
     "uniform": (partial(run_ssm, selection="uniform"), 0, 1, False),
     "paper": (partial(run_ssm, preset="paper"), 1, 0, False),
-    "small-gru": (partial(run_recurrent, small_gru, None), 3, 1, True),
-    "miniroad-shape": (partial(run_recurrent, miniroad_shape, MINIROAD_TRAINING), 1, 0, True),
+    "small-gru": (partial(run_recurrent, small_gru, small_gru_training), 3, 1, True),
+    "miniroad-shape": (partial(run_recurrent, miniroad_shape, lambda _: MINIROAD_TRAINING), 1, 0, True),
     "boosted-trees": (run_trees, 1, 0, True),
 }
 

@@ -1,5 +1,6 @@
 """The default model with each departure from the paper undone: python -m scripts.benchmark_departures"""
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,36 +9,66 @@ import typer
 
 from scripts.runs import percent, prepared, remembered, train_and_score
 
-NO_DISTURBANCES = dict.fromkeys(("input_noise", "input_offset", "input_mix", "time_stretch"), 0.0)
-UNDONE: dict[str, dict[str, Any]] = {
-    "nothing": {},
-    "stem": {"stem_layers": 0},
-    "long-windows": {"window_rows": 32, "per_device_train_batch_size": 16, "warm_memory": True},
-    "disturbances": NO_DISTURBANCES,
-    "balance": {"class_balance": 0.0},
-    "averaging": {"average_decay": 0.0},
-    "optimiser": {"learning_rate": 3e-4, "weight_decay": 1e-4, "decoupled_weight_decay": False},
-    "novelty": {"novelty": 0.0},
-    "penalty": {"temporal_weighting": "kernel"},
-    "age": {"state_age": False},
-    "star": {"graph": "complete", "graph_layers": 2},
-    "no-consistency": {"consistency_weight": 0.7},
+
+@dataclass(frozen=True)
+class Study:
+    """Settings that all its runs share, the training steps on each set, and how each departure is undone."""
+
+    shared: dict[str, Any]
+    steps: dict[str, int]
+    undone: dict[str, dict[str, Any]]
+
+
+# The stem never learns from the memory, so each is studied with as little of the other as possible, which is quicker.
+STUDIES = {
+    "stem": Study(
+        {"memory_rows": 0},
+        {"hapt": 300, "50salads_dev": 300},
+        {
+            "nothing": {},
+            "branches": {"stem_branches": 1},
+            "contrast": {"contrast_rows": 1},
+            "long-windows": {"window_rows": 32, "per_device_train_batch_size": 16},
+            "disturbances": dict.fromkeys(("input_noise", "input_offset", "input_mix", "time_stretch"), 0.0),
+            "balance": {"class_balance": 0.0},
+            "averaging": {"average_decay": 0.0},
+            "optimiser": {"learning_rate": 3e-4, "weight_decay": 1e-4, "decoupled_weight_decay": False},
+        },
+    ),
+    "memory": Study(
+        {"stem_branches": 1},
+        {"recall": 500, "rat_social": 300},
+        {
+            "nothing": {},
+            "stem": {"stem_layers": 0},
+            "half-share": {"memory_share": 1.0},
+            "novelty": {"novelty": 0.0},
+            "penalty": {"temporal_weighting": "kernel"},
+            "age": {"state_age": False},
+            "star": {"graph": "complete", "graph_layers": 2},
+            "no-consistency": {"consistency_weight": 0.7},
+        },
+    ),
 }
 
 
-def main(work: Path = Path("runs"), sets: str = "hapt", undone: str = ",".join(UNDONE), steps: int = 300) -> None:
-    """Print validation mAP in percent, as detection / 1 s ahead, of one seed's last weights."""
-    length = dict.fromkeys(("max_steps", "eval_steps", "save_steps"), steps)
-    print(
-        f"| Undone | {' | '.join(sets.split(','))} | Training, CPU s |", "|---" * (sets.count(",") + 3) + "|", sep="\n"
-    )
-    for departure in undone.split(","):
-        results = []
-        for name in sets.split(","):
-            out = work / "departures" / f"{departure}.{name}.{steps}"
-            run = partial(train_and_score, prepared(name, work), out, "validation", settings=UNDONE[departure] | length)
-            results.append(remembered(out.with_name(f"{out.name}.json"), run))
-        print(f"| {departure} | {' | '.join(percent([result]) for result in results)} | {results[0].cpu_seconds} |")
+def main(work: Path = Path("runs"), studies: str = ",".join(STUDIES)) -> None:
+    """Print mAP in percent, as detection / 1 s ahead, of one seed's last weights. No reported test split is scored."""
+    for title in studies.split(","):
+        study = STUDIES[title]
+        lines = [f"| Undone | {' | '.join(study.steps)} | Training, CPU s |", "|---" * (len(study.steps) + 2) + "|"]
+        for departure, undone in study.undone.items():
+            results = []
+            for name, steps in study.steps.items():
+                out = work / "departures" / f"{title}.{departure}.{name}"
+                # A second fold's validation videos flatter, since its CNN has seen them.
+                split = "test" if name.endswith("_dev") else "validation"
+                settings = study.shared | undone | dict.fromkeys(("max_steps", "eval_steps", "save_steps"), steps)
+                run = partial(train_and_score, prepared(name, work), out, split, settings=settings)
+                results.append(remembered(out.with_name(f"{out.name}.json"), run))
+            cells = " | ".join(percent([result]) for result in results)
+            lines.append(f"| {departure} | {cells} | {sum(result.cpu_seconds for result in results)} |")
+        print(*lines, "", sep="\n")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from ssm_hf.inference.onnx_stream import OnnxStream
 from ssm_hf.modeling import SSMConfig, SSMModel
 
 Step = Callable[[np.ndarray], object]
-WIDTH, CLASSES, WARM_ROWS, MANY_STREAMS = 3072, 22, 600, 32
+WIDTH, CLASSES, WARM_ROWS, TURN_ROWS, MANY_STREAMS = 3072, 22, 600, 250, 32
 
 
 class BaselineStep(nn.Module):
@@ -69,19 +69,28 @@ def seconds_of(step: Step, inputs: np.ndarray, warm_up: int) -> np.ndarray:
     return np.diff(stamps)[warm_up:]
 
 
-def measure(model: SSMModel | RecurrentBaseline, rows: np.ndarray, path: Path) -> dict[str, float]:
+def measure_live(steps: list[Step], rows: np.ndarray, runtime: str) -> list[dict[str, float]]:
+    """The models take turns, so that a busy spell of the machine slows them alike."""
+    turns = np.split(rows[:, None], range(WARM_ROWS, len(rows), TURN_ROWS))
+    times = np.hstack([[seconds_of(step, turn, 0) for step in steps] for turn in turns])[:, WARM_ROWS:]
+    return [
+        {
+            f"Live step in {runtime}, mean ms": 1000 * seconds.mean(),
+            f"Live step in {runtime}, 99th percentile ÷ median": np.percentile(seconds, 99) / np.median(seconds),
+        }
+        for seconds in times
+    ]
+
+
+def measure_batches(model: SSMModel | RecurrentBaseline, rows: np.ndarray, step_ms: float) -> dict[str, float]:
     figures = {}
-    for runtime, step in (("PyTorch", torch_step(model)), ("ONNX Runtime", onnx_step(model, path))):
-        seconds = seconds_of(step, rows[:, None], WARM_ROWS)
-        figures[f"Live step in {runtime}, mean ms"] = 1000 * seconds.mean()
-        figures[f"Live step in {runtime}, 99th percentile ÷ median"] = np.percentile(seconds, 99) / np.median(seconds)
     many = rows[np.arange(138)[:, None] + np.arange(MANY_STREAMS)]
     seconds = seconds_of(torch_step(model, MANY_STREAMS), many, 10)
     figures[f"{MANY_STREAMS} streams as one batch, rows/s"] = MANY_STREAMS / seconds.mean()
     with torch.inference_mode():
         seconds = seconds_of(lambda video: model(torch.from_numpy(video)), np.stack([rows[None, :2048]] * 3), 1)
     figures["Whole video, rows/s"] = 2048 / seconds.mean()
-    figures["Whole video ÷ stepping"] = 2048 / seconds.mean() * figures["Live step in PyTorch, mean ms"] / 1000
+    figures["Whole video ÷ stepping"] = 2048 / seconds.mean() * step_ms / 1000
 
     def learn(windows: np.ndarray) -> None:
         model(torch.from_numpy(windows), labels=torch.randint(CLASSES, windows.shape[:2])).loss.backward()
@@ -102,8 +111,14 @@ def main(steps: int = 3000) -> None:
     size = {"feature_size": WIDTH, "num_labels": CLASSES, "fps": 4}
     default, paper = (SSMConfig.from_dict(size | {"preset": p}) for p in ("default", "paper"))
     models = {"default": SSMModel(default), "paper": SSMModel(paper), "MiniROAD's shape": miniroad_shape(default)}
+    in_torch = measure_live([torch_step(model.eval()) for model in models.values()], rows, "PyTorch")
     with tempfile.TemporaryDirectory() as folder:
-        results = [measure(model.eval(), rows, Path(folder, f"{i}.onnx")) for i, model in enumerate(models.values())]
+        exported = [onnx_step(model, Path(folder, f"{i}.onnx")) for i, model in enumerate(models.values())]
+        in_onnx = measure_live(exported, rows, "ONNX Runtime")
+    results = [
+        live | onnx | measure_batches(model, rows, live["Live step in PyTorch, mean ms"])
+        for model, live, onnx in zip(models.values(), in_torch, in_onnx, strict=True)
+    ]
     print("| |", " | ".join(models), "| default ÷ MiniROAD's shape |\n|---|---|---|---|---|")
     for name in results[0]:
         values = [*(result[name] for result in results), results[0][name] / results[-1][name]]

@@ -29,7 +29,6 @@ class _Step(nn.Module):
 
     def forward(self, row: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
         state = self.model.initial_state(row.shape[0])._replace(**dict(zip(self.parts, parts, strict=True)))
-        # The graph refits at every row and keeps the result when due, so every step takes the same time.
         output: Any = self.model.step(row, state)
         scores = map(self.model.probabilities, (output.detection_logits, output.anticipation_logits))
         return *scores, *(getattr(output.state, name) for name in self.parts)

@@ -11,5 +11,6 @@ settings:
   horizon_seconds: [1.0, 1.25]  # a segment's first row lies five rows after the newest one that may be seen
   long_tail_loss: true
   hidden_size: 512
+  stem_branches: 1  # each branch scores all 3,806 actions
   max_steps: 30000
 credit: EPIC-Kitchens-100, by Damen et al. CC BY-NC 4.0.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ssm_hf.modeling.stem import Standardiser
+from ssm_hf.modeling.embedding import Standardiser
 from ssm_hf.training.arguments import SSMTrainingArguments
 
 # A blend's strength is drawn anew every so many rows, and changes smoothly between.

@@ -45,14 +45,17 @@ def preset_settings(preset: str, statistics: Statistics, hidden_size: int | None
     strength = wideness * np.interp(statistics.separability, [0.25, 0.45], [1, 2])
     window_rows = 2 ** round(float(np.interp(strength, [0, 1, 2], np.log2(WINDOW_ROWS))))
     steps = PASSES * statistics.rows / BATCH_ROWS
+    hidden_size = hidden_size or hidden_size_for(len(statistics.mean), preset)
     return {
         # Adam moves a wider layer's output further at the same rate.
-        "learning_rate": round(6e-3 * min(1, 96 / (hidden_size or hidden_size_for(len(statistics.mean)))), 5),
+        "learning_rate": round(6e-3 * min(1, 96 / hidden_size), 5),
         "lr_scheduler_type": "cosine",
         "warmup_steps": 0.04,
         "per_device_train_batch_size": BATCH_ROWS // window_rows,
         "window_rows": window_rows,
         "warm_memory": window_rows < SSMConfig.memory_rows,
+        # The contrast's average starts afresh in each window, and takes much of a short one to settle.
+        "contrast_rows": SSMConfig.contrast_rows if window_rows > min(WINDOW_ROWS) else 1,
         "max_steps": int(np.clip(round(steps, -2), *STEP_RANGE)),
         "average_decay": 0.999,
         **{key: round(float(np.interp(strength, [0, 1, 2], levels)), 3) for key, levels in AIDS.items()},

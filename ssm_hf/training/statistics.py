@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ssm_hf.errors import InputError
-from ssm_hf.modeling.stem import Standardiser
+from ssm_hf.modeling.embedding import Standardiser
 from ssm_hf.shards.store import Shards, Video
 
 BLOCK_ROWS = 1024

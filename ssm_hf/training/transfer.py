@@ -8,9 +8,18 @@ from ssm_hf.description import Description
 from ssm_hf.modeling import SSMModel
 from ssm_hf.readers.tables import some
 
-_CLASSIFIERS = ("classifier.", "future_classifier.")
-_PER_HORIZON = ("look_ahead.", "memory.patterns.horizon_queries.")
-_INPUT = ("standardiser.", "embedding.linear.")
+# What a weight does, by a part of its name. The first match counts.
+_ROLES = {
+    "standardiser.": "scaling",
+    ".embedding.linear.": "input",
+    ".projection.": "input",
+    ".heads.": "heads",
+    ".classifier.": "classifier",
+    ".future_classifier.": "future classifier",
+    ".horizon_queries.": "horizon queries",
+    "stem.": "the stem",
+    "memory.": "the memory",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,26 @@ class Transfer:
         return f"Kept: {'; '.join(self.kept) or 'nothing'}. Made anew: {'; '.join(self.new) or 'nothing'}."
 
 
+@dataclass(frozen=True)
+class _Blocks:
+    """How two weights are cut into equal blocks along their first axis, and which old block each new one takes."""
+
+    matches: dict[int, int]
+    old_count: int
+    new_count: int
+
+    def copy(self, old: torch.Tensor, new: torch.Tensor) -> bool:
+        """Copy the matching blocks, if their shapes agree."""
+        old, new = old.unflatten(0, (self.old_count, -1)), new.unflatten(0, (self.new_count, -1))
+        if old.shape[1:] != new.shape[1:]:
+            return False
+        new[list(self.matches)] = old[list(self.matches.values())].to(new.device)
+        return True
+
+
+_WHOLE = _Blocks({0: 0}, 1, 1)
+
+
 @torch.no_grad()
 def transfer(source: SSMModel, model: SSMModel) -> Transfer:
     """Copy into `model` each weight of `source` that means the same to both.
@@ -31,24 +60,23 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
     Classes are matched by name and horizons by their seconds, never by position.
     """
     old, new = Description.from_config(source.config), Description.from_config(model.config)
-    classes = _match_classes(old, new)
-    horizons = _match_horizons(source, model)
+    classes = _Blocks(_match_classes(old, new), len(old.classes), len(new.classes))
+    horizons = _Blocks(_match_horizons(source, model), len(source.config.horizon_rows), len(model.config.horizon_rows))
+    blocks = {
+        "heads": _heads(horizons, classes),
+        "classifier": classes,
+        "future classifier": classes,
+        "horizon queries": horizons,
+    }
     same_input = _same_input(old, new)
     old_weights = source.state_dict()
-    copied: list[str] = []
-    fresh: list[str] = []
+    copied: set[str] = set()
+    fresh: set[str] = set()
     for name, weight in model.state_dict().items():
-        before = old_weights.get(name)
-        if name.startswith(_INPUT) and not same_input:
-            continue
-        if name.startswith(_CLASSIFIERS):
-            fits = before is not None and _copy_blocks(before, weight, classes, len(old.classes), len(new.classes))
-        elif name.startswith(_PER_HORIZON):
-            counts = len(source.config.horizon_rows), len(model.config.horizon_rows)
-            fits = before is not None and _copy_blocks(before, weight, horizons, *counts)
-        else:
-            fits = before is not None and _copy_blocks(before, weight, {0: 0}, 1, 1)
-        (copied if fits else fresh).append(name)
+        role = next(role for part, role in _ROLES.items() if part in name)
+        usable = name in old_weights and (same_input or role not in ("scaling", "input"))
+        fits = usable and blocks.get(role, _WHOLE).copy(old_weights[name], weight)
+        (copied if fits else fresh).add(role)
 
     kept: list[str] = []
     made: list[str] = []
@@ -58,21 +86,16 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
             if chosen := [name for i, name in enumerate(names) if (i in kept_ids) == wanted]:
                 side.append(f"{what} {some(chosen)}")
 
-    def was_copied(prefixes: tuple[str, ...]) -> bool:
-        return any(name.startswith(prefixes) for name in copied)
-
-    (kept if was_copied(("embedding.linear.",)) else made).append("the input layer")
-    for part, prefixes in (("the stem", ("stem.",)), ("the memory", ("memory.", "merge."))):
-        remade = any(name.startswith(prefixes) for name in fresh)
-        if was_copied(prefixes):
-            kept.append(f"part of {part}" if remade else part)
-        elif remade:
+    for role, part in (("input", "the input layer"), ("the stem", "the stem"), ("the memory", "the memory")):
+        if role in copied:
+            kept.append(f"part of {part}" if role in fresh else part)
+        elif role in fresh:
             made.append(part)
-    report("classes", list(new.classes), list(classes) if was_copied(_CLASSIFIERS) else [])
-    if was_copied(_CLASSIFIERS) and any(name.startswith("future_classifier.") for name in fresh):
+    report("classes", list(new.classes), list(classes.matches) if copied & {"heads", "classifier"} else [])
+    if "classifier" in copied and "future classifier" in fresh:
         made.append("the classifier for what comes next")
     seconds = [f"{value:.3g} s" for value in model.config.horizon_seconds]
-    report("horizons", seconds, list(horizons) if was_copied(_PER_HORIZON) else [])
+    report("horizons", seconds, list(horizons.matches) if copied & {"heads", "horizon queries"} else [])
     return Transfer(tuple(kept), tuple(made))
 
 
@@ -103,10 +126,12 @@ def _match_horizons(source: SSMModel, model: SSMModel) -> dict[int, int]:
     return {i: j for i, j in enumerate(nearest) if abs(old[j] - model.config.horizon_seconds[i]) < tolerance}
 
 
-def _copy_blocks(old: torch.Tensor, new: torch.Tensor, matches: dict[int, int], old_count: int, new_count: int) -> bool:
-    """Cut both weights into equal blocks along the first axis and copy the matching ones, if their shapes agree."""
-    old, new = old.unflatten(0, (old_count, -1)), new.unflatten(0, (new_count, -1))
-    if old.shape[1:] != new.shape[1:]:
-        return False
-    new[list(matches)] = old[list(matches.values())].to(new.device)
-    return True
+def _heads(horizons: _Blocks, classes: _Blocks) -> _Blocks:
+    """A stem's heads score each class now, and then at each horizon."""
+    times = {0: 0} | {1 + new: 1 + old for new, old in horizons.matches.items()}
+    matches = {
+        new_time * classes.new_count + new_class: old_time * classes.old_count + old_class
+        for new_time, old_time in times.items()
+        for new_class, old_class in classes.matches.items()
+    }
+    return _Blocks(matches, (1 + horizons.old_count) * classes.old_count, (1 + horizons.new_count) * classes.new_count)

@@ -33,7 +33,7 @@ MARKUP = "<img src=x onerror=fail()> ${1+1} {{x}} 'q' `"
 @pytest.fixture(scope="module")
 def model():
     model = tiny_model(Description(sample_classes(), 5, {"watch": WIDTH}))
-    model.classifier.weight.data *= 20  # Sure enough of itself to report bouts.
+    model.memory.classifier.weight.data *= 20  # Sure enough of itself to report bouts.
     return model
 
 

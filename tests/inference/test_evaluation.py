@@ -121,7 +121,7 @@ def test_chunks_continue_from_one_another(monkeypatch):
 def test_a_diverged_model_is_not_scored(toy):
     _, shards = toy
     model = tiny_model(shards.description)
-    model.classifier.bias.data[0] = np.nan
+    model.memory.classifier.bias.data[0] = np.nan
     with pytest.raises(InputError, match="NaN"):
         evaluate(model, shards)
 

@@ -18,6 +18,8 @@ SIZES = {
     "memory_rows": st.integers(1, 20),
     "refit_rows": st.integers(1, 9),
     "clusters": st.integers(1, 5),
+    "stem_branches": st.integers(1, 3),
+    "contrast_rows": st.integers(1, 40),
 }
 VARIANTS = {name: st.sampled_from(CHOICES[name]) for name in ("selection", "edges", "interaction", "graph")}
 settings = st.fixed_dictionaries(SIZES, optional=VARIANTS)

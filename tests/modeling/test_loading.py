@@ -59,6 +59,6 @@ def test_overrides_at_loading_are_checked(tmp_path):
 
 def test_a_fresh_model_has_its_range_of_spans_and_equal_projectors():
     model = tiny_model()
-    assert (1 / model.stem.blocks[0].rate.bias.sigmoid())[[0, -1]].tolist() == pytest.approx([2, 201])
+    assert (1 / model.stem.branches[0].layers[1].rate.bias.sigmoid())[[0, -1]].tolist() == pytest.approx([2, 201])
     propos = model.memory.compression.propos
     torch.testing.assert_close(propos.target.state_dict(), propos.online.state_dict())

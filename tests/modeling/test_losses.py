@@ -7,7 +7,8 @@ from ssm_hf.modeling.configuration_ssm import CHOICES
 from ssm_hf.modeling.losses import consistency_loss
 from tests.builders import tiny_model
 
-PLAIN = {"horizon_seconds": [0.5], "consistency_weight": 0.0, "propos_weight": 0.0}
+PLAIN = {"horizon_seconds": [0.5], "consistency_weight": 0.0, "propos_weight": 0.0, "stem_layers": 0}
+VERBS = {"verb": {"names": ["take", "put"], "of_class": [0, 0, 1, 1]}}
 generator = torch.Generator().manual_seed(0)
 FEATURES, IDS = torch.randn(2, 30, 6, generator=generator), torch.randint(4, (2, 30), generator=generator)
 
@@ -20,6 +21,30 @@ def test_detection_is_taught_now_and_anticipation_its_horizon_later():
     output = tiny_model(**PLAIN)(FEATURES, labels=IDS)
     ahead = cross_entropy(output.anticipation_logits[:, :-2], IDS[:, 2:])
     assert_close(output.loss, cross_entropy(output.detection_logits, IDS) + 1.1 * ahead)
+
+
+@pytest.mark.parametrize("settings", [{}, {"factors": VERBS}, {"multi_label": True}], ids=str)
+def test_each_branch_is_taught_alone_and_their_logits_are_averaged(settings):
+    model, alone = tiny_model(**settings, memory_rows=0, stem_branches=3), []
+    for branch in model.stem.branches:
+        single = tiny_model(**settings, memory_rows=0, stem_branches=1)
+        single.stem.branches[0] = branch
+        alone.append(single(FEATURES, labels=IDS))
+    together = model(FEATURES, labels=IDS)
+    for name in ("loss", "detection_logits", "anticipation_logits"):
+        assert_close(together[name], sum(output[name] for output in alone) / 3)
+
+
+def test_the_memory_corrects_the_stem_by_its_share_and_never_teaches_it():
+    models = [tiny_model(memory_share=share) for share in (0.0, 0.5, 1.0)] + [tiny_model(memory_rows=0)]
+    for model in models:
+        model.stem.load_state_dict(models[0].stem.state_dict())
+    none, half, whole, alone = (model(FEATURES, labels=IDS) for model in models)
+    assert_close(none.detection_logits, alone.detection_logits)
+    assert_close(half.detection_logits, (none.detection_logits + whole.detection_logits) / 2)
+    # The loss is a mean over three branches and the memory, or over the branches alone.
+    beside = torch.autograd.grad(4 * half.loss, models[1].stem.parameters())
+    assert_close(beside, torch.autograd.grad(3 * alone.loss, models[3].stem.parameters()))
 
 
 def test_labels_past_the_features_teach_the_last_rows():
@@ -43,7 +68,7 @@ def test_an_unscored_class_is_not_taught_as_absent(multi_label):
     model, labels = tiny_model(**PLAIN, multi_label=multi_label), F.one_hot(IDS % 3, 4)
     labels[..., 3] = -1
     model(FEATURES, labels=labels).loss.backward()
-    assert (model.classifier.bias.grad != 0).tolist() == [True, True, True, False]
+    assert (model.memory.classifier.bias.grad != 0).tolist() == [True, True, True, False]
 
 
 def test_overlapping_labels_take_independent_sigmoids():
@@ -53,8 +78,7 @@ def test_overlapping_labels_take_independent_sigmoids():
 
 
 def test_a_factor_adds_the_loss_of_its_summed_probabilities():
-    factors = {"verb": {"names": ["take", "put"], "of_class": [0, 0, 1, 1]}}
-    output = tiny_model(**PLAIN, factors=factors, anticipation_weight=0.0)(FEATURES, labels=IDS)
+    output = tiny_model(**PLAIN, factors=VERBS, anticipation_weight=0.0)(FEATURES, labels=IDS)
     verbs = output.detection_logits.unflatten(-1, (2, 2)).logsumexp(-1)
     assert_close(output.loss, cross_entropy(output.detection_logits, IDS) + cross_entropy(verbs, IDS // 2))
 
@@ -62,9 +86,9 @@ def test_a_factor_adds_the_loss_of_its_summed_probabilities():
 def test_a_rare_class_is_pushed_down_by_a_twentieth_of_other_rows():
     features, ids, pushes = torch.randn(16, 200, 6), torch.zeros(16, 200, dtype=torch.long), []
     for rare in (None, [3]):
-        model = tiny_model(**PLAIN, rare_classes=rare, memory_rows=0).train()
+        model = tiny_model(**PLAIN, rare_classes=rare).train()
         model(features, labels=ids).loss.backward()
-        pushes.append(model.classifier.bias.grad[3])
+        pushes.append(model.memory.classifier.bias.grad[3])
     assert pushes[1] / pushes[0] == pytest.approx(0.05, abs=0.015)
 
 

@@ -1,6 +1,7 @@
 """Each part of the paper against an independent statement of it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -16,6 +17,7 @@ from ssm_hf.modeling.mixture import VARIANCE_FLOOR, fit_mixture, nearest_to_cent
 from ssm_hf.modeling.patterns import GatedGraphLayer, VectorEdges
 from ssm_hf.modeling.propos import ProPos
 from ssm_hf.modeling.scan import running_average
+from ssm_hf.modeling.stem import Contrast
 from tests.builders import tiny_model
 
 
@@ -82,7 +84,7 @@ def test_identical_rows_tie_to_the_earliest():
 def test_temporal_weighted_attention_follows_the_papers_equation():
     model, features = tiny_model(preset="paper", delta=1.5, memory_rows=9), torch.randn(1, 20, 6)
     weights = model(features, output_memory=True).attention[0]
-    rows = model.memory.write(model.embedding(features))[0]
+    rows = model.memory.write(model.memory.embedding(features))[0]
     for now in (0, 4, 19):
         seen = range(max(0, now - 9), now + 1)
         query = model.memory.compression.attention.query(rows[now])
@@ -159,6 +161,14 @@ def test_propos_scatters_prototypes_and_its_target_trails():
     expected = 0.996 * propos.target[0].weight + 0.004 * propos.online[0].weight
     propos.move_target()
     assert_close(propos.target[0].weight, expected)
+
+
+def test_the_contrast_is_taken_against_an_exponential_average_and_forgets_a_shift():
+    contrast, frames = Contrast(tiny_model(contrast_rows=5).config), torch.randn(1, 80, 16)
+    _, averages = contrast(frames, frames[:, :1])
+    np.testing.assert_allclose(averages[0], pd.DataFrame(frames[0]).ewm(alpha=0.2, adjust=False).mean(), atol=1e-5)
+    _, shifted = contrast(frames + 3, frames[:, :1])
+    assert_close((frames + 3 - shifted)[:, -1], (frames - averages)[:, -1])
 
 
 @given(st.integers(1, 40))

@@ -69,7 +69,7 @@ def test_keeps_the_weights_that_scored_best_on_validation(data, tmp_path, monkey
     scores, seen = iter([0.2, 0.9, 0.5, 0.1]), []
 
     def score(model, shards, split):
-        seen.append((split, model.classifier.weight.clone()))
+        seen.append((split, model.memory.classifier.weight.clone()))
         return score_split(model, shards, split) | {"score": next(scores)}
 
     monkeypatch.setattr(trainer, "score_split", score)

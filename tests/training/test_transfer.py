@@ -29,8 +29,9 @@ def test_reordered_classes_keep_their_weights_by_name(preset):
 def test_a_renamed_class_of_a_set_of_the_same_size_starts_anew():
     renamed = replace(OLD, classes=("rest", "groom", "run"))
     source, model, report = transferred(renamed)
-    assert torch.equal(model.classifier.weight[[0, 2]], source.classifier.weight[[0, 2]])
-    assert torch.equal(model.classifier.weight[1], tiny_model(renamed, seed=1).classifier.weight[1])
+    ours, theirs = (m(FEATURES).anticipation_logits for m in (model, source))
+    torch.testing.assert_close(ours[..., [0, 2]], theirs[..., [0, 2]])
+    assert not torch.allclose(ours[..., 1], theirs[..., 1], atol=0.1)
     assert report.new == ("classes groom",)
     assert "classes rest, run" in report.kept
 
@@ -47,14 +48,27 @@ def test_horizons_are_matched_by_their_seconds(preset):
     assert report.new == ("horizons 5 s",)
 
 
+def test_the_stem_keeps_its_scores_when_classes_and_horizons_both_move():
+    source = tiny_model(OLD, memory_rows=0)
+    model = tiny_model(
+        replace(OLD, classes=("run", "sit", "rest", "walk")), 1, memory_rows=0, horizon_seconds=[2.0, 5.0]
+    )
+    assert transfer(source, model).new == ("classes sit", "horizons 5 s")
+    ours, theirs = model(FEATURES), source(FEATURES)
+    torch.testing.assert_close(ours.detection_logits[..., [2, 3, 0]], theirs.detection_logits)
+    torch.testing.assert_close(ours.anticipation_logits[:, :, 0, [2, 3, 0]], theirs.anticipation_logits[:, :, 2])
+
+
 @pytest.mark.parametrize("width", [6, 9])
 def test_the_input_layer_is_kept_only_for_features_of_the_same_meaning(width):
     old = replace(OLD, extractor={"kind": "pose", "keypoints": ["nose"]})
     source = tiny_model(old)
     model = tiny_model(replace(old, streams={"features": width}, extractor={"kind": "table"}), seed=1)
     assert transfer(source, model).new == ("the input layer",)
-    assert not torch.equal(model.embedding.linear.bias, source.embedding.linear.bias)
-    torch.testing.assert_close(model.stem.state_dict(), source.stem.state_dict())
+    assert not torch.equal(model.memory.embedding.linear.bias, source.memory.embedding.linear.bias)
+    for ours, theirs in zip(model.stem.branches, source.stem.branches, strict=True):
+        assert not torch.equal(ours.projection.bias, theirs.projection.bias)
+        torch.testing.assert_close(ours.layers.state_dict(), theirs.layers.state_dict())
 
 
 def test_fine_tuning_takes_the_checkpoints_shape_and_the_datas_description(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ssm_hf import Shards, SSMConfig
 from ssm_hf.description import Description
-from ssm_hf.modeling.stem import Standardiser
+from ssm_hf.modeling.embedding import Standardiser
 from ssm_hf.shards.writer import Recording, RowLabels, write_shards
 from ssm_hf.training.statistics import Statistics
 from ssm_hf.training.windows import Windows
