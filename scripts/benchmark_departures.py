@@ -23,7 +23,7 @@ class Study:
 STUDIES = {
     "stem": Study(
         {"memory_rows": 0},
-        {"hapt": 300, "50salads_dev": 300},
+        {"hapt": 1200, "50salads_dev": 1200},
         {
             "nothing": {},
             "branches": {"stem_branches": 1},
@@ -37,7 +37,7 @@ STUDIES = {
     ),
     "memory": Study(
         {"stem_branches": 1},
-        {"recall": 500, "rat_social": 300},
+        {"recall": 600, "rat_social": 600},
         {
             "nothing": {},
             "stem": {"stem_layers": 0},
