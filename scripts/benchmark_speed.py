@@ -110,7 +110,11 @@ def main(steps: int = 3000) -> None:
     rows = np.random.default_rng(0).standard_normal((max(2048, WARM_ROWS + steps), WIDTH), np.float32)
     size = {"feature_size": WIDTH, "num_labels": CLASSES, "fps": 4}
     default, paper = (SSMConfig.from_dict(size | {"preset": p}) for p in ("default", "paper"))
-    models = {"default": SSMModel(default), "paper": SSMModel(paper), "MiniROAD's shape": miniroad_shape(default)}
+    models: dict[str, SSMModel | RecurrentBaseline] = {
+        "default": SSMModel(default),
+        "paper": SSMModel(paper),
+        "MiniROAD's shape": miniroad_shape(default),
+    }
     in_torch = measure_live([torch_step(model.eval()) for model in models.values()], rows, "PyTorch")
     with tempfile.TemporaryDirectory() as folder:
         exported = [onnx_step(model, Path(folder, f"{i}.onnx")) for i, model in enumerate(models.values())]
