@@ -76,7 +76,7 @@ def test_keeps_the_weights_that_scored_best_on_validation(data, tmp_path, monkey
     model = train(data, tmp_path / "model")
     assert {split for split, _ in seen} == {"validation"}
     assert json.loads((model / "training.json").read_text())["best_step"] == 2
-    assert torch.equal(load_file(model / "model.safetensors")["classifier.weight"], seen[1][1])
+    assert torch.equal(load_file(model / "model.safetensors")["memory.classifier.weight"], seen[1][1])
 
 
 def test_can_train_on_the_validation_videos_too(data, tmp_path):
