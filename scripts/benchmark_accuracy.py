@@ -32,6 +32,8 @@ MINIROAD_TRAINING = {
     "eval_steps": 125,
     "bf16": True,
 }
+# By the rows in a window. A GRU goes row by row, so it is quicker on many short windows than on a few long ones.
+GRU_STEPS_PER_STEP = {128: 3, 256: 2, 512: 1.5, 1024: 1}
 
 
 def run_ssm(shards: Shards, seed: int, out: Path, preset: str = "default", **settings: Any) -> Result:
@@ -39,9 +41,9 @@ def run_ssm(shards: Shards, seed: int, out: Path, preset: str = "default", **set
 
 
 def small_gru_training(statistics: Statistics) -> dict[str, Any]:
-    """The default model's. On short windows a GRU's step takes a third as long, so it gets three times as many."""
+    """The default model's, with as many more steps as take the same time."""
     settings = preset_settings("default", statistics)
-    return settings | {"max_steps": settings["max_steps"] * (3 if settings["window_rows"] <= 128 else 1)}
+    return settings | {"max_steps": round(settings["max_steps"] * GRU_STEPS_PER_STEP[settings["window_rows"]])}
 
 
 def run_recurrent(

@@ -10,6 +10,7 @@ from huggingface_hub import ModelCard
 
 import ssm_hf
 from ssm_hf.cli import app
+from ssm_hf.inference.loading import load_model
 
 FOLDER = Path(__file__).parents[1] / "model_cards"
 CARDS = sorted(path.parent.name for path in FOLDER.glob("*/README.md"))
@@ -22,11 +23,20 @@ def test_a_card_has_results_and_can_be_published_or_says_that_it_has_no_weights(
     if (FOLDER / name / "model.safetensors").exists():
         assert listed == "Yes"
         assert card.data.eval_results
+        assert load_model(FOLDER / name).config.events
         assert "modeling_ssm.py" in ssm_hf.publish(FOLDER / name, f"org/{name}", dry_run=True).files
     else:
         assert listed == "Not yet"
         assert card.data.eval_results is None
         assert "No weights exist yet" in card.text
+
+
+def test_the_samples_checkpoint_scores_what_its_card_says(tmp_path):
+    checkpoint = FOLDER / "ssm-shoulder-exercises"
+    ssm_hf.prepare(Path(ssm_hf.__file__).parent / "sample", tmp_path / "data")
+    scores = ssm_hf.evaluate(checkpoint, tmp_path / "data", split="validation")
+    claimed = ModelCard.load(checkpoint / "README.md").data.eval_results[0].metric_value
+    assert scores["detection"]["map"] == pytest.approx(claimed, abs=2e-3)
 
 
 @pytest.mark.parametrize("name", [".", *CARDS])

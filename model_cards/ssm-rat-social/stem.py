@@ -1,6 +1,7 @@
-"""From stored features to frames, and the default model's view of the recent past."""
+"""The default model's view of the recent past: a few small recurrent networks, each with its own opinion."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,31 +13,30 @@ from .scan import running_average
 from .streaming import SSMState, last_row
 
 LONGEST_SPAN_ROWS = 200
+# A contrast is smaller than the frame that it is taken from, and would start out drowned by it.
+CONTRAST_GAIN = 2
 
 
-class Standardiser(nn.Module):
-    """Scales each feature by the training data's mean and spread, which the checkpoint keeps."""
-
-    mean: Tensor
-    spread: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("spread", torch.ones(size))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (features.to(self.mean.dtype) - self.mean) / self.spread
+def _normalise(frames: Tensor) -> Tensor:
+    return F.layer_norm(frames, frames.shape[-1:])
 
 
-class FrameEmbedding(nn.Module):
+class Contrast(nn.Module):
+    """Adds to each frame how it differs from the last `contrast_rows`.
+
+    A person, camera or sensor shifts all the features of a recording alike. The shift cancels here, which it cannot
+    once a nonlinearity has mixed it with the action.
+    """
+
     def __init__(self, config: SSMConfig) -> None:
         super().__init__()
-        self.linear = nn.Linear(config.feature_size, config.hidden_size)
-        self.norm = nn.LayerNorm(config.hidden_size)
+        self.rate = 1 / config.contrast_rows
+        self.mix = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return F.gelu(self.norm(self.linear(features)))
+    def forward(self, frames: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+        """Frames [batch, rows, size] and the averages before them [batch, 1, size] to new frames and averages."""
+        averages = running_average(before.new_full((1, frames.shape[1], 1), self.rate), frames, before)
+        return F.gelu(_normalise(frames + CONTRAST_GAIN * self.mix(frames - averages))), averages
 
 
 class RateLogits(nn.Linear):
@@ -54,29 +54,54 @@ class RecurrentBlock(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(size)
         self.rate = RateLogits(size, size)
         self.value = nn.Linear(size, size)
         self.gate = nn.Linear(size, size)
         self.out = nn.Linear(size, size)
 
     def forward(self, frames: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
-        """Frames [batch, rows, size] and the averages before them [batch, 1, size] to new frames and averages."""
-        normed = self.norm(frames)
+        """Takes and gives what `Contrast` does."""
+        normed = _normalise(frames)
         averages = running_average(self.rate(normed).sigmoid(), self.value(normed), before)
         return frames + self.out(F.silu(self.gate(normed)) * averages), averages
 
 
-class CausalStem(nn.Module):
+class Branch(nn.Module):
     def __init__(self, config: SSMConfig) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(RecurrentBlock(config.hidden_size) for _ in range(config.stem_layers))
-        self.norm = nn.LayerNorm(config.hidden_size)
+        size = config.hidden_size
+        self.projection = nn.Linear(config.feature_size, size)
+        self.layers = nn.ModuleList([Contrast(config), *(RecurrentBlock(size) for _ in range(config.stem_layers))])
+        self.heads = nn.Linear(size, (1 + len(config.horizon_rows)) * cast(int, config.num_labels))
 
-    def forward(self, frames: Tensor, state: SSMState, lengths: Tensor | None) -> tuple[Tensor, SSMState]:
-        """Frames [batch, rows, hidden_size] to the same shape, and the state after them."""
-        kept = []
-        for block, before in zip(self.blocks, state.averages.split(1, 1), strict=True):
-            frames, averages = block(frames, before)
-            kept.append(last_row(before, averages, lengths))
-        return self.norm(frames), state._replace(averages=torch.cat(kept, 1))
+    def forward(self, rows: Tensor, averages: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Standardised rows and each layer's averages [batch, layers, size] to logits, frames and new averages."""
+        frames, kept = self.projection(rows), []
+        for layer, before in zip(self.layers, averages.split(1, 1), strict=True):
+            frames, after = layer(frames, before)
+            kept.append(last_row(before, after, lengths))
+        frames = _normalise(frames)
+        return self.heads(frames), frames, torch.cat(kept, 1)
+
+
+class CausalStem(nn.Module):
+    """Branches that share no weight. Each is taught to be right alone, so their errors differ and partly cancel."""
+
+    def __init__(self, config: SSMConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.branches = nn.ModuleList(Branch(config) for _ in range(config.stem_branches))
+
+    def forward(self, rows: Tensor, state: SSMState, lengths: Tensor | None) -> tuple[list[Tensor], Tensor, SSMState]:
+        """
+        Args:
+            rows: [batch, rows, feature_size], standardised.
+
+        Returns:
+            Each branch's logits [batch, rows, 1 + horizons, classes], the first branch's frames
+            [batch, rows, hidden_size], and the state after them.
+        """
+        pairs = zip(self.branches, state.averages.split(1 + self.config.stem_layers, 1), strict=True)
+        logits, frames, averages = zip(*(branch(rows, before, lengths) for branch, before in pairs), strict=True)
+        opinions = [scores.unflatten(-1, (-1, self.config.num_labels)) for scores in logits]
+        return opinions, frames[0], state._replace(averages=torch.cat(averages, 1))

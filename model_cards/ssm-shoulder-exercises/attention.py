@@ -57,11 +57,12 @@ class TemporalWeightedAttention(nn.Module):
     def _weigh(
         self, queries: Tensor, timeline: Tensor, distance: Tensor, in_span: Tensor, filled: Tensor, past: bool = False
     ) -> Tensor:
-        queries = queries * queries.shape[-1] ** -0.5
+        # Not `.mT`, which the exporter cannot follow into a conditional.
+        queries, keys = queries * queries.shape[-1] ** -0.5, timeline.transpose(1, 2)
         # Masks are added, each in its own small shape, which is several times quicker than selecting by them.
         outside, empty = (in_span - 1) * _HIDDEN, (filled - 1) * _HIDDEN
         if self.slopes is None:
             kernel = (distance / (-2 * self.delta**2)).exp()
-            return ((queries @ timeline.mT) * kernel + outside + empty).softmax(-1)
+            return ((queries @ keys) * kernel + outside + empty).softmax(-1)
         penalty = distance * (self.slopes[int(past)].exp() / _PENALTY_ROWS)
-        return (empty.baddbmm(queries, timeline.mT) + (outside - penalty)).softmax(-1)
+        return (empty.baddbmm(queries, keys) + (outside - penalty)).softmax(-1)

@@ -46,16 +46,15 @@ PRESETS: dict[str, dict[str, Any]] = {
 _UNSET: Any = None
 _LEAST = {
     **dict.fromkeys(("feature_size", "num_labels", "hidden_size", "memory_size", "projection_size"), 1),
-    **dict.fromkeys(("clusters", "refit_rows", "em_steps", "graph_layers"), 1),
-    **dict.fromkeys(
-        ("memory_rows", "anticipation_weight", "consistency_weight", "propos_weight", "stem_layers", "novelty"), 0
-    ),
+    **dict.fromkeys(("clusters", "refit_rows", "em_steps", "graph_layers", "stem_branches", "contrast_rows"), 1),
+    **dict.fromkeys(("memory_rows", "memory_share", "stem_layers", "novelty"), 0),
+    **dict.fromkeys(("anticipation_weight", "consistency_weight", "propos_weight"), 0),
 }
 
 
-def hidden_size_for(feature_size: int) -> int:
-    """A twelfth of the features' width, in steps of 32, from 96 to 256."""
-    return min(256, max(96, feature_size // 384 * 32))
+def hidden_size_for(feature_size: int, preset: str) -> int:
+    """A twelfth of the features' width, in steps of 32, from 96 to 256; or to 128 for each of the stem's branches."""
+    return min(128 if PRESETS[preset]["stem_layers"] else 256, max(96, feature_size // 384 * 32))
 
 
 class SSMConfig(PreTrainedConfig):
@@ -83,6 +82,10 @@ class SSMConfig(PreTrainedConfig):
     # The stem, which the paper does not have.
     hidden_size: int = _UNSET
     stem_layers: int = _UNSET
+    stem_branches: int = 3
+    contrast_rows: int = 32
+    # The memory's correction to the stem is fitted on rows that it can learn by heart, so only part of it counts.
+    memory_share: float = 0.5
 
     # Critical state-based memory compression. No memory rows switch all three of the paper's modules off.
     memory_rows: int = 511
@@ -117,7 +120,7 @@ class SSMConfig(PreTrainedConfig):
             if getattr(self, name) is None:
                 setattr(self, name, value)
         if self.hidden_size is None:
-            self.hidden_size = hidden_size_for(self.feature_size)
+            self.hidden_size = hidden_size_for(self.feature_size, self.preset)
         if self.memory_size is None:
             self.memory_size = self.hidden_size * 2 // 3
         if self.horizon_seconds is None:

@@ -41,17 +41,21 @@ def horizon_targets(labels: Tensor, mask: Tensor | None, rows: int, config: SSMC
 
 
 def classification_loss(logits: Tensor, targets: Tensor, config: SSMConfig, training: bool) -> Tensor:
-    """Detection loss plus the weighted anticipation loss, from [batch, rows, 1 + horizons, classes]."""
+    """Detection loss plus the weighted anticipation loss, from [batch, rows, 1 + horizons, classes].
+
+    Logits may hold several opinions along a leading axis. Each is scored alone, and the losses are averaged.
+    """
     active, scored = targets == 1, targets != UNSCORED
     if config.multi_label:
-        errors = F.binary_cross_entropy_with_logits(logits, active.to(logits.dtype), reduction="none")
+        wanted = active.to(logits.dtype).expand_as(logits)
+        errors = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         losses, taught = (errors * scored).sum(-1), scored.any(-1)
     else:
         if training and config.rare_classes:
             scored = scored & (active | ~_spared_rare_classes(logits, config.rare_classes))
         losses, taught = _cross_entropy(logits.masked_fill(~scored, _LEFT_OUT), active, config), active.any(-1)
-    means = losses.sum((0, 1)) / taught.sum((0, 1)).clamp(min=1)
-    return means[0] + config.anticipation_weight * means[1:].mean()
+    means = losses.sum((-3, -2)) / taught.sum((0, 1)).clamp(min=1)
+    return means[..., 0].mean() + config.anticipation_weight * means[..., 1:].mean()
 
 
 def consistency_loss(intention: Tensor, anticipation: Tensor, mask: Tensor | None, multi_label: bool) -> Tensor:
@@ -71,9 +75,11 @@ def _cross_entropy(logits: Tensor, active: Tensor, config: SSMConfig) -> Tensor:
     losses = -(shares * log_probabilities).sum(-1)
     for factor in (config.factors or {}).values():
         of_class = torch.tensor(factor["of_class"], device=logits.device)
-        totals = logits.new_zeros(*logits.shape[:-1], len(factor["names"]))
-        probabilities = totals.index_add(-1, of_class, log_probabilities.exp())
-        losses = losses - (totals.index_add(-1, of_class, shares) * probabilities.clamp(min=1e-12).log()).sum(-1)
+        wanted, given = (
+            values.new_zeros(*values.shape[:-1], len(factor["names"])).index_add(-1, of_class, values)
+            for values in (shares, log_probabilities.exp())
+        )
+        losses = losses - (wanted * given.clamp(min=1e-12).log()).sum(-1)
     return losses
 
 
@@ -81,4 +87,4 @@ def _spared_rare_classes(logits: Tensor, rare_classes: list[int]) -> Tensor:
     """The equalisation loss: a rare class mostly sits out the softmax of other classes' rows."""
     rare = torch.zeros(logits.shape[-1], dtype=torch.bool, device=logits.device)
     rare[rare_classes] = True
-    return rare & (torch.rand(*logits.shape[:2], 1, len(rare), device=logits.device) < RARE_CLASS_DROP)
+    return rare & (torch.rand(*logits.shape[:-2], 1, len(rare), device=logits.device) < RARE_CLASS_DROP)

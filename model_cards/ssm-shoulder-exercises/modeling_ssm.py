@@ -1,23 +1,21 @@
 """The State-Specific Model (arXiv 2510.10682): what is happening now and what comes next, from the past alone."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from transformers import PreTrainedModel
 from transformers import initialization as init
 from transformers.utils import ModelOutput
 
 from .attention import TemporalWeightedAttention
-from .compression import Fits, MemoryCompression
 from .configuration_ssm import SSMConfig
-from .interaction import CrossTemporalInteraction
+from .embedding import Standardiser
 from .losses import classification_loss, consistency_loss, horizon_targets
-from .patterns import ActionPatternLearning
-from .stem import CausalStem, FrameEmbedding, Standardiser
-from .streaming import SSMState, SSMStream, last_row, latest
+from .memory import Recall, StateMemory
+from .stem import CausalStem
+from .streaming import SSMState, SSMStream
 
 # Attention costs rows × (memory + rows), so long input is cut into chunks of about the memory's length.
 CHUNK_ROWS = 256
@@ -47,56 +45,30 @@ class SSMOutput(ModelOutput):
     memory_features: Tensor | None = None
 
 
-class Recall(NamedTuple):
-    """What the paper's three modules make of a chunk."""
+class Opinions(NamedTuple):
+    """What each part of the model makes of a chunk. Logits are [batch, rows, 1 + horizons, classes]."""
 
-    cues: Tensor  # [batch, rows, 1 + horizons, memory_size], the refined present and future
-    intention: Tensor  # [batch, rows, horizons, memory_size]
-    timeline: Tensor  # [batch, memory_rows + rows, memory_size]
-    attention: Tensor  # [batch, rows, memory_rows + rows]
-    fits: Fits
+    branches: list[Tensor]
+    recall: Recall | None
 
+    def logits(self, memory_share: float) -> Tensor:
+        """The branches' mean, with a share of the memory's correction."""
+        if self.recall is None:
+            return self._mean()
+        return self._mean() + memory_share * self.recall.logits if self.branches else self.recall.logits
 
-class StateMemory(nn.Module):
-    """Memory compression, action pattern learning and cross-temporal interaction, in that order."""
+    def taught(self) -> Tensor:
+        """The logits that the loss scores, stacked: each branch alone, and the memory on what their mean misses.
 
-    def __init__(self, config: SSMConfig) -> None:
-        super().__init__()
-        self.config = config
-        size = config.memory_size
-        self.write = nn.Sequential(nn.Linear(config.hidden_size, size), nn.LayerNorm(size))
-        self.ask = nn.Linear(config.hidden_size, size) if config.stem_layers else None
-        self.age = nn.Linear(1, size, bias=False) if config.state_age else None
-        self.compression = MemoryCompression(config)
-        self.patterns = ActionPatternLearning(config)
-        self.interaction = CrossTemporalInteraction(config)
+        The memory can learn a recording by heart. Branches that were taught together with it would lean on that.
+        """
+        if self.recall is None:
+            return torch.stack(self.branches)
+        corrected = self._mean().detach() + self.recall.logits if self.branches else self.recall.logits
+        return torch.stack([*self.branches, corrected])
 
-    def forward(
-        self, frames: Tensor, stem: Tensor, state: SSMState, lengths: Tensor | None, refit: bool
-    ) -> tuple[Recall, SSMState]:
-        """Take frames and the stem's view of them, both [batch, rows, hidden_size]."""
-        written = self.write(frames)
-        timeline = torch.cat([state.memory, written], 1)
-        fits = Fits(state.critical_states[:, None], state.critical_rows[:, None])
-        if refit:
-            kept, fits = fits, self.compression.past(timeline, state)
-            state = state._replace(
-                critical_states=last_row(kept.states, fits.states, lengths)[:, 0],
-                critical_rows=last_row(kept.rows, fits.rows, lengths)[:, 0],
-            )
-        current = written if self.ask is None else self.ask(stem)
-        present, attention = self.compression.present(current, timeline, state)
-        now = state.rows_seen[:, None] + torch.arange(frames.shape[1], device=frames.device)
-        ages = F.pad(now[..., None] - fits.rows, (0, 1))
-        states = torch.cat([fits.states, present[:, :, None]], 2)
-        if self.age is not None:
-            states = states + self.age((ages[..., None].to(states.dtype) / self.config.refit_rows + 1).log())
-        intention = self.patterns(states, ages)
-        cues = self.interaction(states[:, :, :-1], states[:, :, -1:], intention)
-        missing = self.config.memory_rows - state.memory.shape[1]
-        whole = F.pad(timeline, (0, 0, missing, 0)) if missing else timeline
-        state = state._replace(memory=latest(whole, self.config.memory_rows, lengths))
-        return Recall(cues, intention, timeline, attention, fits), state
+    def _mean(self) -> Tensor:
+        return torch.stack(self.branches).mean(0)
 
 
 class SSMModel(PreTrainedModel):
@@ -112,18 +84,9 @@ class SSMModel(PreTrainedModel):
     def __init__(self, config: SSMConfig) -> None:
         config.validate()
         super().__init__(config)
-        size = config.hidden_size if config.stem_layers else config.memory_size
-        classes = cast(int, config.num_labels)
         self.standardiser = Standardiser(config.feature_size)
-        self.embedding = FrameEmbedding(config)
         self.stem = CausalStem(config) if config.stem_layers else None
-        self.look_ahead = nn.Linear(size, len(config.horizon_rows) * size) if config.stem_layers else None
         self.memory = StateMemory(config) if config.memory_rows else None
-        self.merge = (
-            nn.Linear(config.memory_size, size, bias=False) if config.stem_layers and config.memory_rows else None
-        )
-        self.classifier = nn.Linear(size, classes)
-        self.future_classifier = None if config.shared_classifier else nn.Linear(size, classes)
         self.post_init()
         if self.memory is not None and self.memory.compression.propos is not None:
             self.memory.compression.propos.move_target(momentum=0)
@@ -158,21 +121,23 @@ class SSMModel(PreTrainedModel):
         fresh = state is None and history is None and not output_memory
         if state is None:
             state = self.initial_state(len(features))
-        if history is not None:
-            state = self._remember(history, history_rows, state)
+        if history is not None and self.memory is not None:
+            real_rows = state.rows_seen + history.shape[1] if history_rows is None else history_rows
+            state = self.memory.remember(self.standardiser(history), real_rows, state)
 
-        chunks, views, intentions, propos_loss = [], [], [], torch.zeros((), device=features.device)
+        chunks, views, taught, intentions, propos_loss = [], [], [], [], torch.zeros((), device=features.device)
         for start in range(0, features.shape[1], CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             if fresh and start < self.config.memory_rows:
                 # Slots that no stream can have filled yet are half the work of a training window.
                 state = state._replace(memory=state.memory[:, self.config.memory_rows - start :])
-            logits, recall, state = self._advance(
-                features[:, rows], state, None if mask is None else mask[:, rows].sum(1)
-            )
-            chunks.append(logits)
+            opinions, state = self._advance(features[:, rows], state, None if mask is None else mask[:, rows].sum(1))
+            chunks.append(opinions.logits(self.config.memory_share))
+            recall = opinions.recall
             if recall is not None and output_memory:
                 views.append(self._view(recall))
+            if labels is not None:
+                taught.append(opinions.taught())
             if recall is not None and self.memory is not None and labels is not None:
                 intentions.append(recall.intention)
                 propos_loss = propos_loss + self.memory.compression.propos_loss(recall.timeline, recall.fits)
@@ -180,13 +145,15 @@ class SSMModel(PreTrainedModel):
 
         loss = None
         if labels is not None:
-            loss = self._loss(logits, intentions, labels, mask) + self.config.propos_weight * propos_loss / len(chunks)
+            loss = self._loss(torch.cat(taught, 2), intentions, labels, mask)
+            loss = loss + self.config.propos_weight * propos_loss / len(chunks)
         memory = (torch.cat(parts, 1) for parts in zip(*views, strict=True))
         return SSMOutput(loss, logits[:, :, 0], logits[:, :, 1:], state, *memory)
 
     def step(self, row: Tensor, state: SSMState, refit: bool = True) -> SSMOutput:
         """`forward` for one row [batch, feature_size]. Pass `refit=False` only when no stream is due one."""
-        logits, _, state = self._advance(row[:, None], state, None, refit)
+        opinions, state = self._advance(row[:, None], state, None, refit)
+        logits = opinions.logits(self.config.memory_share)
         return SSMOutput(detection_logits=logits[:, 0, 0], anticipation_logits=logits[:, 0, 1:], state=state)
 
     def stream(self, batch_size: int | None = None) -> SSMStream:
@@ -198,10 +165,11 @@ class SSMModel(PreTrainedModel):
         return logits.sigmoid() if self.config.multi_label else logits.softmax(-1)
 
     def initial_state(self, batch_size: int) -> SSMState:
-        config, zeros = self.config, self.classifier.weight.new_zeros
+        config, zeros = self.config, self.standardiser.mean.new_zeros
+        stem_averages = 0 if self.stem is None else config.stem_branches * (1 + config.stem_layers)
         return SSMState(
             rows_seen=zeros(batch_size, dtype=torch.long),
-            averages=zeros(batch_size, config.stem_layers, config.hidden_size),
+            averages=zeros(batch_size, stem_averages, config.hidden_size),
             memory=zeros(batch_size, config.memory_rows, config.memory_size),
             critical_states=zeros(batch_size, config.clusters, config.memory_size),
             critical_rows=zeros(batch_size, config.clusters, dtype=torch.long),
@@ -209,45 +177,25 @@ class SSMModel(PreTrainedModel):
 
     def _advance(
         self, features: Tensor, state: SSMState, lengths: Tensor | None, refit: bool = True
-    ) -> tuple[Tensor, Recall | None, SSMState]:
-        """One chunk to its logits [batch, rows, 1 + horizons, classes]. Every way of running the model ends here."""
-        frames = stem = self.embedding(self.standardiser(features))
-        cues, recall = [], None
-        if self.stem is not None and self.look_ahead is not None:
-            stem, state = self.stem(frames, state, lengths)
-            cues.append(torch.cat([stem, self.look_ahead(stem)], -1).unflatten(-1, (-1, stem.shape[-1])))
+    ) -> tuple[Opinions, SSMState]:
+        """One chunk through the stem and the memory. Every way of running the model ends here."""
+        rows = self.standardiser(features)
+        branches, stem, recall = [], None, None
+        if self.stem is not None:
+            branches, stem, state = self.stem(rows, state, lengths)
         if self.memory is not None:
-            recall, state = self.memory(frames, stem, state, lengths, refit)
-            cues.append(self._widen(recall.cues))
+            recall, state = self.memory(rows, stem, state, lengths, refit)
         state = state._replace(rows_seen=state.rows_seen + (features.shape[1] if lengths is None else lengths))
-        return self._classify(sum(cues[1:], cues[0])), recall, state
+        return Opinions(branches, recall), state
 
-    def _widen(self, cues: Tensor) -> Tensor:
-        return cues if self.merge is None else self.merge(cues)
-
-    def _classify(self, cues: Tensor) -> Tensor:
-        if self.future_classifier is None:
-            return self.classifier(cues)
-        return torch.cat([self.classifier(cues[:, :, :1]), self.future_classifier(cues[:, :, 1:])], 2)
-
-    def _remember(self, history: Tensor, history_rows: Tensor | None, state: SSMState) -> SSMState:
-        if self.memory is None:
-            return state
-        memory = torch.cat([state.memory, self.memory.write(self.embedding(self.standardiser(history)))], 1)
-        real = state.rows_seen + history.shape[1] if history_rows is None else history_rows
-        # The count is rounded down to a refit, so that the window's first row has critical states.
-        seen = real - real % self.config.refit_rows
-        return state._replace(rows_seen=seen, memory=latest(memory, self.config.memory_rows, None))
-
-    def _loss(self, logits: Tensor, intentions: list[Tensor], labels: Tensor, mask: Tensor | None) -> Tensor:
+    def _loss(self, taught: Tensor, intentions: list[Tensor], labels: Tensor, mask: Tensor | None) -> Tensor:
         config = self.config
-        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        loss = classification_loss(
-            logits, horizon_targets(labels, mask, logits.shape[1], config), config, self.training
-        )
-        if intentions and config.consistency_weight:
-            intended = (self.future_classifier or self.classifier)(self._widen(torch.cat(intentions, 1)))
-            divergence = consistency_loss(intended.to(logits.dtype), logits[:, :, 1:], mask, config.multi_label)
+        taught = taught.to(torch.promote_types(taught.dtype, torch.float32))
+        targets = horizon_targets(labels, mask, taught.shape[2], config)
+        loss = classification_loss(taught, targets, config, self.training)
+        if self.memory is not None and config.consistency_weight:
+            intended = self.memory.classify_future(torch.cat(intentions, 1)).to(taught.dtype)
+            divergence = consistency_loss(intended, taught[-1, :, :, 1:], mask, config.multi_label)
             loss = loss + config.consistency_weight * divergence
         return loss
 

@@ -7,7 +7,10 @@ from torch import Tensor
 
 
 def running_average(rates: Tensor, values: Tensor, before: Tensor) -> Tensor:
-    """h[t] = h[t - 1] + rates[t] · (values[t] - h[t - 1]) over [batch, rows, size], from `before` [batch, 1, size]."""
+    """h[t] = h[t - 1] + rates[t] · (values[t] - h[t - 1]) over [batch, rows, size], from `before` [batch, 1, size].
+
+    Rates may be shared by the batch and the channels.
+    """
     if rates.shape[1] == 1:
         return before + rates * (values - before)
     return _Recurrence.apply(1 - rates, rates * values, before)

@@ -10,7 +10,7 @@ class SSMState(NamedTuple):
     """All that the model keeps of each stream's past. Shapes never change, and zeros are a stream's start."""
 
     rows_seen: Tensor  # [batch]
-    averages: Tensor  # [batch, stem_layers, hidden_size]
+    averages: Tensor  # [batch, stem_branches × (1 + stem_layers), hidden_size]
     memory: Tensor  # [batch, memory_rows, memory_size], oldest first
     critical_states: Tensor  # [batch, clusters, memory_size]
     critical_rows: Tensor  # [batch, clusters]

@@ -1,0 +1,98 @@
+"""The paper's model (section III): its three modules in order, between an embedding and a classifier."""
+
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .compression import Fits, MemoryCompression
+from .configuration_ssm import SSMConfig
+from .embedding import FrameEmbedding
+from .interaction import CrossTemporalInteraction
+from .patterns import ActionPatternLearning
+from .streaming import SSMState, last_row, latest
+
+
+class Recall(NamedTuple):
+    """What the paper's three modules make of a chunk."""
+
+    logits: Tensor  # [batch, rows, 1 + horizons, classes]
+    intention: Tensor  # [batch, rows, horizons, memory_size]
+    timeline: Tensor  # [batch, memory_rows + rows, memory_size]
+    attention: Tensor  # [batch, rows, memory_rows + rows]
+    fits: Fits
+
+
+class StateMemory(nn.Module):
+    """Memory compression, action pattern learning and cross-temporal interaction, in that order."""
+
+    def __init__(self, config: SSMConfig) -> None:
+        super().__init__()
+        self.config = config
+        size, classes = config.memory_size, cast(int, config.num_labels)
+        frame_size = size if config.stem_layers else config.hidden_size
+        self.embedding = FrameEmbedding(config.feature_size, frame_size)
+        self.write = nn.Sequential(nn.Linear(frame_size, size), nn.LayerNorm(size))
+        self.ask = nn.Linear(config.hidden_size, size) if config.stem_layers else None
+        self.age = nn.Linear(1, size, bias=False) if config.state_age else None
+        self.compression = MemoryCompression(config)
+        self.patterns = ActionPatternLearning(config)
+        self.interaction = CrossTemporalInteraction(config)
+        self.classifier = nn.Linear(size, classes)
+        self.future_classifier = None if config.shared_classifier else nn.Linear(size, classes)
+
+    def forward(
+        self, rows: Tensor, stem: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool
+    ) -> tuple[Recall, SSMState]:
+        """Take standardised rows [batch, rows, feature_size], and the stem's view [batch, rows, hidden_size]."""
+        written = self.write(self.embedding(rows))
+        timeline = torch.cat([state.memory, written], 1)
+        fits = Fits(state.critical_states[:, None], state.critical_rows[:, None])
+        if refit:
+            kept, fits = fits, self._refit(timeline, state)
+            state = state._replace(
+                critical_states=last_row(kept.states, fits.states, lengths)[:, 0],
+                critical_rows=last_row(kept.rows, fits.rows, lengths)[:, 0],
+            )
+        current = written if self.ask is None or stem is None else self.ask(stem.detach())
+        present, attention = self.compression.present(current, timeline, state)
+        now = state.rows_seen[:, None] + torch.arange(rows.shape[1], device=rows.device)
+        ages = F.pad(now[..., None] - fits.rows, (0, 1))
+        states = torch.cat([fits.states, present[:, :, None]], 2)
+        if self.age is not None:
+            states = states + self.age((ages[..., None].to(states.dtype) / self.config.refit_rows + 1).log())
+        intention = self.patterns(states, ages)
+        cues = self.interaction(states[:, :, :-1], states[:, :, -1:], intention)
+        missing = self.config.memory_rows - state.memory.shape[1]
+        whole = F.pad(timeline, (0, 0, missing, 0)) if missing else timeline
+        state = state._replace(memory=latest(whole, self.config.memory_rows, lengths))
+        return Recall(self._classify(cues), intention, timeline, attention, fits), state
+
+    def remember(self, rows: Tensor, real_rows: Tensor, state: SSMState) -> SSMState:
+        """Fill the memory with standardised rows, of which each stream's last `real_rows` are real."""
+        memory = torch.cat([state.memory, self.write(self.embedding(rows))], 1)
+        # The count is rounded down to a refit, so that the next row has critical states.
+        seen = real_rows - real_rows % self.config.refit_rows
+        return state._replace(rows_seen=seen, memory=latest(memory, self.config.memory_rows, None))
+
+    def classify_future(self, cues: Tensor) -> Tensor:
+        return (self.future_classifier or self.classifier)(cues)
+
+    def _refit(self, timeline: Tensor, state: SSMState) -> Fits:
+        if not torch.compiler.is_exporting():
+            return self.compression.past(timeline, state)
+        # An exported step has no caller to tell it when a refit is due, so its graph decides.
+        due = (state.rows_seen % self.config.refit_rows == 0).any()
+        states, rows = torch.cond(
+            due,
+            lambda timeline: self.compression.past(timeline, state)[:2],
+            lambda _: (state.critical_states[:, None].clone(), state.critical_rows[:, None].clone()),
+            (timeline,),
+        )
+        return Fits(states, rows)
+
+    def _classify(self, cues: Tensor) -> Tensor:
+        if self.future_classifier is None:
+            return self.classifier(cues)
+        return torch.cat([self.classifier(cues[:, :, :1]), self.future_classifier(cues[:, :, 1:])], 2)
