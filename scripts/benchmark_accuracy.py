@@ -20,7 +20,7 @@ from ssm_hf.training.settings import build_arguments, build_config
 from ssm_hf.training.statistics import Statistics
 from ssm_hf.training.trainer import SSMTrainer
 
-# The baselines do not change with the model, so their results are kept here. Delete one to run it again.
+# Delete a result to run it again, as the small GRU's must be whenever the default's training changes.
 BASELINE_RESULTS = Path(__file__).parent / "baseline_results"
 MINIROAD_TRAINING = {
     "learning_rate": 3e-4,

@@ -19,7 +19,7 @@ class Study:
     undone: dict[str, dict[str, Any]]
 
 
-# The stem never learns from the memory, so each is studied with as little of the other as possible, which is quicker.
+# No gradient passes from the memory to the stem, so each is studied with as little of the other as possible.
 STUDIES = {
     "stem": Study(
         {"memory_rows": 0},
@@ -27,8 +27,9 @@ STUDIES = {
         {
             "nothing": {},
             "branches": {"stem_branches": 1},
+            "branches-for-width": {"stem_branches": 1, "hidden_size": 192},
             "contrast": {"contrast_rows": 1},
-            "long-windows": {"window_rows": 32, "per_device_train_batch_size": 16},
+            "contrast-and-long-windows": {"contrast_rows": 1, "window_rows": 32, "per_device_train_batch_size": 64},
             "disturbances": dict.fromkeys(("input_noise", "input_offset", "input_mix", "time_stretch"), 0.0),
             "balance": {"class_balance": 0.0},
             "averaging": {"average_decay": 0.0},

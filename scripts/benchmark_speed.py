@@ -32,7 +32,11 @@ class BaselineStep(nn.Module):
 
 def torch_step(model: nn.Module, streams: int = 1) -> Step:
     if isinstance(model, SSMModel):
-        stream = model.stream()
+        stream = model.stream(streams)
+        # Streams that start at different times are due their refits at different steps, which is the slow case.
+        for index in range(streams):
+            stream.step(torch.zeros(streams, WIDTH))
+            stream.reset(index)
         return lambda rows: stream.step(torch.from_numpy(rows))
     state = torch.zeros(1, streams, 1024)
 

@@ -14,7 +14,7 @@ from .patterns import ActionPatternLearning
 from .streaming import SSMState, last_row, latest
 
 
-class Recall(NamedTuple):
+class MemoryOutput(NamedTuple):
     """What the paper's three modules make of a chunk."""
 
     logits: Tensor  # [batch, rows, 1 + horizons, classes]
@@ -43,9 +43,9 @@ class StateMemory(nn.Module):
         self.future_classifier = None if config.shared_classifier else nn.Linear(size, classes)
 
     def forward(
-        self, rows: Tensor, stem: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool
-    ) -> tuple[Recall, SSMState]:
-        """Take standardised rows [batch, rows, feature_size], and the stem's view [batch, rows, hidden_size]."""
+        self, rows: Tensor, stem_frames: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool
+    ) -> tuple[MemoryOutput, SSMState]:
+        """Take standardised rows [batch, rows, feature_size], and the stem's frames [batch, rows, hidden_size]."""
         written = self.write(self.embedding(rows))
         timeline = torch.cat([state.memory, written], 1)
         fits = Fits(state.critical_states[:, None], state.critical_rows[:, None])
@@ -55,7 +55,7 @@ class StateMemory(nn.Module):
                 critical_states=last_row(kept.states, fits.states, lengths)[:, 0],
                 critical_rows=last_row(kept.rows, fits.rows, lengths)[:, 0],
             )
-        current = written if self.ask is None or stem is None else self.ask(stem.detach())
+        current = written if self.ask is None or stem_frames is None else self.ask(stem_frames.detach())
         present, attention = self.compression.present(current, timeline, state)
         now = state.rows_seen[:, None] + torch.arange(rows.shape[1], device=rows.device)
         ages = F.pad(now[..., None] - fits.rows, (0, 1))
@@ -67,7 +67,7 @@ class StateMemory(nn.Module):
         missing = self.config.memory_rows - state.memory.shape[1]
         whole = F.pad(timeline, (0, 0, missing, 0)) if missing else timeline
         state = state._replace(memory=latest(whole, self.config.memory_rows, lengths))
-        return Recall(self._classify(cues), intention, timeline, attention, fits), state
+        return MemoryOutput(self._classify(cues), intention, timeline, attention, fits), state
 
     def remember(self, rows: Tensor, real_rows: Tensor, state: SSMState) -> SSMState:
         """Fill the memory with standardised rows, of which each stream's last `real_rows` are real."""

@@ -13,7 +13,7 @@ from .attention import TemporalWeightedAttention
 from .configuration_ssm import SSMConfig
 from .embedding import Standardiser
 from .losses import classification_loss, consistency_loss, horizon_targets
-from .memory import Recall, StateMemory
+from .memory import MemoryOutput, StateMemory
 from .stem import CausalStem
 from .streaming import SSMState, SSMStream
 
@@ -49,7 +49,7 @@ class Opinions(NamedTuple):
     """What each part of the model makes of a chunk. Logits are [batch, rows, 1 + horizons, classes]."""
 
     branches: list[Tensor]
-    recall: Recall | None
+    recall: MemoryOutput | None
 
     def logits(self, memory_share: float) -> Tensor:
         """The branches' mean, with a share of the memory's correction."""
@@ -180,11 +180,11 @@ class SSMModel(PreTrainedModel):
     ) -> tuple[Opinions, SSMState]:
         """One chunk through the stem and the memory. Every way of running the model ends here."""
         rows = self.standardiser(features)
-        branches, stem, recall = [], None, None
+        branches, stem_frames, recall = [], None, None
         if self.stem is not None:
-            branches, stem, state = self.stem(rows, state, lengths)
+            branches, stem_frames, state = self.stem(rows, state, lengths)
         if self.memory is not None:
-            recall, state = self.memory(rows, stem, state, lengths, refit)
+            recall, state = self.memory(rows, stem_frames, state, lengths, refit)
         state = state._replace(rows_seen=state.rows_seen + (features.shape[1] if lengths is None else lengths))
         return Opinions(branches, recall), state
 
@@ -199,7 +199,7 @@ class SSMModel(PreTrainedModel):
             loss = loss + config.consistency_weight * divergence
         return loss
 
-    def _view(self, recall: Recall) -> tuple[Tensor, Tensor, Tensor]:
+    def _view(self, recall: MemoryOutput) -> tuple[Tensor, Tensor, Tensor]:
         """A chunk's critical rows, attention and memory features, as `SSMOutput` has them."""
         assert self.memory is not None
         span = self.config.memory_rows

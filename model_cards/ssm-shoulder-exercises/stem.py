@@ -24,8 +24,8 @@ def _normalise(frames: Tensor) -> Tensor:
 class Contrast(nn.Module):
     """Adds to each frame how it differs from the last `contrast_rows`.
 
-    A person, camera or sensor shifts all the features of a recording alike. The shift cancels here, which it cannot
-    once a nonlinearity has mixed it with the action.
+    A person, camera or sensor shifts all the features of a recording alike. The difference is free of that shift. It
+    has to be taken before a nonlinearity mixes the shift with the action.
     """
 
     def __init__(self, config: SSMConfig) -> None:

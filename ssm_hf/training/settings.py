@@ -49,7 +49,9 @@ _RANGES = {
     "memory_rows": (0, 16_384),
     "window_rows": (1, 16_384),
     **dict.fromkeys(("hidden_size", "memory_size", "projection_size"), (1, 8192)),
-    **dict.fromkeys(("clusters", "em_steps", "stem_layers", "stem_branches", "graph_layers"), (0, 64)),
+    **dict.fromkeys(("clusters", "em_steps", "stem_branches", "graph_layers"), (1, 64)),
+    "stem_layers": (0, 64),
+    "memory_share": (0, 1),
 }
 _INTERVALS = ("eval_steps", "save_steps", "logging_steps")
 # What the paper and other tools call our settings. By spelling alone, "steps" would be nearest to em_steps.

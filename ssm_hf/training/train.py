@@ -20,7 +20,7 @@ from ssm_hf.inference.evaluation import score_split
 from ssm_hf.inference.events import fit_events
 from ssm_hf.inference.loading import load_model
 from ssm_hf.inference.processes import is_main_process
-from ssm_hf.modeling import SSMModel
+from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.modeling.configuration_ssm import PRESETS
 from ssm_hf.outputs import refuse_replacing_inputs
 from ssm_hf.recipes import Recipe, load_recipe
@@ -82,8 +82,7 @@ def train(
     chosen = preset_settings(preset, statistics, asked.get("hidden_size")) | asked
     config = build_config(shards.description, preset, chosen)
     args = build_arguments(folder.checkpoints, seed, chosen)
-    if "delta" in overrides and config.temporal_weighting != "kernel":
-        _tell("delta has no effect without --set temporal_weighting=kernel, or --preset paper.")
+    _tell_of_idle_settings(config, overrides)
     if args.long_tail_loss:
         config.rare_classes = _rare_classes(shards, {video.name for video in videos}, statistics)
 
@@ -141,6 +140,14 @@ def _fit(trainer: SSMTrainer, folder: RunFolder, asked: Mapping[str, Any]) -> tu
     if not all(weight.isfinite().all() for weight in best.parameters()):
         raise InputError(f"Training diverged by step {step}. Try a lower --set learning_rate.")
     return best, step
+
+
+def _tell_of_idle_settings(config: SSMConfig, overrides: Mapping[str, Any]) -> None:
+    if "delta" in overrides and config.temporal_weighting != "kernel":
+        _tell("delta has no effect without --set temporal_weighting=kernel, or --preset paper.")
+    for key in ("stem_branches", "contrast_rows", "memory_share"):
+        if key in overrides and not config.stem_layers:
+            _tell("%s has no effect on a model without a stem; see stem_layers.", key)
 
 
 def _choose_preset(preset: str | None, source: SSMModel | None) -> str:

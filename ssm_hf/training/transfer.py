@@ -24,13 +24,15 @@ _ROLES = {
 
 @dataclass(frozen=True)
 class Transfer:
-    """In users' words, what was kept and what was made anew."""
+    """In users' words, what was kept, what was made anew, and what the new model has no place for."""
 
     kept: tuple[str, ...]
     new: tuple[str, ...]
+    dropped: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"Kept: {'; '.join(self.kept) or 'nothing'}. Made anew: {'; '.join(self.new) or 'nothing'}."
+        text = f"Kept: {'; '.join(self.kept) or 'nothing'}. Made anew: {'; '.join(self.new) or 'nothing'}."
+        return f"{text} Dropped: {'; '.join(self.dropped)}." if self.dropped else text
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,10 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
     Classes are matched by name and horizons by their seconds, never by position.
     """
     old, new = Description.from_config(source.config), Description.from_config(model.config)
-    classes = _Blocks(_match_classes(old, new), len(old.classes), len(new.classes))
-    horizons = _Blocks(_match_horizons(source, model), len(source.config.horizon_rows), len(model.config.horizon_rows))
+    alike = _scorer(source) == _scorer(model)
+    classes = _Blocks(_match_classes(old, new) if alike else {}, len(old.classes), len(new.classes))
+    horizon_counts = len(source.config.horizon_rows), len(model.config.horizon_rows)
+    horizons = _Blocks(_match_horizons(source, model) if alike else {}, *horizon_counts)
     blocks = {
         "heads": _heads(horizons, classes),
         "classifier": classes,
@@ -69,17 +73,19 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
         "horizon queries": horizons,
     }
     same_input = _same_input(old, new)
-    old_weights = source.state_dict()
+    old_weights, new_weights = source.state_dict(), model.state_dict()
     copied: set[str] = set()
     fresh: set[str] = set()
-    for name, weight in model.state_dict().items():
-        role = next(role for part, role in _ROLES.items() if part in name)
+    for name, weight in new_weights.items():
+        role = _role(name)
         usable = name in old_weights and (same_input or role not in ("scaling", "input"))
         fits = usable and blocks.get(role, _WHOLE).copy(old_weights[name], weight)
         (copied if fits else fresh).add(role)
 
     kept: list[str] = []
     made: list[str] = []
+    dropped: list[str] = []
+    unused = {_role(name) for name in old_weights.keys() - new_weights.keys()}
 
     def report(what: str, names: list[str], kept_ids: list[int]) -> None:
         for side, wanted in ((kept, True), (made, False)):
@@ -88,15 +94,26 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
 
     for role, part in (("input", "the input layer"), ("the stem", "the stem"), ("the memory", "the memory")):
         if role in copied:
-            kept.append(f"part of {part}" if role in fresh else part)
-        elif role in fresh:
-            made.append(part)
-    report("classes", list(new.classes), list(classes.matches) if copied & {"heads", "classifier"} else [])
+            kept.append(f"part of {part}" if role in fresh | unused else part)
+        if role in fresh:
+            made.append(f"part of {part}" if role in copied else part)
+        if role in unused:
+            dropped.append(f"part of {part}" if role in copied | fresh else part)
+    report("classes", list(new.classes), list(classes.matches))
     if "classifier" in copied and "future classifier" in fresh:
         made.append("the classifier for what comes next")
     seconds = [f"{value:.3g} s" for value in model.config.horizon_seconds]
-    report("horizons", seconds, list(horizons.matches) if copied & {"heads", "horizon queries"} else [])
-    return Transfer(tuple(kept), tuple(made))
+    report("horizons", seconds, list(horizons.matches))
+    return Transfer(tuple(kept), tuple(made), tuple(dropped))
+
+
+def _role(weight_name: str) -> str:
+    return next(role for part, role in _ROLES.items() if part in weight_name)
+
+
+def _scorer(model: SSMModel) -> tuple[str, int]:
+    """Which part scores the classes, and from how wide a view. A class's weights mean nothing to another."""
+    return ("memory", model.config.memory_size) if model.stem is None else ("stem", model.config.hidden_size)
 
 
 def _same_input(old: Description, new: Description) -> bool:

@@ -163,12 +163,13 @@ def test_propos_scatters_prototypes_and_its_target_trails():
     assert_close(propos.target[0].weight, expected)
 
 
-def test_the_contrast_is_taken_against_an_exponential_average_and_forgets_a_shift():
+def test_the_contrast_adds_the_difference_from_an_exponential_average():
     contrast, frames = Contrast(tiny_model(contrast_rows=5).config), torch.randn(1, 80, 16)
-    _, averages = contrast(frames, frames[:, :1])
-    np.testing.assert_allclose(averages[0], pd.DataFrame(frames[0]).ewm(alpha=0.2, adjust=False).mean(), atol=1e-5)
-    _, shifted = contrast(frames + 3, frames[:, :1])
-    assert_close((frames + 3 - shifted)[:, -1], (frames - averages)[:, -1])
+    output, averages = contrast(frames, frames[:, :1])
+    expected = torch.tensor(pd.DataFrame(frames[0]).ewm(alpha=0.2, adjust=False).mean().to_numpy(np.float32))[None]
+    assert_close(averages, expected)
+    mixed = frames + 2 * (frames - expected) @ contrast.mix.weight.T
+    assert_close(output, torch.nn.functional.gelu(torch.nn.functional.layer_norm(mixed, [16])))
 
 
 @given(st.integers(1, 40))

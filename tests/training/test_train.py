@@ -138,6 +138,8 @@ def test_replaces_only_a_model_and_only_when_asked(data, tmp_path):
         ("horizon_seconds=[-1]", "above 0"),
         ("horizon_seconds=1e12", "at most"),
         ("memory_rows=1000000000", "from 0 to"),
+        ("stem_branches=-1", "from 1 to 64"),
+        ("memory_share=50", "from 0 to 1"),
         ("fps=30", "comes from the data"),
         ("lr_scheduler_type=wavy", "wavy"),
         ("steps=5", "Did you mean max_steps"),
@@ -155,6 +157,20 @@ def test_a_bad_setting_is_named_before_anything_is_written(assignment, message, 
     with pytest.raises(InputError, match=message):
         ssm_hf.train(data, tmp_path / "model", settings=parse_settings([assignment]))
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("settings", "idle"),
+    [
+        ({"delta": 2}, ["delta"]),
+        ({"stem_layers": 0, "stem_branches": 2, "memory_share": 1}, ["stem_branches", "memory_share"]),
+        ({"stem_branches": 2, "memory_share": 1}, []),
+    ],
+)
+def test_says_which_settings_have_no_effect(settings, idle, data, tmp_path, caplog):
+    with caplog.at_level("INFO", "ssm_hf"):
+        train(data, tmp_path / "model", steps=1, **settings)
+    assert [message.split()[0] for message in caplog.messages if "has no effect" in message] == idle
 
 
 def test_settings_are_read_as_people_type_them(data, tmp_path):

@@ -40,6 +40,25 @@ def test_a_classifier_that_is_no_longer_shared_is_reported_as_new():
     assert transferred(OLD, shared_classifier=False)[2].new == ("the classifier for what comes next",)
 
 
+@pytest.mark.parametrize("settings", [{"hidden_size": 24}, {"stem_layers": 0}])
+def test_classes_start_anew_when_another_part_scores_them(settings):
+    _, model, report = transferred(OLD, **settings)
+    assert report.new[-2:] == ("classes rest, walk, run", "horizons 0.5 s, 1 s, 2 s")
+    assert torch.equal(model.memory.classifier.bias, tiny_model(OLD, seed=1, **settings).memory.classifier.bias)
+
+
+@pytest.mark.parametrize(
+    ("settings", "ending"),
+    [
+        ({"stem_branches": 5}, "Made anew: part of the input layer; part of the stem."),
+        ({"stem_branches": 1}, "Made anew: nothing. Dropped: part of the input layer; part of the stem."),
+        ({"memory_rows": 0}, "Made anew: nothing. Dropped: part of the input layer; the memory."),
+    ],
+)
+def test_the_report_names_parts_that_are_added_or_dropped(settings, ending):
+    assert str(transferred(OLD, **settings)[2]).endswith(ending)
+
+
 @presets
 def test_horizons_are_matched_by_their_seconds(preset):
     source, model, report = transferred(replace(OLD, fps=10), preset, horizon_seconds=[2.0, 5.0])
