@@ -50,7 +50,7 @@ class StateMemory(nn.Module):
         timeline = torch.cat([state.memory, written], 1)
         fits = Fits(state.critical_states[:, None], state.critical_rows[:, None])
         if refit:
-            kept, fits = fits, self._refit(timeline, state)
+            kept, fits = fits, self.compression.past(timeline, state)
             state = state._replace(
                 critical_states=last_row(kept.states, fits.states, lengths)[:, 0],
                 critical_rows=last_row(kept.rows, fits.rows, lengths)[:, 0],
@@ -78,19 +78,6 @@ class StateMemory(nn.Module):
 
     def classify_future(self, cues: Tensor) -> Tensor:
         return (self.future_classifier or self.classifier)(cues)
-
-    def _refit(self, timeline: Tensor, state: SSMState) -> Fits:
-        if not torch.compiler.is_exporting():
-            return self.compression.past(timeline, state)
-        # An exported step has no caller to tell it when a refit is due, so its graph decides.
-        due = (state.rows_seen % self.config.refit_rows == 0).any()
-        states, rows = torch.cond(
-            due,
-            lambda timeline: self.compression.past(timeline, state)[:2],
-            lambda _: (state.critical_states[:, None].clone(), state.critical_rows[:, None].clone()),
-            (timeline,),
-        )
-        return Fits(states, rows)
 
     def _classify(self, cues: Tensor) -> Tensor:
         if self.future_classifier is None:

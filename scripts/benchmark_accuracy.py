@@ -28,8 +28,8 @@ MINIROAD_TRAINING = {
     "lr_scheduler_type": "constant",
     "per_device_train_batch_size": 16,
     "window_rows": 128,
-    "max_steps": 250,
-    "eval_steps": 125,
+    "max_steps": 360,
+    "eval_steps": 180,
     "bf16": True,
 }
 # By the rows in a window. A GRU goes row by row, so it is quicker on many short windows than on a few long ones.

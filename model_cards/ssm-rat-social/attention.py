@@ -57,8 +57,7 @@ class TemporalWeightedAttention(nn.Module):
     def _weigh(
         self, queries: Tensor, timeline: Tensor, distance: Tensor, in_span: Tensor, filled: Tensor, past: bool = False
     ) -> Tensor:
-        # Not `.mT`, which the exporter cannot follow into a conditional.
-        queries, keys = queries * queries.shape[-1] ** -0.5, timeline.transpose(1, 2)
+        queries, keys = queries * queries.shape[-1] ** -0.5, timeline.mT
         # Masks are added, each in its own small shape, which is several times quicker than selecting by them.
         outside, empty = (in_span - 1) * _HIDDEN, (filled - 1) * _HIDDEN
         if self.slopes is None:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from .ablations import select_otherwise
 from .attention import Reach, TemporalWeightedAttention
@@ -53,8 +52,9 @@ class MemoryCompression(nn.Module):
         offsets = slots[: timeline.shape[1] - before]
         seen = state.rows_seen[:, None]
         # Streams differ in phase. Each gets as many fits as the chunk could hold, and never reads a surplus one.
-        first = (period - seen % period) % period
-        fit_offsets = (first + offsets[::period]).clamp(max=len(offsets) - 1)
+        # A live step's fit can only be at its one row, which makes most of its indices constants.
+        first, live = -seen % period, len(offsets) == 1
+        fit_offsets = offsets[None] if live else (first + offsets[::period]).clamp(max=len(offsets) - 1)
         age = (fit_offsets + before)[..., None] - slots
         in_span, filled = self._in_span(age), _filled(slots, state)
         # A stream's first row has no memory, so it stands in for the past itself.
@@ -66,8 +66,12 @@ class MemoryCompression(nn.Module):
         in_span = in_span[:, :, None].expand(-1, -1, clusters, -1).flatten(1, 2)
         reach = Reach((anchors[..., None] - slots).abs(), in_span, filled)
         states, _ = self.attention(take(timeline, anchors), timeline, reach, past=True)
-        states = torch.cat([state.critical_states[:, None], states.unflatten(1, (-1, clusters))], 1)
-        rows = torch.cat([state.critical_rows[:, None], chosen + (seen[..., None] - before)], 1)
+        states, rows = states.unflatten(1, (-1, clusters)), chosen + (seen[..., None] - before)
+        kept = Fits(state.critical_states[:, None], state.critical_rows[:, None])
+        if live:
+            due = first[..., None] == 0
+            return Fits(states.where(due[..., None], kept.states), rows.where(due, kept.rows), responsibilities[:, -1])
+        states, rows = torch.cat([kept.states, states], 1), torch.cat([kept.rows, rows], 1)
         latest = (offsets - first + period) // period
         return Fits(take(states, latest), take(rows, latest), responsibilities[:, -1])
 
@@ -76,7 +80,9 @@ class MemoryCompression(nn.Module):
         with torch.no_grad(), torch.autocast(rows.device.type, enabled=False):
             rows = rows.to(self.attention.norm.weight.dtype)
             points = rows if self.propos is None else self.propos(rows)
-            return F.normalize(points.to(torch.promote_types(points.dtype, torch.float32)), dim=-1)
+            points = points.to(torch.promote_types(points.dtype, torch.float32))
+            # Not `F.normalize`, whose export copies each norm across its row: the slowest operation of a refit.
+            return points / points.norm(dim=-1, keepdim=True).clamp(min=1e-12)
 
     def propos_loss(self, timeline: Tensor, fits: Fits) -> Tensor | float:
         """Selection passes no gradient, so this loss alone trains the projector, and trains nothing else."""

@@ -16,7 +16,7 @@ _EMPTY = 1e-6
 def time_slices(window: Tensor, clusters: int) -> Tensor:
     """Cut each window [batch, fits, length] into equal runs of rows: [batch, fits, clusters, length], boolean."""
     count = window.long().cumsum(-1)
-    part = (count - 1) * clusters // count[..., -1:].clamp(min=1)
+    part = ((count - 1) * clusters).div(count[..., -1:].clamp(min=1), rounding_mode="trunc")
     return (part[:, :, None] == torch.arange(clusters, device=window.device)[:, None]) & window[:, :, None]
 
 
@@ -33,7 +33,7 @@ def project(vectors: Tensor, values: Tensor) -> Tensor:
 
 def squared_distances(centres: Tensor, points: Tensor) -> Tensor:
     """From centres [batch, fits, clusters, size] to points [batch, length, size]: [batch, fits, clusters, length]."""
-    lengths = centres.square().sum(-1, keepdim=True) + points.square().sum(-1)[:, None, None]
+    lengths = centres.square().sum(-1, keepdim=True) + (points * points).sum(-1)[:, None, None]
     return lengths - 2 * project(centres, points)
 
 
@@ -47,17 +47,19 @@ def fit_mixture(points: Tensor, window: Tensor, clusters: int, steps: int) -> Te
     Returns:
         Responsibilities [batch, fits, clusters, length] (equation 1), zero outside the window.
     """
-    inside = window[:, :, None].to(points.dtype)
-    powers = torch.cat([points, points.square()], -1)
+    inside, size = window[:, :, None].to(points.dtype), points.shape[-1]
+    # A cluster's sums over these give its parameters, and its log density is linear in them.
+    powers = torch.cat([torch.ones_like(points[..., :1]), points, points * points], -1)
     responsibilities = time_slices(window, clusters).to(points.dtype)
     for _ in range(steps):
-        mean, mean_square = weighted_means(responsibilities, powers).chunk(2, -1)
-        variance = mean_square - mean.square() + VARIANCE_FLOOR
+        count, total, squares = (responsibilities.flatten(1, 2) @ powers).split([1, size, size], -1)
+        count = count + _EMPTY
+        mean = total / count
+        variance = squares / count - mean * mean + VARIANCE_FLOOR
         pull = mean / variance
-        log_weight = (responsibilities.sum(-1, keepdim=True) + _EMPTY).log()
-        offset = log_weight - 0.5 * (variance.log() + mean * pull).sum(-1, keepdim=True)
-        log_joint = project(torch.cat([pull, -0.5 / variance], -1), powers) + offset
-        responsibilities = log_joint.softmax(2) * inside
+        offset = count.log() - 0.5 * (variance.log() + mean * pull).sum(-1, keepdim=True)
+        log_joint = torch.cat([offset, pull, -0.5 / variance], -1) @ powers.mT
+        responsibilities = log_joint.unflatten(1, (-1, clusters)).softmax(2) * inside
     return responsibilities
 
 
@@ -65,8 +67,7 @@ def earliest_least(costs: Tensor, allowed: Tensor) -> Tensor:
     """The first allowed index, along the last axis, whose cost ties with the least."""
     costs = torch.where(allowed, costs, torch.inf)
     tied = costs <= costs.amin(-1, keepdim=True) + TIE_TOLERANCE
-    last = costs.shape[-1] - 1
-    return torch.where(tied, torch.arange(last + 1, device=costs.device), last).amin(-1)
+    return tied.to(costs.dtype).argmax(-1)
 
 
 def nearest_to_centres(points: Tensor, window: Tensor, responsibilities: Tensor) -> Tensor:

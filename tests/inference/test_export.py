@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import torch
 
@@ -52,13 +51,6 @@ def test_one_stream_resets_alone(exported):
     after = step_through(stream, features[:, 21:])
     np.testing.assert_allclose(after[0], expected_scores(model, features[:1, 21:])[0], atol=1e-4)
     np.testing.assert_allclose(after[1], expected_scores(model, features)[1, 21:], atol=1e-4)
-
-
-def test_clusters_only_in_a_branch_that_most_steps_skip(exported):
-    graph = onnx.load(exported[1]).graph
-    (choice,) = (node for node in graph.node if node.op_type == "If")
-    sizes = {branch.name: len(branch.g.node) for branch in choice.attribute}
-    assert sizes["then_branch"] > 10 * sizes["else_branch"]
 
 
 def test_carries_the_description_and_no_local_path(exported):
