@@ -23,6 +23,11 @@ class Fits(NamedTuple):
     rows: Tensor  # [batch, rows, clusters], each critical frame's row in the stream
     responsibilities: Tensor | None = None  # [batch, clusters, length], of the chunk's last fit
 
+    @staticmethod
+    def kept(state: SSMState) -> "Fits":
+        """The fit from before the chunk, as one row."""
+        return Fits(state.critical_states[:, None], state.critical_rows[:, None])
+
 
 def _filled(slots: Tensor, state: SSMState) -> Tensor:
     return slots >= state.memory.shape[1] - state.rows_seen[:, None, None]
@@ -67,7 +72,7 @@ class MemoryCompression(nn.Module):
         reach = Reach((anchors[..., None] - slots).abs(), in_span, filled)
         states, _ = self.attention(take(timeline, anchors), timeline, reach, past=True)
         states, rows = states.unflatten(1, (-1, clusters)), chosen + (seen[..., None] - before)
-        kept = Fits(state.critical_states[:, None], state.critical_rows[:, None])
+        kept = Fits.kept(state)
         if live:
             due = first[..., None] == 0
             return Fits(states.where(due[..., None], kept.states), rows.where(due, kept.rows), responsibilities[:, -1])

@@ -48,7 +48,7 @@ class StateMemory(nn.Module):
         """Take standardised rows [batch, rows, feature_size], and the stem's frames [batch, rows, hidden_size]."""
         written = self.write(self.embedding(rows))
         timeline = torch.cat([state.memory, written], 1)
-        fits = Fits(state.critical_states[:, None], state.critical_rows[:, None])
+        fits = Fits.kept(state)
         if refit:
             kept, fits = fits, self.compression.past(timeline, state)
             state = state._replace(

@@ -93,12 +93,9 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
                 side.append(f"{what} {some(chosen)}")
 
     for role, part in (("input", "the input layer"), ("the stem", "the stem"), ("the memory", "the memory")):
-        if role in copied:
-            kept.append(f"part of {part}" if role in fresh | unused else part)
-        if role in fresh:
-            made.append(f"part of {part}" if role in copied else part)
-        if role in unused:
-            dropped.append(f"part of {part}" if role in copied | fresh else part)
+        sides = [side for side, roles in ((kept, copied), (made, fresh), (dropped, unused)) if role in roles]
+        for side in sides:
+            side.append(part if len(sides) == 1 else f"part of {part}")
     report("classes", list(new.classes), list(classes.matches))
     if "classifier" in copied and "future classifier" in fresh:
         made.append("the classifier for what comes next")
