@@ -9,7 +9,7 @@ setup(
     packages=[*packages, "ssm_hf.modeling"],
     package_dir={"ssm_hf": "ssm_hf", "ssm_hf.modeling": "modeling"},
     package_data={
-        "": ["py.typed", "*.css", "*.html", "*.js", "*.json", "*.md", "*.npy", "*.txt", "*.yaml", "LICENSE*"]
+        "": ["py.typed", "*.pyi", "*.css", "*.html", "*.js", "*.json", "*.md", "*.npy", "*.txt", "*.yaml", "LICENSE*"]
     },
     include_package_data=False,
 )

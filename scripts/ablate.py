@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,10 +9,10 @@ import numpy as np
 import typer
 from matplotlib.figure import Figure
 
-from scripts.runs import Result, percent, remembered, train_and_score
+from scripts.runs import Result, percent, ssm_result
 from ssm_hf.errors import InputError
 from ssm_hf.modeling.configuration_ssm import CHOICES, SSMConfig
-from ssm_hf.shards.store import MANIFEST, Shards
+from ssm_hf.shards.store import Shards
 from ssm_hf.training.settings import parse_settings
 
 STUDIES: dict[str, tuple[Any, ...]] = {
@@ -32,16 +31,16 @@ STUDIES: dict[str, tuple[Any, ...]] = {
 def run_study(
     shards: Shards, out: Path, study: str, seeds: int, split: str, preset: str, settings: dict[str, Any]
 ) -> dict[str, list[Result]]:
-    """Runs are named by all that decides them, so studies share their common row and never reuse a stale one."""
+    """Runs are named by their settings, so studies share their common row."""
     results = {}
     for value in STUDIES[study]:
         changed = {} if value == getattr(SSMConfig(preset=preset), study) else {study: value}
         chosen = {key: setting for key, setting in settings.items() if key != study} | changed
-        facts = json.dumps([preset, split, chosen], sort_keys=True).encode() + (shards.path / MANIFEST).read_bytes()
+        facts = json.dumps([preset, split, chosen], sort_keys=True).encode()
         folder = out / "runs" / hashlib.sha256(facts).hexdigest()[:12]
-        run = partial(train_and_score, shards, split=split, preset=preset, settings=chosen)
         results[str(value)] = [
-            remembered(folder / f"{seed}.json", partial(run, folder / str(seed), seed=seed)) for seed in range(seeds)
+            ssm_result(shards, folder / str(seed), split, preset=preset, settings=chosen, seed=seed)
+            for seed in range(seeds)
         ]
     return results
 

@@ -11,11 +11,13 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
-from ssm_hf.inference.scoring import Scores
+from ssm_hf.metrics.scores import Scores
 from ssm_hf.modeling import SSMConfig
 from ssm_hf.modeling.embedding import Standardiser
 from ssm_hf.modeling.losses import classification_loss, horizon_targets
 from ssm_hf.shards.store import Shards, Video
+
+TREES = {"max_iter": 100, "max_features": 0.1, "max_bins": 63, "l2_regularization": 1, "early_stopping": False}
 
 
 @dataclass
@@ -82,9 +84,7 @@ def boosted_trees(shards: Shards, split: str, horizon_rows: int, seed: int) -> d
     statistics = [_trailing_statistics(shards, video) for video in videos]
     labels = [shards.targets(video).argmax(1) for video in videos]
     classifiers = [
-        HistGradientBoostingClassifier(
-            max_iter=100, max_features=0.1, max_bins=63, l2_regularization=1, early_stopping=False, random_state=seed
-        ).fit(
+        HistGradientBoostingClassifier(**TREES, random_state=seed).fit(
             np.concatenate([rows[: len(rows) - ahead : stride] for rows in statistics]),
             np.concatenate([classes[ahead::stride] for classes in labels]),
         )

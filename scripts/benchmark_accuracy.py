@@ -5,22 +5,21 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from transformers import set_seed
 
-from scripts.baselines import RecurrentBaseline, boosted_trees, miniroad_shape, small_gru
-from scripts.runs import REAL_SETS, Result, percent, prepared, remembered, train_and_score
+from scripts.baselines import TREES, RecurrentBaseline, boosted_trees, miniroad_shape, small_gru
+from scripts.runs import REAL_SETS, Result, percent, prepared, remembered, ssm_result
 from ssm_hf.inference.evaluation import score_split, score_videos
-from ssm_hf.modeling import SSMConfig
+from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings
 from ssm_hf.training.settings import build_arguments, build_config
 from ssm_hf.training.statistics import Statistics
 from ssm_hf.training.trainer import SSMTrainer
 
-# Delete a result to run it again, as the small GRU's must be whenever the default's training changes.
 BASELINE_RESULTS = Path(__file__).parent / "baseline_results"
 MINIROAD_TRAINING = {
     "learning_rate": 3e-4,
@@ -37,7 +36,7 @@ GRU_STEPS_PER_STEP = {128: 3, 256: 2, 512: 1.5, 1024: 1}
 
 
 def run_ssm(shards: Shards, seed: int, out: Path, preset: str = "default", **settings: Any) -> Result:
-    return train_and_score(shards, out, preset=preset, seed=seed, settings=settings)
+    return ssm_result(shards, out, preset=preset, seed=seed, settings=settings)
 
 
 def small_gru_training(statistics: Statistics) -> dict[str, Any]:
@@ -51,35 +50,43 @@ def run_recurrent(
     training: Callable[[Statistics], dict[str, Any]],
     shards: Shards,
     seed: int,
-    _: Path,
+    out: Path,
 ) -> Result:
-    start = time.process_time()
     statistics = Statistics.of(shards, shards.split("train"))
     settings = training(statistics) | {"save_strategy": "no", "warm_memory": False}
     set_seed(seed)
-    model = build(build_config(shards.description, "default", settings))
+    model = cast(SSMModel, build(build_config(shards.description, "default", settings)))
     statistics.apply_to(model.standardiser)
-    with tempfile.TemporaryDirectory() as folder:
-        best, _step = SSMTrainer(model, build_arguments(Path(folder), seed, settings), shards).fit()
-    seconds = time.process_time() - start
-    return Result.of(score_split(best, shards, "test"), seconds)
+
+    def run() -> Result:
+        start = time.process_time()
+        with tempfile.TemporaryDirectory() as folder:
+            best, _ = SSMTrainer(model, build_arguments(Path(folder), seed, settings), shards).fit()
+        seconds = time.process_time() - start
+        return Result.of(score_split(best, shards, "test"), seconds)
+
+    key = settings | {"seed": seed, "parameters": model.num_parameters()}
+    return remembered(BASELINE_RESULTS / f"{out.name}.json", shards, key, run)
 
 
-def run_trees(shards: Shards, seed: int, _: Path) -> Result:
-    start, ahead = time.process_time(), round(shards.description.fps)
-    scores = boosted_trees(shards, "test", ahead, seed)
-    return Result.of(score_videos(scores, shards, "test", [ahead]), time.process_time() - start)
+def run_trees(shards: Shards, seed: int, out: Path) -> Result:
+    def run() -> Result:
+        start, ahead = time.process_time(), round(shards.description.fps)
+        scores = boosted_trees(shards, "test", ahead, seed)
+        return Result.of(score_videos(scores, shards, "test", [ahead]), time.process_time() - start)
+
+    return remembered(BASELINE_RESULTS / f"{out.name}.json", shards, TREES | {"seed": seed}, run)
 
 
-# For each model: how to run it, its seeds on the real sets and on the recall task, and whether it is a baseline.
-MODELS: dict[str, tuple[Callable[[Shards, int, Path], Result], int, int, bool]] = {
-    "default": (run_ssm, 3, 1, False),
-    "no-memory": (partial(run_ssm, memory_rows=0), 1, 0, False),
-    "uniform": (partial(run_ssm, selection="uniform"), 0, 1, False),
-    "paper": (partial(run_ssm, preset="paper"), 1, 0, False),
-    "small-gru": (partial(run_recurrent, small_gru, small_gru_training), 3, 1, True),
-    "miniroad-shape": (partial(run_recurrent, miniroad_shape, lambda _: MINIROAD_TRAINING), 1, 0, True),
-    "boosted-trees": (run_trees, 1, 0, True),
+# For each model: how to run it, its seeds on the real sets and on the recall task.
+MODELS: dict[str, tuple[Callable[[Shards, int, Path], Result], int, int]] = {
+    "default": (run_ssm, 3, 1),
+    "no-memory": (partial(run_ssm, memory_rows=0), 1, 0),
+    "uniform": (partial(run_ssm, selection="uniform"), 0, 1),
+    "paper": (partial(run_ssm, preset="paper"), 1, 0),
+    "small-gru": (partial(run_recurrent, small_gru, small_gru_training), 3, 1),
+    "miniroad-shape": (partial(run_recurrent, miniroad_shape, lambda _: MINIROAD_TRAINING), 1, 0),
+    "boosted-trees": (run_trees, 1, 0),
 }
 
 
@@ -92,14 +99,11 @@ def main(
     """Print mAP in percent, as detection / 1 s ahead."""
     names, lines = sets.split(","), []
     for model in models.split(","):
-        run, real_seeds, recall_seeds, is_baseline = MODELS[model]
+        run, real_seeds, recall_seeds = MODELS[model]
         results: dict[str, list[Result]] = {name: [] for name in names}
         for name in names:
             for seed in range(min(most_seeds, recall_seeds if name == "recall" else real_seeds)):
-                title = f"{model}.{name}.{seed}"
-                path = (BASELINE_RESULTS if is_baseline else work / "accuracy") / f"{title}.json"
-                job = partial(run, prepared(name, work), seed, work / "models" / title)
-                results[name].append(remembered(path, job))
+                results[name].append(run(prepared(name, work), seed, work / "models" / f"{model}.{name}.{seed}"))
         real = [result for name in names if name != "recall" for result in results[name]]
         cells = [percent(group) if group else "" for group in (*results.values(), real)]
         seconds = sorted(result.cpu_seconds for group in results.values() for result in group) or [0]

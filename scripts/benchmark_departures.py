@@ -1,13 +1,12 @@
 """The default model with each departure from the paper undone: python -m scripts.benchmark_departures"""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from scripts.runs import percent, prepared, remembered, train_and_score
+from scripts.runs import percent, prepared, ssm_result
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,7 @@ def main(work: Path = Path("runs"), studies: str = ",".join(STUDIES)) -> None:
                 # A second fold's validation videos flatter, since its CNN has seen them.
                 split = "test" if name.endswith("_dev") else "validation"
                 settings = study.shared | undone | dict.fromkeys(("max_steps", "eval_steps", "save_steps"), steps)
-                run = partial(train_and_score, prepared(name, work), out, split, settings=settings)
-                results.append(remembered(out.with_name(f"{out.name}.json"), run))
+                results.append(ssm_result(prepared(name, work), out, split, settings=settings))
             cells = " | ".join(percent([result]) for result in results)
             lines.append(f"| {departure} | {cells} | {sum(result.cpu_seconds for result in results)} |")
         print(*lines, "", sep="\n")

@@ -8,9 +8,10 @@ import numpy as np
 import typer
 
 import ssm_hf
-from scripts.runs import percent, prepared, remembered, train_and_score
+from scripts.runs import percent, prepared, ssm_result
+from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards, Video
-from ssm_hf.shards.writer import Recording, RowLabels, write_shards
+from ssm_hf.shards.writer import LabelledVideo, write_shards
 
 SEEDS, STEPS = 3, 200
 
@@ -19,7 +20,7 @@ def subset(shards: Shards, folder: Path, videos: Sequence[Video], held_out: Vide
     if not folder.exists():
         splits = {video: "validation" if video == held_out else video.split for video in videos}
         recordings = [
-            Recording(v.name, partial(shards.features, v), RowLabels.from_targets(shards.targets(v)), splits[v])
+            LabelledVideo(v.name, partial(shards.features, v), RowLabels.from_targets(shards.targets(v)), splits[v])
             for v in videos
         ]
         write_shards(folder, shards.description, recordings)
@@ -45,8 +46,7 @@ def main(work: Path = Path("runs")) -> None:
             three = [new_videos[i] for i in np.random.default_rng(seed).permutation(len(new_videos))[:3]]
             few = subset(shards, folder / f"few-{seed}", [*three, *shards.split("test")], held_out=three[-1])
             out = folder / f"{title.lower().split()[0]}-{seed}"
-            run = partial(train_and_score, few, out, start_from=start_from, seed=seed, settings={"max_steps": STEPS})
-            results.append(remembered(out.with_suffix(".json"), run))
+            results.append(ssm_result(few, out, start_from=start_from, seed=seed, settings={"max_steps": STEPS}))
         print(f"| {title} | {percent(results, spread=True)} |")
 
 

@@ -12,8 +12,8 @@ import typer
 from torch import Tensor, nn
 
 from scripts.baselines import RecurrentBaseline, miniroad_shape
-from ssm_hf.inference.export import export
-from ssm_hf.inference.onnx_stream import OnnxStream
+from ssm_hf.inference.onnx_runtime import OnnxRuntime
+from ssm_hf.live.export import export
 from ssm_hf.modeling import SSMConfig, SSMModel
 
 Step = Callable[[np.ndarray], object]
@@ -50,7 +50,8 @@ def torch_step(model: nn.Module, streams: int = 1) -> Step:
 
 def onnx_step(model: SSMModel | RecurrentBaseline, path: Path) -> Step:
     if isinstance(model, SSMModel):
-        return OnnxStream(export(model, path)).step
+        exported = OnnxRuntime(export(model, path)).new_stream()
+        return lambda rows: exported(rows[0])
     state = np.zeros((1, 1, 1024), np.float32)
     example = torch.zeros(1, WIDTH), torch.from_numpy(state)
     torch.onnx.export(BaselineStep(model).eval(), example, path, input_names=["row", "state"], verbose=False)

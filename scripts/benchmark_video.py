@@ -19,7 +19,8 @@ import numpy as np
 
 import ssm_hf
 from ssm_hf.description import Description
-from ssm_hf.features.extraction import plan_features
+from ssm_hf.processing.processor import FeatureOptions
+from ssm_hf.processing.video.processor import VideoProcessor
 
 FPS, WIDTH, HEIGHT = 30, 640, 480
 
@@ -61,10 +62,10 @@ def measure(name: str, model: Path, video: Path, *options: str) -> float:
 
 
 def save_model(folder: Path, video: Path, encoder: str | None, rate: float | None) -> None:
-    plan = plan_features([video], encoder=encoder, rate=rate)
-    description = Description(tuple("abcdef"), plan.fps, plan.streams, extractor=plan.extractor)
+    processor = VideoProcessor.for_recordings([video], FeatureOptions(encoder=encoder, rate=rate))
+    description = Description(tuple("abcdef"), processor.fps, processor.streams, extractor=processor.extractor)
     ssm_hf.SSMModel(ssm_hf.SSMConfig(**description.config_fields())).save_pretrained(folder)
-    print(f"{plan.settings['encoder']} and flow at {plan.fps:g} rows/s, on {os.cpu_count()} cores\n", flush=True)
+    print(f"{processor.encoder} and flow at {processor.fps:g} rows/s, on {os.cpu_count()} cores\n", flush=True)
 
 
 def main() -> None:

@@ -1,10 +1,12 @@
 """What the benchmarks share: the real data sets, and runs that are done once and then remembered."""
 
+import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +15,10 @@ import numpy as np
 import ssm_hf
 from scripts.recall_task import write_recall_shards
 from ssm_hf.inference.evaluation import score_split
-from ssm_hf.inference.loading import load_model
 from ssm_hf.shards.store import Shards
+from ssm_hf.training.defaults import preset_settings
+from ssm_hf.training.settings import MODEL_KEYS, build_config
+from ssm_hf.training.statistics import Statistics
 
 REAL_SETS = ("hapt", "50salads", "gtea", "rat_social")
 
@@ -39,13 +43,27 @@ class Result:
         return cls(round(report["detection"][metric], 4), round(ahead[metric], 4), round(cpu_seconds))
 
 
-def remembered(path: Path, run: Callable[[], Result]) -> Result:
-    """The result kept at `path`; or else run, and keep it there."""
-    if not path.exists():
+def remembered(path: Path, shards: Shards, settings: Mapping[str, Any], run: Callable[[], Result]) -> Result:
+    """The result kept at `path`, if it came from these settings and this data; or else run, and keep it there."""
+    videos = [(video.name, video.split, shards.class_rows(video).tolist()) for video in shards.videos]
+    data = hashlib.sha256(json.dumps([shards.description.streams, videos]).encode()).hexdigest()[:16]
+    key = json.loads(json.dumps({"data": data, "settings": settings}, default=str))
+    if not path.exists() or json.loads(path.read_text()).get("key") != key:
         result = run()
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(asdict(result)) + "\n")
-    return Result(**json.loads(path.read_text()))
+        path.write_text(json.dumps({"result": asdict(result), "key": key}) + "\n")
+    return Result(**json.loads(path.read_text())["result"])
+
+
+def ssm_result(shards: Shards, out: Path, split: str = "test", **options: Any) -> Result:
+    """`train_and_score`, remembered beside `out` by the options and all the settings that follow from them."""
+    preset = options.get("preset") or "default"
+    settings = preset_settings(preset, Statistics.of(shards, shards.split("train"))) | options.get("settings", {})
+    config = build_config(shards.description, preset, settings)
+    key = options | {"split": split, "settings": settings | {name: getattr(config, name) for name in MODEL_KEYS}}
+    return remembered(
+        out.with_name(f"{out.name}.json"), shards, key, partial(train_and_score, shards, out, split, **options)
+    )
 
 
 def prepared(name: str, work: Path) -> Shards:
@@ -70,7 +88,7 @@ def train_and_score(shards: Shards, out: Path, split: str = "test", **options: A
     start = time.process_time()
     ssm_hf.train(shards, out, overwrite=True, **options)
     seconds = time.process_time() - start
-    return Result.of(score_split(load_model(out), shards, split), seconds)
+    return Result.of(score_split(out, shards, split), seconds)
 
 
 def percent(results: Iterable[Result], spread: bool = False) -> str:

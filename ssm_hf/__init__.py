@@ -7,48 +7,18 @@ Nothing heavy is loaded until it is used, which keeps the command line quick.
 from importlib import import_module
 from typing import Any
 
+import lazy_loader
 from wrapt import register_post_import_hook
 
-__version__ = "0.1.0"
-
-_HOMES = {
-    "InputError": "errors",
-    "SSMConfig": "modeling",
-    "SSMModel": "modeling",
-    "Shards": "shards.store",
-    "prepare": "shards.prepare",
-    "check": "reports.check",
-    "train": "training.train",
-    "quickstart": "training.quickstart",
-    "evaluate": "inference.evaluation",
-    "predict": "reports.prediction",
-    "explain": "reports.explanation",
-    "stream": "inference.live",
-    "LiveDetector": "inference.detector",
-    "Trigger": "inference.triggers",
-    "export": "inference.export",
-    "publish": "hub.publish",
-    "serve_demo": "demo.app",
-    "write_space": "demo.space",
-}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ssm_hf' has no attribute {name!r}")
-    return getattr(import_module(f"ssm_hf.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__version__ = "0.2.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def _register_pipeline(pipelines: Any) -> None:
     from transformers import AutoModel
 
     # Not `register_pipeline`, which needs the class now and makes every checkpoint that it saves ask for trust.
-    task = {"impl": "ssm_hf.reports.pipeline.OnlineActionPipeline", "pt": (AutoModel,), "type": "video"}
+    task = {"impl": "ssm_hf.inference.pipeline.OnlineActionPipeline", "pt": (AutoModel,), "type": "video"}
     pipelines.PIPELINE_REGISTRY.supported_tasks["online-action-detection"] = task
 
 

@@ -1,10 +1,17 @@
 """What a row means. Shards and checkpoints both carry this, so a mismatch between them can be named."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ssm_hf.errors import InputError
+
+if TYPE_CHECKING:
+    from ssm_hf.modeling import SSMConfig
+
+# A processor as it is stored. Only `ssm_hf.processing` looks inside.
+Extractor = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -16,9 +23,9 @@ class Description:
         fps: Rows a second.
         streams: Width of each feature stream, in the order that they are joined.
         background_class: Id of the class that means "nothing of interest", if there is one.
-        ignored_class: Id of a class whose rows are neither taught nor scored, such as THUMOS'14's Ambiguous.
+        ignored_class: Id of a class whose rows are neither trained on nor scored, such as THUMOS'14's Ambiguous.
         multi_label: Whether classes are independent (sigmoids) and not exclusive (a softmax).
-        extractor: How rows are made from a recording, as JSON with a "kind"; None for ready-made features.
+        extractor: How rows are made from a recording; None for ready-made features.
         factors: Coarser label sets that the classes are built from, such as verbs and nouns:
             ``{"verb": {"names": [...], "of_class": [the verb id of each class]}}``.
         credit: Who made the data, and on what terms.
@@ -30,7 +37,7 @@ class Description:
     background_class: int | None = None
     ignored_class: int | None = None
     multi_label: bool = False
-    extractor: dict[str, Any] | None = None
+    extractor: Extractor | None = None
     factors: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     credit: str = ""
 
@@ -58,11 +65,12 @@ class Description:
         return cls(**known)
 
     @classmethod
-    def from_config(cls, config: Any) -> Self:
-        """The description that an `SSMConfig` carries."""
-        classes = [config.id2label[i] for i in range(config.num_labels)]
-        streams = config.streams or [["features", config.feature_size]]
-        return cls.from_dict(vars(config) | {"classes": classes, "streams": streams, "factors": config.factors or {}})
+    def from_config(cls, config: "SSMConfig | Mapping[str, Any]") -> Self:
+        """The description that an `SSMConfig`, or the content of its config.json, carries."""
+        values = dict(config if isinstance(config, Mapping) else vars(config))
+        classes = [name for _, name in sorted(values["id2label"].items(), key=lambda item: int(item[0]))]
+        streams = values.get("streams") or [["features", values["feature_size"]]]
+        return cls.from_dict(values | {"classes": classes, "streams": streams, "factors": values.get("factors") or {}})
 
     def config_fields(self) -> dict[str, Any]:
         """The arguments that give an `SSMConfig` this description."""

@@ -1,6 +1,7 @@
-"""The error that users see as one line, without a traceback."""
+"""The error that users see as one line, without a traceback, and how their own text goes into it."""
 
 import importlib
+from collections.abc import Iterable
 from types import ModuleType
 
 
@@ -17,3 +18,14 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs the '{extra}' extra ({error.name} is not installed): "
             f"run pip install '.[{extra}]' in the ssm-hf checkout."
         ) from error
+
+
+def quote(text: str) -> str:
+    """A user's text for a one-line message."""
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")
+
+
+def some(names: Iterable[object], most: int = 12) -> str:
+    """The first few of many names, for a one-line message."""
+    texts = [str(name)[:80] for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

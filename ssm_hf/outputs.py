@@ -16,6 +16,12 @@ def refuse_existing(path: Path, overwrite: bool = False) -> None:
         raise InputError(f"{path}: already exists. Choose another name, or pass --overwrite to replace it.")
 
 
+def refuse_existing_file(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder, but a file name is needed.")
+    refuse_existing(path, overwrite)
+
+
 def refuse_other_folder(out: Path, written: Sequence[str], overwrite: bool, command: str) -> None:
     """Raise unless `out` is free, or may be replaced and holds nothing but what the command writes.
 
@@ -70,9 +76,7 @@ def staged_folder(path: Path, overwrite: bool = False, resumable: bool = False) 
 @contextmanager
 def staged_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """Yield a file name with the suffix of `path`, renamed to `path` if the block ends without an error."""
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder, but a file name is needed.")
-    refuse_existing(path, overwrite)
+    refuse_existing_file(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     stage = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:

@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import openpyxl
 
-from ssm_hf.shards.prepare import prepare
+from ssm_hf.preparing.prepare import prepare
 from ssm_hf.shards.store import Shards
 
 FPS = 30

@@ -6,6 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from ssm_hf.processing.kinds import choose_processor
+from ssm_hf.processing.processor import FeatureOptions
+
 KEYPOINTS = ("nose", "neck", "hip", "tail")
 
 
@@ -82,3 +85,7 @@ def save_tiny_encoder(folder):
     ViTModel(ViTConfig(image_size=32, patch_size=8, **sizes)).save_pretrained(folder)
     ViTImageProcessorPil(size={"height": 32, "width": 32}).save_pretrained(folder)
     return folder
+
+
+def processor_for(paths, **options):
+    return choose_processor(paths, FeatureOptions(**options))

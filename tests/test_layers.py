@@ -4,8 +4,6 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-BASE = ["errors", "outputs", "bars", "description", "recipes", "sample", "modeling"]
-ORDER = [*BASE, "hub", "readers", "features", "shards", "metrics", "inference", "reports", "training", "demo", "cli"]
 
 
 def imports(path):
@@ -17,14 +15,10 @@ def imports(path):
 
 
 def test_imports_run_one_way():
-    backwards = [
-        (path.name, module)
-        for rank, part in enumerate(ORDER)
-        for path in ROOT.glob(f"ssm_hf/{part}/*.py" if (ROOT / "ssm_hf" / part).is_dir() else f"ssm_hf/{part}.py")
-        for module in imports(path)
-        if module[0] == "ssm_hf" and module[1:] and ORDER.index(module[1]) > rank
-    ]
-    assert backwards == []
+    linter = subprocess.run(
+        [Path(sys.executable).with_name("lint-imports"), "--no-cache"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert linter.returncode == 0 and "1 kept" in linter.stdout, linter.stdout
 
 
 def test_the_model_needs_only_torch_and_transformers():

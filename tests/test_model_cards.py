@@ -9,6 +9,7 @@ import typer
 from huggingface_hub import ModelCard
 
 import ssm_hf
+from scripts.refresh_checkpoints import NOTICE, shipped_checkpoints
 from ssm_hf.cli import app
 from ssm_hf.inference.loading import load_model
 
@@ -45,3 +46,9 @@ def test_its_commands_parse(name):
     assert lines
     for command, *arguments in map(shlex.split, lines):
         typer.main.get_command(app).commands[command].make_context(command, arguments)
+
+
+@pytest.mark.parametrize("folder", shipped_checkpoints(), ids=lambda folder: folder.name)
+def test_the_code_beside_a_checkpoint_is_the_models_own(folder):
+    own = {path.name: NOTICE + path.read_text() for path in FOLDER.parent.glob("modeling/[!_]*.py")}
+    assert {path.name: path.read_text() for path in folder.glob("*.py")} == own

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The alternatives that the paper's ablation study compares with (section IV-B). Neither preset uses them."""
 
 import torch

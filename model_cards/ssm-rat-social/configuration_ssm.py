@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The model's settings, and the description of the data that it was trained on."""
 
 import math

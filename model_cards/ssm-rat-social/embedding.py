@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """From stored features to the frames that the memory is written from."""
 
 import torch

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """Cross-temporal interaction (section III-C): past, present and intention refine one another."""
 
 import torch

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The loss (section III-D): detection, anticipation and logical consistency."""
 
 from typing import cast

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """Action pattern learning (section III-B): a graph of the critical states yields the intention.
 
 The current state is the last node. The last `receivers` nodes take messages: all of them in the paper's complete

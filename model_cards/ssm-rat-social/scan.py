@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """A running average with a rate of its own at every row, computed for all rows at once."""
 
 from typing import Any

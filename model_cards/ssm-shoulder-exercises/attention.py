@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """Temporal weighted attention (section III-A): a critical frame gathers its context from the memory."""
 
 from typing import NamedTuple

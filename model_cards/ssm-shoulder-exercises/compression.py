@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """Critical state-based memory compression (section III-A): many past rows become a few critical states."""
 
 from typing import NamedTuple

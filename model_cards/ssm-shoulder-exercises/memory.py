@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The paper's model (section III): its three modules in order, between an embedding and a classifier."""
 
 from typing import NamedTuple, cast

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """A diagonal Gaussian mixture, fitted to many overlapping windows of one timeline at once (section III-A).
 
 Windows are masks over the shared timeline, so each EM step is two matrix products and no window is ever copied.

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The State-Specific Model (arXiv 2510.10682): what is happening now and what comes next, from the past alone."""
 
 from dataclasses import dataclass

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """ProPos: a space in which the memory's rows cluster well (section III-A)."""
 
 import torch

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The default model's view of the recent past: a few small recurrent networks, each with its own opinion."""
 
 import math

@@ -1,3 +1,4 @@
+# Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """What the model carries from one chunk to the next, and the live step built on it."""
 
 from typing import Any, NamedTuple

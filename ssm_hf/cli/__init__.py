@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from ssm_hf.cli import check, demo, evaluate, explain, export, predict, prepare, publish, quickstart, stream, train
+from ssm_hf.cli import data, live, models, results, sharing
 from ssm_hf.errors import InputError
 
 app = typer.Typer(
@@ -16,17 +16,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(quickstart.quickstart)
-app.command()(prepare.prepare)
-app.command()(check.check)
-app.command()(train.train)
-app.command()(evaluate.evaluate)
-app.command()(predict.predict)
-app.command()(explain.explain)
-app.command()(stream.stream)
-app.command()(export.export)
-app.command()(publish.publish)
-app.command()(demo.demo)
+for command in (
+    *(models.quickstart, data.prepare, data.check, models.train, models.evaluate, results.predict, results.explain),
+    *(live.stream, live.export, sharing.publish, sharing.demo),
+):
+    app.command()(command)
 
 
 @app.callback()

@@ -7,12 +7,10 @@ from typing import Any
 
 from ssm_hf.demo.examples import find_examples
 from ssm_hf.demo.page import TEMPLATES, message_html, player_html, render
-from ssm_hf.demo.replay import MAX_MINUTES, MAX_VIDEO_MINUTES, replay
-from ssm_hf.description import Description
+from ssm_hf.demo.replay import most_minutes, replay
 from ssm_hf.errors import InputError, import_extra
-from ssm_hf.features.plan import KIND_NAMES, FeaturePlan
-from ssm_hf.inference.loading import ModelSource, load_model, model_name
-from ssm_hf.modeling import SSMModel
+from ssm_hf.inference.detector import Detector, ModelSource
+from ssm_hf.processing.processor import Processor
 
 MAX_UPLOAD_MB = 100
 UPLOAD_LIFE_SECONDS = 600
@@ -38,9 +36,8 @@ def serve_demo(
         port: By default the first free one from 7860.
     """
     import_extra("gradio", "demo")
-    loaded = load_model(model)
-    offered = find_examples(examples, Description.from_config(loaded.config))
-    app = build_app(loaded, offered, title or default_title(model))
+    detector = Detector.from_pretrained(model)
+    app = build_app(detector, find_examples(examples, detector), title or default_title(detector))
     try:
         app.launch(
             server_name=host,
@@ -61,19 +58,19 @@ def serve_demo(
     return app
 
 
-def default_title(model: ModelSource) -> str:
+def default_title(detector: Detector) -> str:
     """A checkpoint's name, without the folders that it lies in."""
-    return Path(model_name(model)).resolve().name
+    return Path(detector.name).resolve().name
 
 
-def build_app(model: SSMModel, examples: dict[str, Path], title: str) -> Any:
+def build_app(detector: Detector, examples: dict[str, Path], title: str) -> Any:
     gr = import_extra("gradio", "demo")
-    plan = FeaturePlan.of(Description.from_config(model.config))
+    source_fps = detector.processor.source_fps
     invitation = message_html("Pick an example, or upload a recording." if examples else "Upload a recording.")
 
     def play(path: Path, fps: float | None = None) -> str:
         try:
-            return player_html(replay(model, path, fps), model.config)
+            return player_html(replay(detector, path, fps))
         except InputError as error:
             # Where the server keeps a file is no business of a visitor's.
             return message_html(str(error).replace(str(path), path.name), is_error=True)
@@ -90,10 +87,8 @@ def build_app(model: SSMModel, examples: dict[str, Path], title: str) -> Any:
         with gr.Row(equal_height=True):
             example = gr.Radio(list(examples), label="Examples", visible=bool(examples), scale=2)
             upload = gr.File(label="Your own recording", height=130, scale=2)
-            fps = gr.Number(
-                plan.settings.get("source_fps"), label="Its frames a second", visible=plan.kind == "pose", scale=0
-            )
-        gr.HTML(render("note.html", text=_upload_terms(plan)))
+            fps = gr.Number(source_fps, label="Its frames a second", visible=source_fps is not None, scale=0)
+        gr.HTML(render("note.html", text=_upload_terms(detector.processor)))
         player = gr.HTML(
             invitation,
             css_template=(TEMPLATES / "player.css").read_text(encoding="utf-8"),
@@ -107,11 +102,8 @@ def build_app(model: SSMModel, examples: dict[str, Path], title: str) -> Any:
     return app.queue(max_size=MAX_WAITING)
 
 
-def _upload_terms(plan: FeaturePlan) -> str:
-    ready_made = f"a .npy file of {plan.width} numbers a row at {plan.fps:g} rows a second"
-    kinds = ready_made if plan.kind == "features" else KIND_NAMES[plan.kind]
-    minutes = MAX_VIDEO_MINUTES if plan.kind == "video" else MAX_MINUTES
+def _upload_terms(processor: Processor) -> str:
     return (
-        f"This model reads {kinds}, up to {MAX_UPLOAD_MB} MB and {minutes} minutes. "
+        f"This model reads {processor.accepts}, up to {MAX_UPLOAD_MB} MB and {most_minutes(processor)} minutes. "
         f"Uploads are deleted after about {UPLOAD_LIFE_SECONDS // 60} minutes."
     )

@@ -7,10 +7,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ssm_hf.demo.pictures import data_uri
-from ssm_hf.demo.replay import Replay
+from ssm_hf.demo.replay import Replay, data_uri
 from ssm_hf.description import Description
-from ssm_hf.readers.tables import write_table
+from ssm_hf.formats.tables.table import write_table
 from ssm_hf.reports.figures import OTHER, class_colors
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -35,19 +34,20 @@ def message_html(text: str, is_error: bool = False) -> str:
     return render("message.html", text=text, is_error=is_error)
 
 
-def player_html(replay: Replay, config: Any) -> str:
-    description = Description.from_config(config)
+def player_html(replay: Replay) -> str:
+    result, description = replay.result, replay.result.description
     colors = class_colors(description.action_names)
     return render(
         "player.html",
         replay=replay,
-        seconds=replay.rows / description.fps,
-        headings=["Now", *(f"In {seconds:.3g} s" for seconds in config.horizon_seconds)],
+        result=result,
+        seconds=result.duration_seconds,
+        headings=["Now", *(f"In {seconds:.3g} s" for seconds in result.horizon_seconds)],
         guesses=min(GUESSES, len(description.classes)),
         traces=_traces(replay, description.fps),
         lanes=_lanes(replay, description, colors),
         actions=len(description.action_classes),
-        bouts=replay.bouts.head(MAX_LISTED_BOUTS).to_dict("records"),
+        bouts=result.bouts.head(MAX_LISTED_BOUTS).to_dict("records"),
         bouts_uri=_csv_uri(replay),
         data=_cursor_data(replay, description, colors),
     )
@@ -55,12 +55,12 @@ def player_html(replay: Replay, config: Any) -> str:
 
 def _cursor_data(replay: Replay, description: Description, colors: dict[str, str]) -> dict[str, Any]:
     """What player.js reads. `guesses` is [stops, 1 + horizons, rank] pairs of a class id and its percentage."""
-    scores = replay.scores.stacked()
+    scores = replay.result.kept.values[replay.stops]
     best = np.argsort(-scores, axis=-1, kind="stable")[..., :GUESSES]
     percent = np.rint(100 * np.take_along_axis(scores, best, -1)).astype(np.int64)
     return {
         "fps": description.fps,
-        "rows": replay.rows,
+        "rows": len(replay.result.detection),
         "stops": replay.stops.tolist(),
         "classes": [[name, colors.get(name, OTHER)] for name in description.classes],
         "guesses": np.stack([best, percent], -1).tolist(),
@@ -71,7 +71,8 @@ def _cursor_data(replay: Replay, description: Description, colors: dict[str, str
 
 def _lanes(replay: Replay, description: Description, colors: dict[str, str]) -> list[dict[str, Any]]:
     actions = np.array(description.action_classes, np.int64)
-    likeliest = actions[np.argsort(-replay.scores.detection.sum(0)[actions])[:MAX_LANES]]
+    detection = replay.result.detection[replay.stops]
+    likeliest = actions[np.argsort(-detection.sum(0)[actions])[:MAX_LANES]]
     lanes = []
     for class_id in np.sort(likeliest):
         name = description.classes[class_id]
@@ -79,8 +80,10 @@ def _lanes(replay: Replay, description: Description, colors: dict[str, str]) -> 
             {
                 "name": name,
                 "color": colors[name],
-                "points": _points(replay, description.fps, replay.scores.detection[:, class_id]),
-                "bouts": replay.bouts.loc[replay.bouts["label"] == name, ["start", "duration"]].to_numpy().tolist(),
+                "points": _points(replay, description.fps, detection[:, class_id]),
+                "bouts": replay.result.bouts.loc[replay.result.bouts["label"] == name, ["start", "duration"]]
+                .to_numpy()
+                .tolist(),
             }
         )
     return lanes
@@ -88,8 +91,8 @@ def _lanes(replay: Replay, description: Description, colors: dict[str, str]) -> 
 
 def _traces(replay: Replay, fps: float) -> list[str]:
     """Some columns from across the input's width, each stretched to the height of its lane."""
-    chosen = np.unique(np.linspace(0, replay.features.shape[1] - 1, MAX_TRACES).astype(int))
-    columns = replay.features[:, chosen].astype(np.float32)
+    chosen = np.unique(np.linspace(0, replay.result.description.feature_size - 1, MAX_TRACES).astype(int))
+    columns = replay.result.rows.features[replay.stops][:, chosen].astype(np.float32)
     heights = (columns - columns.min(0)) / np.maximum(np.ptp(columns, axis=0), 1e-9)
     return [_points(replay, fps, column) for column in heights.T]
 
@@ -102,5 +105,5 @@ def _points(replay: Replay, fps: float, heights: np.ndarray) -> str:
 def _csv_uri(replay: Replay) -> str:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "bouts.csv"
-        write_table(replay.bouts, path)
+        write_table(replay.result.bouts, path)
         return data_uri("text/csv", path.read_bytes())

@@ -16,32 +16,19 @@ import ssm_hf.modeling
 from ssm_hf.demo.app import default_title
 from ssm_hf.demo.examples import find_examples
 from ssm_hf.demo.page import render
-from ssm_hf.description import Description
 from ssm_hf.errors import InputError, import_extra
-from ssm_hf.features.plan import FeaturePlan
+from ssm_hf.formats.pose.sleap import HDF5_SUFFIXES
 from ssm_hf.hub.contents import SPACE_MANIFEST, list_files, model_files
 from ssm_hf.hub.locate import locate
-from ssm_hf.inference.loading import load_model
+from ssm_hf.inference.detector import Detector
 from ssm_hf.outputs import refuse_other_folder, refuse_replacing_inputs, staged_folder
-from ssm_hf.readers.pose import HDF5_SUFFIXES
+from ssm_hf.processing.processor import Processor
 from ssm_hf.reports.cards import markdown_text
 
 _WRITTEN = (SPACE_MANIFEST, "README.md", "app.py", "requirements.txt", "examples/*", "model/*", "ssm_hf/**/*")
 _SLEAP_PATHS = {"video_path", "labels_path", "provenance"}
 # What setup.py ships. A checkout may hold other things beside them.
-_PACKAGE_FILES = (
-    "*.py",
-    "*.css",
-    "*.html",
-    "*.js",
-    "*.json",
-    "*.md",
-    "*.npy",
-    "*.txt",
-    "*.yaml",
-    "*.typed",
-    "LICENSE*",
-)
+_PACKAGE_FILES = ("*.py", "*.pyi", "*.css", "*.html", "*.js", "*.json", "*.md", "*.npy", "*.txt", "*.yaml", "LICENSE*")
 
 
 def write_space(
@@ -53,13 +40,14 @@ def write_space(
     overwrite: bool = False,
 ) -> Path:
     """Write a Space that holds the demo, the checkpoint, the examples and this package, ready for `publish`."""
-    out, title = Path(out), title or default_title(model)
+    out = Path(out)
     refuse_other_folder(out, _WRITTEN, overwrite, "demo --space")
     folder = locate(model, "model")
     refuse_replacing_inputs(out, folder, *examples, ssm_hf.__file__)
-    description = Description.from_config(load_model(folder).config)
-    own_examples = find_examples(examples, description) if examples else {}
-    requirements = _requirements(FeaturePlan.of(description))
+    detector = Detector.from_pretrained(model)
+    title = title or default_title(detector)
+    own_examples = find_examples(examples, detector) if examples else {}
+    requirements = _requirements(detector.processor)
     with staged_folder(out, overwrite) as stage:
         _copy_package(stage / "ssm_hf")
         for name in model_files(folder):
@@ -79,7 +67,7 @@ def write_space(
                 "space.md",
                 metadata=card.to_yaml(),
                 title=markdown_text(title),
-                credit=markdown_text(description.credit),
+                credit=markdown_text(detector.description.credit),
             ),
             "app.py": render("space_app.txt", title=repr(title)),
             "requirements.txt": "".join(f"{name}=={version}\n" for name, version in sorted(requirements.items())),
@@ -90,10 +78,10 @@ def write_space(
     return out
 
 
-def _requirements(plan: FeaturePlan) -> dict[str, str]:
+def _requirements(processor: Processor) -> dict[str, str]:
     """The package's dependencies at the versions installed here, so that the Space runs as the demo does."""
     import_extra("gradio", "demo")
-    extras = ["demo", "video"] if plan.kind == "video" else ["demo"]
+    extras = ["demo", "video"] if processor.takes_pictures else ["demo"]
     try:
         needed = [Requirement(line) for line in metadata.requires("ssm-hf") or []]
         return {

@@ -11,9 +11,11 @@ from safetensors import SafetensorError, safe_open
 
 from ssm_hf.errors import InputError
 
-Kind = Literal["model", "dataset", "space"]
+RepoKind = Literal["model", "dataset", "space"]
 
 SPACE_MANIFEST = "space.json"
+# The line of a card's snippet that names the checkpoint, which has no id until it is published.
+CHECKPOINT_LINE = 'checkpoint = "."  # this folder'
 _LOCAL_PATH = re.compile(r"""(?<![^\s"'`=])(?:~?/|[A-Za-z]:[\\/]+|\\\\+)[\w.-][\w. -]*(?<! )[\\/]+[\w.-][^\s"'`]*""")
 
 
@@ -21,7 +23,7 @@ _LOCAL_PATH = re.compile(r"""(?<![^\s"'`=])(?:~?/|[A-Za-z]:[\\/]+|\\\\+)[\w.-][\
 class Contents:
     """What a folder is, and the names of its files within it."""
 
-    kind: Kind
+    kind: RepoKind
     files: tuple[str, ...]
 
 
@@ -63,15 +65,16 @@ def model_files(folder: Path) -> tuple[str, ...]:
 
 def _remote_code(folder: Path) -> list[str]:
     """The modules that the config names, and those that they import: what `trust_remote_code` will ask for."""
+    from transformers.dynamic_module_utils import get_relative_import_files
+
     references = _read_json(folder / "config.json").get("auto_map", {}).values()
-    waiting, found = re.findall(r"(\w+)\.\w+$", "\n".join(references), re.MULTILINE), set()
-    while waiting:
-        if (name := f"{waiting.pop()}.py") not in found:
-            if not (folder / name).is_file():
-                raise _damaged(folder / name)
-            found.add(name)
-            waiting += re.findall(r"^\s*from \.(\w+) import", _read_text(folder / name), re.MULTILINE)
-    return sorted(found)
+    named = [folder / f"{name}.py" for name in re.findall(r"(\w+)\.\w+$", "\n".join(references), re.MULTILINE)]
+    try:
+        return sorted({Path(file).name for path in named for file in (path, *get_relative_import_files(path))})
+    except FileNotFoundError as error:
+        raise _damaged(Path(error.filename)) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{folder}: its code is not UTF-8 text. Copy the model again.") from error
 
 
 def _shard_files(folder: Path) -> tuple[str, ...]:
@@ -138,3 +141,7 @@ def _read_json(path: Path) -> Any:
 
 def _damaged(path: Path) -> InputError:
     return InputError(f"{path}: is missing, cut off or damaged. Make or copy it again.")
+
+
+def with_repo_id(card: str, repo_id: str) -> str:
+    return card.replace(CHECKPOINT_LINE, f'checkpoint = "{repo_id}"')

@@ -1,6 +1,5 @@
 """Turn "a folder or a Hub id" into a folder."""
 
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -17,8 +16,13 @@ DOWNLOADED = {
 
 def is_hub_id(text: str) -> bool:
     """Whether `text` has the form owner/name."""
-    part = r"\w([\w.-]{0,94}\w)?"
-    return bool(re.fullmatch(f"{part}/{part}", text, re.ASCII)) and not re.search(r"--|\.\.|\.git$", text)
+    from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(text)
+    except ValueError:
+        return False
+    return "/" in text and text.isascii()
 
 
 def locate(folder_or_id: str | Path, kind: Literal["model", "dataset"]) -> Path:

@@ -9,10 +9,9 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from rich.filesize import decimal
 
 from ssm_hf.errors import InputError
-from ssm_hf.hub.contents import Contents, Kind, list_files, read_contents
+from ssm_hf.hub.contents import Contents, RepoKind, list_files, read_contents, with_repo_id
 from ssm_hf.hub.failures import LOG_IN, explaining_failures
 from ssm_hf.hub.locate import is_hub_id
-from ssm_hf.hub.snippet import with_repo_id
 
 # The Hub puts these in a new repository, so they do not show that anything was published there.
 _FIRST_FILES = {".gitattributes", "README.md"}
@@ -30,7 +29,7 @@ logger = logging.getLogger(__name__)
 class Publication:
     """What was sent, and where it is. A dry run has no address."""
 
-    kind: Kind
+    kind: RepoKind
     files: tuple[str, ...]
     url: str | None
 

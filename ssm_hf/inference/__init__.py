@@ -1,1 +1,1 @@
-"""Running a checkpoint on shards, recordings and live sources."""
+"""Running a checkpoint on recordings and shards."""

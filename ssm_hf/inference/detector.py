@@ -1,122 +1,128 @@
-"""The live step: a raw frame in; scores, events and triggers out."""
+"""From a checkpoint and a recording to a result. Every command, the pipeline and the demo go through here."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.features.frames import Frames, as_frame, one_frame
-from ssm_hf.features.maker import RowMaker
-from ssm_hf.inference.debouncer import Debouncer, EventRules
-from ssm_hf.inference.scoring import refuse_nan
-from ssm_hf.inference.stepping import open_stepper
-from ssm_hf.inference.triggers import ArmedTrigger, Signal, Trigger
+from ssm_hf.events.debouncer import Debouncer, EventRules
+from ssm_hf.formats.folders import recording_name
+from ssm_hf.inference.onnx_runtime import OnnxRuntime
+from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
+from ssm_hf.inference.runtime import Runtime
+from ssm_hf.metrics.bouts import BoutFinder
+from ssm_hf.metrics.processes import ALONE, Processes
+from ssm_hf.metrics.scores import Scores
+from ssm_hf.metrics.split import SplitScores
+from ssm_hf.processing.kinds import stored_processor
+from ssm_hf.processing.processor import Processor
+from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.store import Shards, Video
+
+if TYPE_CHECKING:
+    from ssm_hf.modeling import SSMModel
+
+ModelSource: TypeAlias = "Detector | SSMModel | Path | str"
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the model makes of one row.
+class Detector:
+    """A model, with the processor that makes its rows and the rules that turn its scores into bouts.
 
     Attributes:
-        row: Its number.
-        seconds: Its end, on the source's clock.
-        last_frame_seconds: The time of the newest frame that it used.
-        detection: Each class's probability now.
-        anticipation: The same for each horizon, by its seconds ahead.
-        active: The behaviours that are on, after debouncing.
-        onsets: What switched on at this row, detected or anticipated.
-        offsets: What switched off.
-        fired: The triggers that fired.
+        name: What to call it in a message.
+        description: Its classes, rate and features.
+        horizon_rows: How far ahead each anticipation looks.
+        rules: When each class switches on and off.
     """
 
-    row: int
-    seconds: float
-    last_frame_seconds: float
-    detection: dict[str, float]
-    anticipation: dict[float, dict[str, float]]
-    active: tuple[str, ...]
-    onsets: tuple[Signal, ...]
-    offsets: tuple[Signal, ...]
-    fired: tuple[Signal, ...]
+    def __init__(self, model: "SSMModel | Runtime") -> None:
+        if not isinstance(model, Runtime):
+            from ssm_hf.inference.torch_runtime import TorchRuntime
 
+            model = TorchRuntime(model)
+        self.runtime, self.name = model, model.name
+        self.description = Description.from_config(model.config)
+        self.horizon_seconds = tuple(model.config["horizon_seconds"])
+        self.horizon_rows = tuple(round(seconds * self.description.fps) for seconds in self.horizon_seconds)
+        self.rules = EventRules.stored(self.description, len(self.horizon_rows), model.config.get("events"))
 
-class LiveDetector:
-    """Follows one stream, a frame at a time, and gives the scores that `predict` gives for a recording of it.
+    @classmethod
+    def from_pretrained(cls, model: ModelSource) -> "Detector":
+        """Open a checkpoint's folder or Hub id, or an exported .onnx file, which needs no torch.
 
-    Args:
-        model: A checkpoint's folder or Hub id, a loaded model, or an exported .onnx file.
-        triggers: What to act on.
-        fps: Frames a second, for frames that come without times; by default that of the training files.
-        ready_made: Whether `step` is given rows of features, and not the model's raw input.
-    """
+        A model or detector that is loaded already is taken as it is.
+        """
+        if not isinstance(model, str | Path):
+            return model if isinstance(model, Detector) else cls(model)
+        if Path(model).suffix.lower() == ".onnx" and not Path(model).is_dir():
+            return cls(OnnxRuntime(model))
+        from ssm_hf.inference.loading import load_model
+        from ssm_hf.inference.torch_runtime import TorchRuntime
 
-    def __init__(
-        self, model: Any, triggers: Iterable[Trigger] = (), *, fps: float | None = None, ready_made: bool = False
-    ) -> None:
-        stepper = open_stepper(model)
-        config, self._score = stepper.config, stepper.step
-        self.description = Description.from_config(config)
-        self.horizon_seconds = tuple(config.horizon_seconds)
-        self.plan = stepper.plan.ready_made() if ready_made else stepper.plan
-        self.fps = self.plan.source_rate(fps, "The source")
-        self._triggers = [ArmedTrigger(trigger, self.description, (0.0, *self.horizon_seconds)) for trigger in triggers]
-        self._debouncer = Debouncer(EventRules.from_config(config))
-        self._maker = RowMaker(self.plan, "The source")
-        self._start_seconds, self._counted = 0.0, 0
+        return cls(TorchRuntime(load_model(model), str(model)))
 
-    def step(self, frame: Any, seconds: float | None = None) -> list[Reading]:
-        """Take one frame, and return the rows that it completes: mostly none or one.
+    @property
+    def model(self) -> "SSMModel":
+        if not hasattr(self.runtime, "model"):
+            raise InputError(f"{self.name}: is an exported step, but this needs the checkpoint that it was made from.")
+        return self.runtime.model
+
+    @cached_property
+    def processor(self) -> Processor:
+        return stored_processor(self.description)
+
+    @overload
+    def __call__(self, recording: Path | str | np.ndarray, *, fps: float | None = None) -> Result: ...
+    @overload
+    def __call__(self, recording: list[Any], *, fps: float | None = None) -> list[Result]: ...
+
+    def __call__(self, recording: Any, *, fps: float | None = None) -> Result | list[Result]:
+        """The scores, bouts and totals of a recording, or of each in a list. Nothing is written.
 
         Args:
-            frame: For a pose model, keypoints [animals, keypoints, 3] as x, y and likelihood, or [..., 2] without the
-                last, NaN where lost. For video, uint8 RGB [height, width, 3]. Otherwise one sample or row [width].
-            seconds: When it was taken. Without it, frames are taken to come evenly at `fps`.
+            recording: The path of a video, pose file, sensor table or .npy file, or an array of rows [rows, width].
+            fps: The frames a second of a file that does not hold its own; by default that of the training files.
         """
-        frame = as_frame(frame, self.plan, "The source")
-        if seconds is not None:
-            self._start_seconds, self._counted = seconds, 1
-            return list(self.feed(one_frame(seconds, frame, seconds)))
-        if self.fps is None:
-            raise InputError("A picture needs a time: pass step(frame, seconds), or fps to LiveDetector.")
-        seconds, until_seconds = (self._start_seconds + (self._counted + later) / self.fps for later in (0, 1))
-        self._counted += 1
-        return list(self.feed(one_frame(seconds, frame, until_seconds)))
+        if isinstance(recording, list | tuple):
+            return [self(each, fps=fps) for each in recording]
+        name = recording_name(recording) if isinstance(recording, str | Path) else "array"
+        return self.detect(self.processor.process(recording, fps), name)
 
-    def feed(self, piece: Frames) -> Iterator[Reading]:
-        """As `step`, for frames that are already in the plan's form."""
-        self._maker.add(piece.seconds, piece.frames)
-        for made in self._maker.rows_until(piece.until_seconds):
-            for index, features in enumerate(made.features):
-                yield self._read(made.first_row + index, features, float(made.last_frame_seconds[index]))
+    def detect(
+        self, rows: Rows, name: str, *, best_only: bool = False, watched_rows: np.ndarray | None = None
+    ) -> Result:
+        """The result of rows that were made already.
 
-    def skip_to(self, seconds: float) -> None:
-        """Give up the rows that end by this time, to catch up after a pause. The next frame may be this late."""
-        self._maker.skip_to(seconds)
-        if self.fps and seconds > self._start_seconds + self._counted / self.fps:
-            self._start_seconds, self._counted = seconds, 0
-
-    def _read(self, row: int, features: np.ndarray, last_frame_seconds: float) -> Reading:
-        classes, seconds = self.description.classes, (row + 1) / self.plan.fps
-        scores = self._score(features)
-        refuse_nan(scores)
-        events = self._debouncer.step(scores[0], scores[1:])
-        fired = [signal for each in self._triggers if (signal := each.step(seconds, scores, self._debouncer.active))]
-        changes: dict[bool, list[Signal]] = {True: [], False: []}
-        for event in events:
-            ahead_seconds = 0.0 if event.horizon is None else self.horizon_seconds[event.horizon]
-            changes[event.started].append(Signal(classes[event.class_id], seconds, ahead_seconds, event.score))
-        detection, *anticipation = (dict(zip(classes, lane, strict=True)) for lane in scores.tolist())
-        return Reading(
-            row=row,
-            seconds=seconds,
-            last_frame_seconds=last_frame_seconds,
-            detection=detection,
-            anticipation=dict(zip(self.horizon_seconds, anticipation, strict=True)),
-            active=tuple(classes[class_id] for class_id in np.flatnonzero(self._debouncer.active[0])),
-            onsets=tuple(changes[True]),
-            offsets=tuple(changes[False]),
-            fired=tuple(fired),
+        Args:
+            best_only: Of very many classes keep only each row's best few, since the rest would fill the memory.
+            watched_rows: The rows at which to note what the memory holds.
+        """
+        classes = len(self.description.classes)
+        debouncer, detected, foreseen = Debouncer(self.rules), BoutFinder(classes), BoutFinder(classes)
+        kept, views, shown = [], [], 1 + shown_horizon(self.horizon_seconds)
+        for chunk, memory in self.runtime.run(rows.features, watched_rows):
+            scores = chunk.stacked()
+            active = debouncer.run(scores)
+            detected.add(active[:, 0], scores[:, 0])
+            foreseen.add(active[:, shown])
+            kept.append(KeptScores.of(scores, best_only))
+            views += [memory] if memory else []
+        found = (
+            KeptScores.joined(kept),
+            detected.bouts(),
+            foreseen.bouts(),
+            MemoryViews.joined(views) if views else None,
         )
+        return Result(name, self.description, self.horizon_seconds, rows, *found)
+
+    def score_split(
+        self, shards: Shards, split: str, processes: Processes = ALONE, show_progress: bool = False
+    ) -> SplitScores:
+        def scores_of(video: Video) -> Iterator[Scores]:
+            return (scores for scores, _ in self.runtime.run(shards.features(video)))
+
+        return SplitScores(shards, split, self.horizon_rows, scores_of, processes, show_progress).cached()

@@ -7,16 +7,16 @@ from typing import Any
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.inference.debouncer import EventRules
-from ssm_hf.inference.event_scores import score_events
-from ssm_hf.inference.loading import ModelSource, load_model, model_name
-from ssm_hf.inference.predictions import Predictions
-from ssm_hf.inference.processes import is_main_process, launched_processes
-from ssm_hf.inference.row_scores import score_rows_of_split
-from ssm_hf.inference.scoring import Scores
-from ssm_hf.inference.segments import is_labelled, predict_segments, score_segments, segment_horizon, segments_of
+from ssm_hf.events.debouncer import EventRules
+from ssm_hf.events.scores import score_events
+from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.submission import Submission
 from ssm_hf.metrics.precision import mean_or_none
+from ssm_hf.metrics.processes import is_main_process, launched_processes
+from ssm_hf.metrics.rows import score_rows_of_split
+from ssm_hf.metrics.scores import Scores
+from ssm_hf.metrics.segments import is_labelled, predict_segments, score_segments, segment_horizon, segments_of
+from ssm_hf.metrics.split import SplitScores
 from ssm_hf.shards.store import SPLITS, Shards
 
 logger = logging.getLogger(__name__)
@@ -49,21 +49,20 @@ def evaluate(
     if entry:
         entry.check(shards.description, segments_of(shards, split) is not None, shards.name)
     processes = launched_processes()
-    loaded = load_model(model)
-    _check_fit(Description.from_config(loaded.config), model_name(model), shards)
-    predictions = Predictions.of_model(loaded, shards, split, processes, show_progress=is_main_process())
+    detector = Detector.from_pretrained(model)
+    _check_fit(detector.description, detector.name, shards)
+    split_scores = detector.score_split(shards, split, processes, show_progress=is_main_process())
     if processes.count > 1 and is_main_process():
         logger.info("Sharing %d videos among %d processes.", len(shards.split(split)), processes.count)
-    return _report(predictions, EventRules.from_config(loaded.config), entry)
+    return report_of(split_scores, detector.rules, entry)
 
 
-def score_split(model: Any, shards: Shards, split: str, *, events: bool = False) -> dict[str, Any]:
+def score_split(model: ModelSource, shards: Shards, split: str) -> dict[str, Any]:
     """Score a model in this process alone. "score" is the one number to pick a checkpoint by.
 
-    Without `events`, only what that number needs is computed, which is quick enough to repeat during training.
+    Only what that number needs is computed, which is quick enough to repeat during training.
     """
-    rules = EventRules.from_config(model.config) if events else None
-    return _report(Predictions.of_model(model, shards, split), rules)
+    return report_of(Detector.from_pretrained(model).score_split(shards, split))
 
 
 def score_videos(
@@ -76,7 +75,7 @@ def score_videos(
         given = scores.get(video.name)
         if given is None or (given.detection.shape, given.anticipation.shape) != needed:
             raise InputError(f"{video.name}: needs scores of shape {needed[0]} and {needed[1]}.")
-    return _report(Predictions(shards, split, tuple(horizon_rows), lambda video: [scores[video.name]]), None)
+    return report_of(SplitScores(shards, split, tuple(horizon_rows), lambda video: [scores[video.name]]))
 
 
 def _check_fit(trained_on: Description, name: str, shards: Shards) -> None:
@@ -112,33 +111,35 @@ def _choose_split(shards: Shards, split: str | None, for_submission: bool) -> st
     return split
 
 
-def _report(predictions: Predictions, rules: EventRules | None, submission: Submission | None = None) -> dict[str, Any]:
+def report_of(
+    split_scores: SplitScores, rules: EventRules | None = None, submission: Submission | None = None
+) -> dict[str, Any]:
     """The whole report if there are event `rules`, and otherwise the part that gives "score"."""
-    shards, videos = predictions.shards, predictions.shards.split(predictions.split)
-    table = segments_of(shards, predictions.split)
+    shards, videos = split_scores.shards, split_scores.shards.split(split_scores.split)
+    table = segments_of(shards, split_scores.split)
     metric = shards.recipe.metric if shards.recipe else "map"
     if metric == "top5_recall" and table is None:
         metric = "map"
     report: dict[str, Any] = {
-        "split": predictions.split,
+        "split": split_scores.split,
         "videos": len(videos),
         "rows": sum(video.rows for video in videos),
         "metric": metric,
     }
 
     if table is not None:
-        made = predict_segments(predictions, table)
+        made = predict_segments(split_scores, table)
         if submission and is_main_process():
             submission.write(made, shards.description)
             logger.info("Wrote the predictions for %d segments to %s.", len(made), submission.path)
         if not is_labelled(table).any():
             return report | {"score": None}
-        horizon_rows = predictions.horizon_rows[segment_horizon(predictions.horizon_rows, shards.description.fps)]
+        horizon_rows = split_scores.horizon_rows[segment_horizon(split_scores.horizon_rows, shards.description.fps)]
         report["segments"] = score_segments(table, made) | {"horizon_seconds": horizon_rows / shards.description.fps}
     if rules or metric != "top5_recall":
-        report |= score_rows_of_split(predictions, baseline=rules is not None and table is None)
+        report |= score_rows_of_split(split_scores, baseline=rules is not None and table is None)
     if rules and table is None:
-        report["events"] = score_events(predictions, rules)
+        report["events"] = score_events(split_scores, rules)
 
     if metric == "top5_recall":
         return report | {"score": report["segments"]["overall"]["action"]}

@@ -13,16 +13,9 @@ from ssm_hf.errors import InputError
 from ssm_hf.hub.locate import locate
 from ssm_hf.modeling import SSMConfig, SSMModel
 
-ModelSource = SSMModel | Path | str
 
-
-def load_model(model: ModelSource) -> SSMModel:
-    """A checkpoint from a folder or a Hub id, in eval mode, on the GPU if there is one.
-
-    A model that is already loaded stays on its device. The code in a checkpoint is never run.
-    """
-    if not isinstance(model, str | Path):
-        return model.eval()
+def load_model(model: Path | str) -> SSMModel:
+    """A checkpoint from a folder or a Hub id, in eval mode, on the GPU if there is one. Its code is never run."""
     folder = locate(model, "model")
     config = _read_config(folder)
     weights = folder / "model.safetensors"
@@ -43,11 +36,6 @@ def load_model(model: ModelSource) -> SSMModel:
             f"{weights}: does not fit config.json (at {wrong[0]}). Keep the two files of one run together."
         )
     return loaded.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-
-
-def model_name(model: ModelSource) -> str:
-    """What to call a model in a message."""
-    return str(model) if isinstance(model, str | Path) else model.name_or_path or "in memory"
 
 
 def _read_config(folder: Path) -> SSMConfig:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.inference.segments import KEPT_ACTIONS, SegmentPrediction
-from ssm_hf.outputs import refuse_existing, staged_file
-from ssm_hf.readers.epic import FACTOR_SIZES
+from ssm_hf.formats.annotations.epic_kitchens import FACTOR_SIZES
+from ssm_hf.metrics.segments import KEPT_ACTIONS, SegmentPrediction
+from ssm_hf.outputs import refuse_existing_file, staged_file
 
 _OPENING = '{"version": "0.2", "challenge": "action_anticipation"'
 
@@ -37,9 +37,7 @@ class Submission:
             )
         if not all(0 <= level <= 5 for level in self.levels):
             raise InputError(f"--sls: each supervision level is from 0 to 5, not {self.levels}.")
-        if self.path.is_dir():
-            raise InputError(f"{self.path}: is a folder, but a file name is needed.")
-        refuse_existing(self.path, self.overwrite)
+        refuse_existing_file(self.path, self.overwrite)
         if self.path.exists():
             with self.path.open("rb") as file:
                 if file.read(len(_OPENING)) != _OPENING.encode():

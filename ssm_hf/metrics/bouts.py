@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssm_hf.shards.store import Shards, Video
+
 
 @dataclass(frozen=True)
 class Bouts:
@@ -47,8 +49,7 @@ class BoutFinder:
         return Bouts(classes[::2].astype(np.int64), start, stop, (sums[1::2] - sums[::2]) / (stop - start))
 
 
-def find_bouts(active: np.ndarray, scores: np.ndarray | None = None) -> Bouts:
-    """The bouts of a whole video: `active` is bool [rows, classes]."""
-    finder = BoutFinder(active.shape[1])
-    finder.add(active, scores)
-    return finder.bouts()
+def true_bouts(shards: Shards, video: Video) -> Bouts:
+    """The bouts of a video's labels."""
+    class_id, start, stop = shards.labels(video).spans().T[[2, 0, 1]]
+    return Bouts(class_id, start, stop, np.zeros(len(start)))

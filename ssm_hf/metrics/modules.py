@@ -23,6 +23,9 @@ Args:
 
 
 class _ArrayMetric(evaluate.Metric):
+    inputs = _ROW_INPUTS
+    references: Any = datasets.List(datasets.Value("int8"))
+
     def compute(self, *, predictions: Any = None, references: Any = None, **options: Any) -> dict[str, Any] | None:
         """Score the arrays given, together with any that `add_batch` has stored."""
         if predictions is None or references is None or len(self) or self.num_process > 1:
@@ -30,21 +33,18 @@ class _ArrayMetric(evaluate.Metric):
         # The library would copy the arrays through Arrow first, which takes far longer than scoring them.
         return self._compute(predictions=predictions, references=references, **options)
 
-    def _describe(self, inputs: str, references: Any) -> evaluate.MetricInfo:
+    def _info(self) -> evaluate.MetricInfo:
         scores = datasets.List(datasets.Value("float64"))
         return evaluate.MetricInfo(
             description=self.__doc__,
             citation="",
-            inputs_description=inputs,
-            features=datasets.Features({"predictions": scores, "references": references}),
+            inputs_description=self.inputs,
+            features=datasets.Features({"predictions": scores, "references": self.references}),
         )
 
 
 class MeanAveragePrecision(_ArrayMetric):
     """Per-row average precision, averaged over the classes that have a positive row."""
-
-    def _info(self) -> evaluate.MetricInfo:
-        return self._describe(_ROW_INPUTS, datasets.List(datasets.Value("int8")))
 
     def _compute(self, *, predictions: Any = None, references: Any = None, **options: Any) -> dict[str, Any]:
         per_class = average_precisions(predictions, references, **options)
@@ -54,9 +54,6 @@ class MeanAveragePrecision(_ArrayMetric):
 class MeanCalibratedAveragePrecision(_ArrayMetric):
     """Mean average precision as it would be if each class had as many negative rows as positive ones."""
 
-    def _info(self) -> evaluate.MetricInfo:
-        return self._describe(_ROW_INPUTS, datasets.List(datasets.Value("int8")))
-
     def _compute(self, *, predictions: Any = None, references: Any = None, **options: Any) -> dict[str, Any]:
         per_class = average_precisions(predictions, references, calibrated=True, **options)
         return {"mcap": mean_or_none(per_class.values()), "per_class": per_class}
@@ -65,8 +62,7 @@ class MeanCalibratedAveragePrecision(_ArrayMetric):
 class MeanTop5Recall(_ArrayMetric):
     """How often the true class is among the five best, averaged over the classes that occur."""
 
-    def _info(self) -> evaluate.MetricInfo:
-        return self._describe(_SEGMENT_INPUTS, datasets.Value("int64"))
+    inputs, references = _SEGMENT_INPUTS, datasets.Value("int64")
 
     def _compute(self, *, predictions: Any = None, references: Any = None) -> dict[str, Any]:
         return {"top5_recall": mean_top_k_recall(predictions, references, k=5)}

@@ -1,1 +1,1 @@
-"""Tables, pictures and cards for people to read."""
+"""Tables, pictures and cards for people to read. Nothing here runs a model."""

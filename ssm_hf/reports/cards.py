@@ -12,22 +12,24 @@ import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
 from ssm_hf.description import Description
+from ssm_hf.hub.contents import CHECKPOINT_LINE
 from ssm_hf.hub.locate import is_hub_id
-from ssm_hf.hub.snippet import CHECKPOINT_LINE
+from ssm_hf.modeling import SSMConfig
+from ssm_hf.processing.kinds import stored_processor
 
 MAX_LISTED_CLASSES = 200
 METRIC_NAMES = {"map": "mAP", "mcap": "mcAP"}
 
 
 @dataclass(frozen=True)
-class Result:
+class CardScore:
     task: str
     metric: str
     metric_name: str
     value: float
 
 
-def write_model_card(folder: Path, config: Any, training: dict[str, Any], scores: dict[str, Any] | None) -> Path:
+def write_model_card(folder: Path, config: SSMConfig, training: dict[str, Any], scores: dict[str, Any] | None) -> Path:
     """Write README.md in `folder`, from an `SSMConfig`, the content of training.json and the validation scores."""
     description = Description.from_config(config)
     name = folder.resolve().name.removesuffix(".partial")
@@ -73,21 +75,23 @@ def markdown_text(value: object) -> str:
     return re.sub(r"^(\d+(?=[.)]( |$))|(?=[-+]\D|[-+]$))", r"\1\\", text)
 
 
-def _results(scores: dict[str, Any]) -> Iterator[Result]:
+def _results(scores: dict[str, Any]) -> Iterator[CardScore]:
     tasks = {"Detection": scores.get("detection", {})}
     tasks |= {f"Anticipation, {ahead['seconds']:.3g} s ahead": ahead for ahead in scores.get("anticipation", [])}
     for task, values in tasks.items():
         for metric, metric_name in METRIC_NAMES.items():
             if values.get(metric) is not None:
-                yield Result(task, metric, metric_name, float(values[metric]))
+                yield CardScore(task, metric, metric_name, float(values[metric]))
     for target, recall in scores.get("segments", {}).get("overall", {}).items():
         if recall is not None:
-            yield Result(f"Anticipation of each segment's {target}", "recall", "class-mean top-5 recall", float(recall))
+            yield CardScore(
+                f"Anticipation of each segment's {target}", "recall", "class-mean top-5 recall", float(recall)
+            )
 
 
-def _metadata(name: str, description: Description, training: dict[str, Any], results: list[Result]) -> ModelCardData:
+def _metadata(name: str, description: Description, training: dict[str, Any], results: list[CardScore]) -> ModelCardData:
     # The Hub accepts only its own list of tasks, which has none for pose or sensors.
-    task = "video-classification" if (description.extractor or {}).get("kind") == "video" else "other"
+    task = "video-classification" if stored_processor(description).takes_pictures else "other"
     data, start_from = training["data"], training["start_from"]
     measured = [
         EvalResult(

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssm_hf.errors import InputError
-from ssm_hf.metrics.bouts import BoutFinder
+from ssm_hf.errors import InputError, some
+from ssm_hf.metrics.bouts import true_bouts
 from ssm_hf.outputs import staged_file
-from ssm_hf.readers.tables import some
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.shards.store import SPLITS, Shards, Video
@@ -24,7 +23,6 @@ logger = logging.getLogger(__name__)
 ETHOGRAM = "ethogram.png"
 FEW_BOUTS = 5
 MANY_MISSING_SHARE = 0.5
-_CHUNK_VALUES = 1 << 22
 
 
 def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, overwrite: bool = False) -> dict[str, Any]:
@@ -67,16 +65,9 @@ def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, over
 
 def _walk(shards: Shards, video: Video) -> tuple[pd.DataFrame, int]:
     """The video's bouts, and how many of its rows leave some class unscored."""
-    description = shards.description
-    present = np.flatnonzero(shards.class_rows(video))
-    finder, unscored_rows = BoutFinder(len(present)), 0
-    step = max(1, _CHUNK_VALUES // len(description.classes))
-    for start in range(0, video.rows, step):
-        targets = shards.targets(video, start, start + step)
-        finder.add(targets[:, present] == 1)
-        unscored_rows += int((targets.min(axis=1) < 0).sum())
-    bouts = finder.bouts()
-    labels = pd.Series([description.classes[i] for i in present[bouts.class_id]], dtype="str")
+    description, bouts = shards.description, true_bouts(shards, video)
+    unscored_rows = len(np.unique(shards.labels(video).unscored[:, 0]))
+    labels = pd.Series([description.classes[i] for i in bouts.class_id], dtype="str")
     times = {"start": bouts.start / description.fps, "end": bouts.stop / description.fps}
     table = pd.DataFrame({"video": video.name, "split": video.split, "label": labels, **times})
     return table.assign(rows=bouts.stop - bouts.start), unscored_rows
@@ -128,11 +119,11 @@ def _about_classes(shards: Shards, splits: dict[str, Any]) -> Iterator[str]:
         if missing := [label for label in actions if not splits[split]["classes"][label]["bouts"]]:
             fate = "learnt" if split == "train" else "scored there"
             yield f"Classes missing from {split}, which cannot be {fate}: {some(missing)}."
-    taught = splits["train"]["classes"] if "train" in splits else {}
-    present = [label for label in actions if label in taught and taught[label]["bouts"]]
-    if few := [label for label in present if taught[label]["bouts"] < FEW_BOUTS]:
+    trained = splits["train"]["classes"] if "train" in splits else {}
+    present = [label for label in actions if label in trained and trained[label]["bouts"]]
+    if few := [label for label in present if trained[label]["bouts"] < FEW_BOUTS]:
         yield f"Classes with under {FEW_BOUTS} training bouts, too few to learn well: {some(few)}."
-    if brief := [label for label in present if taught[label]["median_bout_seconds"] * description.fps < 1.5]:
+    if brief := [label for label in present if trained[label]["median_bout_seconds"] * description.fps < 1.5]:
         yield f"Classes whose bouts mostly last one row; unless they are points, raise --rate: {some(brief)}."
 
 
@@ -156,7 +147,7 @@ def _about_videos(shards: Shards, bouts: pd.DataFrame, videos: dict[str, dict[st
             stopped.append(f"{name} ({lengths[-1]:.0f} s)")
     if stopped:
         yield (
-            f"Videos that end in a long stretch with no label, which is taught as background: {some(stopped)}. "
+            f"Videos that end in a long stretch with no label, which is trained as background: {some(stopped)}. "
             "If nobody scored it, label it 'unscored'; if all was scored, check --fps."
         )
 

@@ -5,7 +5,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from ssm_hf.readers.tables import some
+from ssm_hf.errors import some
 from ssm_hf.reports.score_tables import MAX_LISTED_CLASSES, new_table, printable
 
 

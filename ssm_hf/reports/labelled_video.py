@@ -10,22 +10,20 @@ from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from ssm_hf.errors import import_extra
+from ssm_hf.formats.video import open_video
+from ssm_hf.inference.result import Result
 from ssm_hf.metrics.bouts import Bouts
-from ssm_hf.reports.bouts import bout_table
 from ssm_hf.reports.ethogram import bout_colors
 from ssm_hf.reports.figures import INK, OTHER
-from ssm_hf.reports.video_scores import VideoScores
 
 logger = logging.getLogger(__name__)
 
 TIME_BASE = Fraction(1, 90_000)
 
 
-def write_labelled_video(source: Path, path: Path, scores: VideoScores, fps: float | None = None) -> None:
+def write_labelled_video(source: Path, path: Path, result: Result, fps: float | None = None) -> None:
     """Write H.264 with the source's own frame times. A frame shows what a live detector would know by its end."""
     av = import_extra("av", "video")
-    from ssm_hf.readers.video import open_video
-
     with open_video(source, fps) as video, av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         rate = Fraction(video.fps).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "crf": "20"})
@@ -35,23 +33,25 @@ def write_labelled_video(source: Path, path: Path, scores: VideoScores, fps: flo
             picture = frame.rgb()
             if banner is None:
                 # H.264 players need an even width and height.
-                banner = Banner(scores, picture.shape[1] + picture.shape[1] % 2)
+                banner = Banner(result, picture.shape[1] + picture.shape[1] % 2)
                 stream.width, stream.height = banner.width, picture.shape[0] + picture.shape[0] % 2 + banner.height
             canvas = Image.new("RGB", (stream.width, stream.height), INK)
             canvas.paste(Image.fromarray(picture))
-            finished_rows = int(frame.until_seconds * scores.description.fps + 1e-6)
-            canvas.paste(banner.after(min(finished_rows, len(scores.values)) - 1), (0, stream.height - banner.height))
+            finished_rows = int(frame.until_seconds * result.description.fps + 1e-6)
+            canvas.paste(
+                banner.after(min(finished_rows, len(result.detection)) - 1), (0, stream.height - banner.height)
+            )
             labelled = av.VideoFrame.from_image(canvas)
             last_tick = max(round(frame.seconds / TIME_BASE), last_tick + 1)
             labelled.pts, labelled.time_base = last_tick, TIME_BASE
             container.mux(stream.encode(labelled))
         container.mux(stream.encode(None))
-    if abs(frame.until_seconds - scores.seconds) > 1 + 1 / scores.description.fps:
+    if abs(frame.until_seconds - result.duration_seconds) > 1 + 1 / result.description.fps:
         logger.warning(
             "%s: lasts %.1f s but its scores %.1f s, so the labels may be out of step. Did you mean --fps %.4g?",
             source,
             frame.until_seconds,
-            scores.seconds,
+            result.duration_seconds,
             video.fps,
         )
 
@@ -59,23 +59,21 @@ def write_labelled_video(source: Path, path: Path, scores: VideoScores, fps: flo
 class Banner:
     """Two lines of labels in their classes' colours. It goes below the picture, so that it hides nothing."""
 
-    def __init__(self, scores: VideoScores, width: int) -> None:
-        self.scores, self.width = scores, width
+    def __init__(self, result: Result, width: int) -> None:
+        self.result, self.width = result, width
         self.line_height = 2 * max(9, round(width / 48))
         self.height = 2 * self.line_height + 2 * (self.line_height // 6)
         self.font = ImageFont.truetype(findfont("DejaVu Sans"), round(self.line_height * 0.56))
-        description = scores.description
-        actions = description.action_names
-        self.colors = bout_colors(bout_table("", scores.bouts, description), actions)
+        self.colors = bout_colors(result.bouts, result.description.action_names)
         # Several frames share a row.
         self.after = lru_cache(maxsize=1)(self._draw)
 
     def _draw(self, row: int) -> Image.Image:
         image = Image.new("RGB", (self.width, self.height), INK)
         draw = ImageDraw.Draw(image)
-        ahead = f"In {self.scores.horizon_seconds[self.scores.shown_horizon]:.3g} s"
+        ahead = f"In {self.result.horizon_seconds[self.result.shown_horizon]:.3g} s"
         gap = self.line_height / 3
-        for line, (heading, bouts) in enumerate((("Now", self.scores.bouts), (ahead, self.scores.foreseen))):
+        for line, (heading, bouts) in enumerate((("Now", self.result.detected), (ahead, self.result.foreseen))):
             middle = self.height / 2 + (line - 0.5) * self.line_height
             draw.text((gap, middle), heading, OTHER, self.font, anchor="lm")
             left = 3 * gap + self.font.getlength(ahead)
@@ -88,4 +86,4 @@ class Banner:
 
     def _names(self, bouts: Bouts, row: int) -> list[str]:
         going = np.flatnonzero((bouts.start <= row) & (row < bouts.stop))
-        return [self.scores.description.classes[class_id] for class_id in bouts.class_id[going]]
+        return [self.result.description.classes[class_id] for class_id in bouts.class_id[going]]

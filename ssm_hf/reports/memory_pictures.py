@@ -1,37 +1,17 @@
 """The paper's views of the memory: critical frames and attention over time, and t-SNE of the clustered space."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
+from ssm_hf.inference.result import MemoryViews
 from ssm_hf.reports.figures import INK, MUTED, OTHER, add_legend, label_time, new_figure, tidy
 from ssm_hf.reports.timeline import TRUTH, Strips
 
 NO_ACTION = "#cbd2d9"
 MIN_TSNE_ROWS = 4
-
-
-@dataclass(frozen=True)
-class MemoryViews:
-    """What the memory did at evenly spaced rows of one video.
-
-    Attributes:
-        rows: [samples], their row numbers.
-        critical_rows: [samples, clusters], the past rows that were critical then.
-        attention: [samples, memory_rows + 1], the current state's weights, oldest first.
-        points: [samples, size], the rows in the space that is clustered.
-        features: [samples, width], the rows as the model was given them.
-    """
-
-    rows: np.ndarray
-    critical_rows: np.ndarray
-    attention: np.ndarray
-    points: np.ndarray
-    features: np.ndarray
 
 
 def draw_memory(views: MemoryViews, strips: Strips, fps: float, title: str) -> Figure:
@@ -71,12 +51,12 @@ def draw_memory(views: MemoryViews, strips: Strips, fps: float, title: str) -> F
     return figure
 
 
-def draw_tsne(views: MemoryViews, strips: Strips, fps: float, title: str) -> Figure:
+def draw_tsne(views: MemoryViews, features: np.ndarray, strips: Strips, fps: float, title: str) -> Figure:
     """The same rows before and after the model has placed them, with those that became critical ringed."""
     figure = new_figure(6.0, title)
     before, after = figure.subplots(1, 2)
     colors = _row_colors(views.rows, strips, fps)
-    features = views.features.astype(np.float32)
+    features = features[views.rows].astype(np.float32)
     standardised = (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 1e-6)
     _scatter(before, standardised, colors, f"t-SNE of the input rows, coloured by {_coloring(strips)}")
     places = _scatter(after, views.points, colors, "t-SNE of the memory; ringed rows became critical frames")

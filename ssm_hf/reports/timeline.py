@@ -1,7 +1,7 @@
 """The timeline: one video's bouts, and each class's probability now and ahead, against the truth if it is known."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from ssm_hf.inference.scoring import Scores
-from ssm_hf.metrics.bouts import Bouts, find_bouts
-from ssm_hf.reports.bouts import bout_table
+from ssm_hf.events.tables import bout_table
+from ssm_hf.inference.result import Result
+from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.reports.ethogram import bout_colors, draw_strips
 from ssm_hf.reports.figures import INK, MUTED, OTHER, draw_spans, label_time, new_figure, plain, tidy
-from ssm_hf.reports.video_scores import VideoScores
 
 TRUTH, DETECTED = "Truth", "Detected"
 # Up to this many classes each get a lane. Of more, only those that are true or detected somewhere do.
@@ -27,20 +26,20 @@ TRUE_SHADE = "#dde2e8"
 
 @dataclass(frozen=True)
 class Strips:
-    """The true and detected bouts of a video, which head each of its pictures."""
+    """The true and detected bouts of a result, which head each of its pictures."""
 
     table: pd.DataFrame
     durations: dict[str, float]
     colors: dict[str, str]
 
     @classmethod
-    def of(cls, video: VideoScores, truth: Bouts | None) -> Self:
-        description = video.description
-        strips = {DETECTED: video.bouts} if truth is None else {TRUTH: truth, DETECTED: video.bouts}
+    def of(cls, result: Result, truth: Bouts | None) -> Self:
+        description = result.description
+        strips = {DETECTED: result.detected} if truth is None else {TRUTH: truth, DETECTED: result.detected}
         actions = description.action_names
         table = pd.concat([bout_table(name, bouts, description) for name, bouts in strips.items()], ignore_index=True)
         table = table[table["label"].isin(actions)]
-        return cls(table, dict.fromkeys(strips, video.seconds), bout_colors(table, actions))
+        return cls(table, dict.fromkeys(strips, result.duration_seconds), bout_colors(table, actions))
 
     @property
     def inches(self) -> float:
@@ -52,18 +51,11 @@ class Strips:
         draw_strips(axes, self.table, self.durations, self.colors)
 
 
-def draw_timeline(scores: Scores, config: Any, title: str = "", targets: np.ndarray | None = None) -> Figure:
-    """The timeline of a whole video's `scores`. `targets` [rows, classes] are 1 where a class is truly active."""
-    truth = None if targets is None else find_bouts(targets == 1)
-    return draw_video_scores(VideoScores.collect([scores], config), title, truth)
-
-
-def draw_video_scores(video: VideoScores, title: str = "", truth: Bouts | None = None) -> Figure:
-    """The timeline of scores that were collected a chunk at a time."""
-    strips = Strips.of(video, truth)
-    lanes = _choose_lanes(video, strips)
+def draw_timeline(result: Result, truth: Bouts | None = None) -> Figure:
+    strips = Strips.of(result, truth)
+    lanes = _choose_lanes(result, strips)
     lane_inches = float(np.clip(3.6 / len(lanes), 0.3, 0.8)) * len(lanes)
-    figure = new_figure(1.4 + strips.inches + lane_inches, title)
+    figure = new_figure(1.4 + strips.inches + lane_inches, result.name)
     top, axes = figure.subplots(2, sharex=True, height_ratios=[strips.inches, lane_inches])
     strips.draw(top)
     tidy(axes, "Probability of each class, from 0 to 1")
@@ -73,24 +65,24 @@ def draw_video_scores(video: VideoScores, title: str = "", truth: Bouts | None =
         floor = -index - LANE_HEIGHT / 2
         bouts = true_bouts[true_bouts["label"] == name]
         draw_spans(axes, bouts["start"].to_numpy(), bouts["end"].to_numpy(), floor, LANE_HEIGHT, TRUE_SHADE)
-        seconds, curves = _thinned(video.of_class(video.description.classes.index(name)), video.description.fps)
+        seconds, curves = _thinned(result.kept.of_class(result.description.classes.index(name)), result.description.fps)
         heights = floor + LANE_HEIGHT * curves
         axes.axhline(floor, color=color, linewidth=0.7, alpha=0.55, zorder=0)
         axes.fill_between(seconds, floor, heights[:, 0], color=color, alpha=0.8, linewidth=0)
         # Left out where it is all but 0, or a dark line would underline every lane.
-        ahead = np.where(curves[:, 1 + video.shown_horizon] > 0.02, heights[:, 1 + video.shown_horizon], np.nan)
+        ahead = np.where(curves[:, 1 + result.shown_horizon] > 0.02, heights[:, 1 + result.shown_horizon], np.nan)
         axes.plot(seconds, ahead, color=INK, linewidth=0.55, alpha=0.85)
     axes.set_yticks(-np.arange(len(lanes)), [plain(name, 30) for name in lanes])
     axes.tick_params(axis="y", labelcolor=INK)
     axes.set_ylim(0.5 - len(lanes), 0.5)
-    label_time(axes, video.seconds)
-    _add_key(axes, video.horizon_seconds[video.shown_horizon], has_truth=truth is not None)
+    label_time(axes, result.duration_seconds)
+    _add_key(axes, result.horizon_seconds[result.shown_horizon], has_truth=truth is not None)
     return figure
 
 
-def _choose_lanes(video: VideoScores, strips: Strips) -> dict[str, str]:
+def _choose_lanes(result: Result, strips: Strips) -> dict[str, str]:
     """The classes to draw, with their colours."""
-    description = video.description
+    description = result.description
     if 0 < len(description.action_classes) <= MAX_IDLE_LANES:
         return strips.colors
     occurring = set(strips.table["label"])
@@ -98,8 +90,10 @@ def _choose_lanes(video: VideoScores, strips: Strips) -> dict[str, str]:
         return lanes
     # Nothing reached its threshold, so show what came nearest.
     peaks = np.zeros(len(description.classes))
-    now = video.values[:, 0]
-    np.maximum.at(peaks, np.indices(now.shape)[1] if video.class_ids is None else video.class_ids[:, 0], now)
+    now = result.detection
+    np.maximum.at(
+        peaks, np.indices(now.shape)[1] if result.kept.class_ids is None else result.kept.class_ids[:, 0], now
+    )
     nearest = sorted(description.action_classes or [0], key=lambda class_id: -peaks[class_id])[:5]
     return {description.classes[i]: strips.colors.get(description.classes[i], OTHER) for i in nearest}
 

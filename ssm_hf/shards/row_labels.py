@@ -64,11 +64,13 @@ class RowLabels:
         )
 
     def renumbered(self, new_ids: Sequence[int | None]) -> "RowLabels":
-        """Give class i the id `new_ids[i]`, or drop it where that is None."""
+        """Give class i the id `new_ids[i]`, or drop it where that is None. `EVERY_CLASS` leaves its rows unscored."""
         dropped = EVERY_CLASS - 1
         lookup = np.array([dropped if new is None else new for new in new_ids] + [EVERY_CLASS])
         both = [np.column_stack([pairs[:, 0], lookup[pairs[:, 1]]]) for pairs in (self.active, self.unscored)]
-        return RowLabels(self.rows, *(_sorted(pairs[pairs[:, 1] != dropped]) for pairs in both))
+        active, unscored = (pairs[pairs[:, 1] != dropped] for pairs in both)
+        hidden = active[:, 1] == EVERY_CLASS
+        return RowLabels(self.rows, _sorted(active[~hidden]), _sorted(unscored, active[hidden]))
 
     def take(self, rows: np.ndarray) -> "RowLabels":
         """The labels of these rows, which are in rising order."""
@@ -79,11 +81,11 @@ class RowLabels:
         """The number of active rows of each class."""
         return np.bincount(self.active[:, 1], minlength=classes)
 
-    def overlaps(self, action_classes: list[int]) -> bool:
-        """Whether two actions share two rows running. One shared row is only where two segments meet."""
-        rows, ids = self.active[np.isin(self.active[:, 1], action_classes)].T
-        lasting = rows[np.isin(ids * (self.rows + 1) + rows + 1, ids * (self.rows + 1) + rows)]
-        return bool((np.diff(lasting) == 0).any())
+    def spans(self) -> np.ndarray:
+        """[bouts, 3]: each unbroken run of a class, as `from_spans` takes it."""
+        rows, ids = self.active[np.lexsort(self.active.T)].T
+        first = (np.diff(rows, prepend=-2) != 1) | (np.diff(ids, prepend=-2) != 0)
+        return np.column_stack([rows[first], rows[np.roll(first, -1)] + 1, ids[first]])
 
 
 def _pairs(rows: np.ndarray, label: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.hub.locate import locate
 from ssm_hf.recipes import Recipe
-from ssm_hf.shards.row_labels import EVERY_CLASS
+from ssm_hf.shards.row_labels import EVERY_CLASS, RowLabels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -141,12 +141,18 @@ class Shards:
             rest = rest[last - first :]
         return targets
 
+    def labels(self, video: Video) -> RowLabels:
+        """The same as `targets`, for a whole video and in little memory."""
+        active, unscored = [], []
+        for batch, first, last in self._parts(video, 0, None):
+            offset = np.array([batch.offset + first - video.offset, 0])
+            active.append(np.column_stack(batch.active.pairs(first, last)) + offset)
+            unscored.append(np.column_stack(batch.unscored.pairs(first, last)) + offset)
+        return RowLabels(video.rows, np.concatenate(active), np.concatenate(unscored))
+
     def class_rows(self, video: Video) -> np.ndarray:
         """int64 [classes]: in how many of the video's rows each class is active."""
-        counts = np.zeros(len(self.description.classes), np.int64)
-        for batch, first, last in self._parts(video, 0, None):
-            counts += np.bincount(batch.active.pairs(first, last)[1], minlength=len(counts))
-        return counts
+        return self.labels(video).class_rows(len(self.description.classes))
 
     @cached_property
     def segments(self) -> "pd.DataFrame | None":

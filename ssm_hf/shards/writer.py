@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ import pyarrow as pa
 from ssm_hf.bars import with_bar
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.readers.arrays import MAX_WIDTH, to_storage
+from ssm_hf.formats.arrays import MAX_WIDTH, to_storage
 from ssm_hf.recipes import Recipe
 from ssm_hf.shards.card import dataset_card
 from ssm_hf.shards.row_labels import RowLabels
@@ -30,7 +30,7 @@ MAX_CLASSES = 20_000
 
 
 @dataclass(frozen=True)
-class Recording:
+class LabelledVideo:
     """A video to write. `features` gives its [rows, width] when its turn comes, so only one is in memory."""
 
     name: str
@@ -40,20 +40,10 @@ class Recording:
     group: str | None = None
 
 
-@dataclass(frozen=True)
-class Collection:
-    """Everything that a source holds, ready for `write_shards`."""
-
-    description: Description
-    recordings: Sequence[Recording]
-    notes: Notes = field(default_factory=Notes)
-    segments: "pd.DataFrame | None" = None
-
-
 def write_shards(
     folder: Path,
     description: Description,
-    recordings: Iterable[Recording],
+    recordings: Iterable[LabelledVideo],
     *,
     recipe: Recipe | None = None,
     notes: Notes | None = None,
@@ -94,7 +84,7 @@ def write_shards(
     return folder
 
 
-def _check(description: Description, recordings: list[Recording]) -> None:
+def _check(description: Description, recordings: list[LabelledVideo]) -> None:
     if not recordings:
         raise InputError("There is no video to write.")
     if len(description.classes) > MAX_CLASSES:
@@ -111,7 +101,7 @@ def _check(description: Description, recordings: list[Recording]) -> None:
             raise InputError(f"{recording.name}: is too short to give one row. Leave it out.")
 
 
-def _with_validation(description: Description, recordings: list[Recording], notes: Notes) -> list[Recording]:
+def _with_validation(description: Description, recordings: list[LabelledVideo], notes: Notes) -> list[LabelledVideo]:
     training = [recording for recording in recordings if recording.split == "train"]
     if not training or any(recording.split == "validation" for recording in recordings):
         return recordings
@@ -126,7 +116,7 @@ def _with_validation(description: Description, recordings: list[Recording], note
     return [replace(r, split="validation") if r.name in names else r for r in recordings]
 
 
-def _batches(description: Description, split: str, recordings: list[Recording]) -> Iterator[pa.RecordBatch]:
+def _batches(description: Description, split: str, recordings: list[LabelledVideo]) -> Iterator[pa.RecordBatch]:
     width = description.feature_size
     step = max(1, BATCH_BYTES // (2 * width))
     for recording in with_bar(recordings, f"Writing {split}"):

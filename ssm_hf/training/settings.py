@@ -116,7 +116,7 @@ def _hint(key: str) -> str:
 
 
 @contextmanager
-def blaming(settings: Mapping[str, Any]) -> Iterator[None]:
+def explaining_setup_errors(settings: Mapping[str, Any]) -> Iterator[None]:
     """Name the settings that went to transformers unchecked, if it then cannot set training up."""
     ours = {*MODEL_KEYS, *SSMTrainingArguments.__annotations__, "max_steps", "learning_rate"}
     try:

@@ -15,11 +15,12 @@ from transformers import set_seed
 
 from ssm_hf.bars import quiet_transformers
 from ssm_hf.errors import InputError
+from ssm_hf.events.fitting import fit_events
 from ssm_hf.hub.locate import is_hub_id
-from ssm_hf.inference.evaluation import score_split
-from ssm_hf.inference.events import fit_events
+from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.evaluation import report_of
 from ssm_hf.inference.loading import load_model
-from ssm_hf.inference.processes import is_main_process
+from ssm_hf.metrics.processes import is_main_process
 from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.modeling.configuration_ssm import PRESETS
 from ssm_hf.outputs import refuse_replacing_inputs
@@ -28,7 +29,7 @@ from ssm_hf.reports.cards import write_model_card
 from ssm_hf.shards.store import MANIFEST, Shards
 from ssm_hf.training.defaults import preset_settings
 from ssm_hf.training.run_folder import RECORD, RunFolder
-from ssm_hf.training.settings import MODEL_KEYS, blaming, build_arguments, build_config, check_settings
+from ssm_hf.training.settings import MODEL_KEYS, build_arguments, build_config, check_settings, explaining_setup_errors
 from ssm_hf.training.statistics import Statistics
 from ssm_hf.training.trainer import SSMTrainer, training_videos
 from ssm_hf.training.transfer import transfer
@@ -105,7 +106,7 @@ def train(
     folder.refuse_other_run(plan)
     # The first process's trainer makes the folder, which a slower one would take for a stranger's.
     PartialState(cpu=args.use_cpu).wait_for_everyone()
-    with blaming(from_recipe | overrides):
+    with explaining_setup_errors(from_recipe | overrides):
         trainer = SSMTrainer(model, args, shards)
     trainer.accelerator.wait_for_everyone()
     if args.should_save:
@@ -121,12 +122,12 @@ def train(
     if args.should_save:
         _save(best, folder.path, shards, trainer.validates, record | {"best_step": step})
         folder.finish()
-        _tell("Saved the weights of step %d in %s.", step, out)
+        _tell("Saved the weights of step %d.", step)
     trainer.accelerator.wait_for_everyone()
     return Path(out)
 
 
-def _fit(trainer: SSMTrainer, folder: RunFolder, asked: Mapping[str, Any]) -> tuple[Any, int]:
+def _fit(trainer: SSMTrainer, folder: RunFolder, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
     try:
         best, step = trainer.fit()
     except BaseException as error:
@@ -134,7 +135,7 @@ def _fit(trainer: SSMTrainer, folder: RunFolder, asked: Mapping[str, Any]) -> tu
         if resumable and isinstance(error, KeyboardInterrupt):
             _tell("Stopped. Repeat the command to go on from the last checkpoint.")
         # The optimiser, the schedule and the loader are made only as training starts.
-        with blaming({} if trainer.state.global_step else asked):
+        with explaining_setup_errors({} if trainer.state.global_step else asked):
             raise
     # The loss is looked at only when it is logged, which the last steps may not be.
     if not all(weight.isfinite().all() for weight in best.parameters()):
@@ -184,11 +185,11 @@ def _fingerprint(shards: Shards, statistics: Statistics, model: SSMModel) -> str
     return digest.hexdigest()
 
 
-def _save(model: Any, folder: Path, shards: Shards, validates: bool, record: dict[str, Any]) -> None:
+def _save(model: SSMModel, folder: Path, shards: Shards, validates: bool, record: dict[str, Any]) -> None:
     scores = None
     if validates:
-        model.config.events = fit_events(model, shards)
-        scores = score_split(model, shards, "validation")
+        validation = Detector(model).score_split(shards, "validation")
+        model.config.events, scores = fit_events(validation), report_of(validation)
     splits = {"train": training_videos(shards, not validates)}
     splits |= {"validation": shards.split("validation")} if validates else {}
     record = record | {

@@ -16,6 +16,7 @@ from transformers.trainer import TRAINER_STATE_NAME
 
 from ssm_hf.errors import InputError
 from ssm_hf.inference.evaluation import score_split
+from ssm_hf.modeling import SSMModel
 from ssm_hf.modeling.propos import ProPos
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.training.arguments import SSMTrainingArguments
@@ -44,9 +45,9 @@ class SSMTrainer(Trainer):
     """Trains any model that has the `standardiser`, inputs and outputs of an `SSMModel`."""
 
     args: SSMTrainingArguments
-    model: PreTrainedModel
+    model: SSMModel
 
-    def __init__(self, model: Any, args: SSMTrainingArguments, shards: Shards) -> None:
+    def __init__(self, model: SSMModel, args: SSMTrainingArguments, shards: Shards) -> None:
         self.shards, self.folder = shards, Path(str(args.output_dir))
         self.validates = bool(shards.split("validation")) and not args.train_on_validation
         args.eval_strategy = "steps" if self.validates else "no"
@@ -63,7 +64,7 @@ class SSMTrainer(Trainer):
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
 
-    def fit(self) -> tuple[PreTrainedModel, int]:
+    def fit(self) -> tuple[SSMModel, int]:
         """Train, going on from the last whole checkpoint if there is one. Returns the best model and its step."""
         checkpoint = last_checkpoint(self.folder)
         if checkpoint is not None:
@@ -83,7 +84,7 @@ class SSMTrainer(Trainer):
         self.averaged.load_state_dict(self.best.weights)
         return self.averaged, self.best.step
 
-    def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+    def create_optimizer(self, model: torch.nn.Module | None = None) -> torch.optim.Optimizer:
         optimizer = super().create_optimizer(model)
         if not self.args.decoupled_weight_decay:
             # The paper's optimiser is Adam, which transformers does not offer.
@@ -92,7 +93,7 @@ class SSMTrainer(Trainer):
             )
         return optimizer
 
-    def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
+    def compute_loss(self, model: torch.nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
         features = augment(inputs["features"], self.averaged.standardiser, self.args)
         if "history_rows" in inputs:
             history, features = features.tensor_split([-inputs["attention_mask"].shape[1]], 1)

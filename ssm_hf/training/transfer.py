@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 
 from ssm_hf.description import Description
+from ssm_hf.errors import some
 from ssm_hf.modeling import SSMModel
-from ssm_hf.readers.tables import some
 
 # What a weight does, by a part of its name. The first match counts.
 _ROLES = {

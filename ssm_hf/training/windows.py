@@ -27,7 +27,7 @@ class Windows(Dataset):
         self.rows_after = config.horizon_rows[-1]
         self.count = args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
         # Long-tail training leaves background out of the loss, but not out of the rows.
-        self.untaught_class = shards.description.background_class if args.long_tail_loss else None
+        self.unscored_class = shards.description.background_class if args.long_tail_loss else None
         lengths = np.array([video.rows for video in videos], np.float64)
         self.shares = lengths / lengths.sum()
         class_rows = np.sum([shards.class_rows(video) for video in videos], axis=0)
@@ -47,8 +47,8 @@ class Windows(Dataset):
         features = self.shards.features(video, first, stop)[rows[: -self.rows_after] - first]
         labels = self.shards.targets(video, start, stop)[rows[self.rows_before :] - start]
         labels[~exists] = UNSCORED
-        if self.untaught_class is not None:
-            labels[labels[:, self.untaught_class] == 1] = UNSCORED
+        if self.unscored_class is not None:
+            labels[labels[:, self.unscored_class] == 1] = UNSCORED
         window = {"features": features, "attention_mask": exists[: self.rows], "labels": labels}
         if self.rows_before:
             window["history_rows"] = np.array(int(start / pace))

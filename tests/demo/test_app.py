@@ -21,10 +21,9 @@ from playwright.sync_api import expect
 import ssm_hf
 from ssm_hf.demo.app import MAX_UPLOAD_MB
 from ssm_hf.description import Description
-from ssm_hf.features.extraction import plan_features
-from ssm_hf.sample.contents import sample_classes, unseen_recordings
+from ssm_hf.sample import sample_classes, unseen_recordings
 from tests.builders import tiny_model
-from tests.recording_builders import walk, write_dlc, write_video
+from tests.recording_builders import processor_for, walk, write_dlc, write_video
 
 WIDTH = np.load(unseen_recordings()[0]).shape[1]
 MARKUP = "<img src=x onerror=fail()> ${1+1} {{x}} 'q' `"
@@ -127,8 +126,8 @@ def test_an_upload_past_the_stated_limit_is_refused(space, visit, tmp_path):
 
 
 def serve(example, title="demo", **plan_options):
-    plan = plan_features([example], **plan_options)
-    model = tiny_model(Description(("rest", MARKUP), plan.fps, plan.streams, extractor=plan.extractor))
+    processor = processor_for([example], **plan_options)
+    model = tiny_model(Description(("rest", MARKUP), processor.fps, processor.streams, extractor=processor.extractor))
     return closing(ssm_hf.serve_demo(model, examples=[example], title=title, wait=False))
 
 

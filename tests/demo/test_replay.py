@@ -3,8 +3,8 @@ import pytest
 
 from ssm_hf.demo import replay
 from ssm_hf.demo.page import MAX_LANES, player_html
-from ssm_hf.inference.scoring import score_rows
-from tests.builders import tiny_model
+from ssm_hf.inference.detector import Detector
+from tests.builders import scores_of, tiny_model
 
 
 @pytest.mark.parametrize("rows", [1, 40, 41, 333])
@@ -12,17 +12,19 @@ def test_the_cursor_has_few_stops_ends_at_the_last_row_and_recalls_only_the_past
     monkeypatch.setattr(replay, "MAX_STOPS", 40)
     model, features = tiny_model(), np.random.default_rng(0).normal(size=(rows, 6)).astype(np.float16)
     np.save(tmp_path / "a.npy", features)
-    shown = replay.replay(model, tmp_path / "a.npy")
+    shown = replay.replay(Detector(model), tmp_path / "a.npy")
     assert min(rows, 20) <= len(shown.stops) <= 40
     assert shown.stops[-1] == rows - 1
     assert (shown.critical_rows <= shown.stops[:, None]).all()
-    np.testing.assert_allclose(shown.scores.detection, score_rows(model, features).detection[shown.stops], atol=1e-6)
+    np.testing.assert_allclose(
+        shown.result.detection[shown.stops], scores_of(model, features).detection[shown.stops], atol=1e-6
+    )
 
 
 def test_a_model_with_many_classes_and_no_memory_is_shown(tmp_path):
     model = tiny_model(num_labels=300, memory_rows=0)
     np.save(tmp_path / "a.npy", np.ones((9, 6)))
-    html = player_html(replay.replay(model, tmp_path / "a.npy"), model.config)
+    html = player_html(replay.replay(Detector(model), tmp_path / "a.npy"))
     assert html.count('class="row lane"') == MAX_LANES
     assert f"The {MAX_LANES} likeliest of 300 actions" in html
     assert "Critical moments" not in html

@@ -14,11 +14,10 @@ import ssm_hf
 from ssm_hf.cli import app
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.features.extraction import extract, plan_features
 from ssm_hf.hub.contents import list_files
 from tests.builders import tiny_model
 from tests.hub_server import running_hub
-from tests.recording_builders import KEYPOINTS, walk
+from tests.recording_builders import KEYPOINTS, processor_for, walk
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 
@@ -64,11 +63,13 @@ def test_a_sleap_example_loses_its_paths_and_keeps_its_tracks():
         file["node_names"] = [name.encode() for name in KEYPOINTS]
         file["video_path"] = "/home/ann/cage.mp4"
         file["provenance"] = json.dumps({"filename": "/home/ann/labels.slp"})
-    plan = plan_features([Path("cage.analysis.h5")], fps=30)
-    tiny_model(Description(("a", "b"), plan.fps, plan.streams, extractor=plan.extractor)).save_pretrained("pose")
+    processor = processor_for([Path("cage.analysis.h5")], fps=30)
+    tiny_model(
+        Description(("a", "b"), processor.fps, processor.streams, extractor=processor.extractor)
+    ).save_pretrained("pose")
     copy = ssm_hf.write_space("pose", "space", examples=["cage.analysis.h5"]) / "examples/cage.analysis.h5"
     assert b"/home/ann" not in copy.read_bytes()
-    np.testing.assert_array_equal(extract(copy, plan).features, extract("cage.analysis.h5", plan).features)
+    np.testing.assert_array_equal(processor.process(copy).features, processor.process("cage.analysis.h5").features)
 
 
 def test_only_a_space_is_replaced_and_only_when_asked():
@@ -90,7 +91,7 @@ def test_only_a_space_is_replaced_and_only_when_asked():
         (["model"], "holds no file that the model can use"),
         (["walk.npy", "more/walk.npy"], "has the name of the example"),
         (["more/pickled.npy"], "pickled"),
-        (["more/long.npy"], "longer than the demo's 120 minutes"),
+        (["more/long.npy"], "longer than the 120 minutes"),
     ],
 )
 def test_an_example_that_cannot_be_shown_is_named_and_nothing_is_written(examples, cause):

@@ -11,12 +11,12 @@ from typer.testing import CliRunner
 
 from ssm_hf.cli import app
 from ssm_hf.errors import InputError
-from ssm_hf.inference import predictions, scoring
+from ssm_hf.inference import torch_runtime
 from ssm_hf.inference.evaluation import evaluate, score_split, score_videos
-from ssm_hf.inference.scoring import score_rows
+from ssm_hf.metrics import split
 from ssm_hf.recipes import Recipe
 from ssm_hf.shards.store import Shards
-from tests.builders import tiny_model
+from tests.builders import scores_of, tiny_model
 from tests.score_builders import echo_case, foresight, one_hot
 from tests.shard_builders import write_toy_shards
 
@@ -48,8 +48,8 @@ def toy(tmp_path_factory):
 @pytest.mark.parametrize("small_memory", [False, True])
 def test_every_map_agrees_with_scikit_learn(tmp_path, monkeypatch, small_memory):
     if small_memory:
-        monkeypatch.setattr(scoring, "MAX_CHUNK_ROWS", 7)
-        monkeypatch.setattr(predictions, "MAX_KEPT_SCORES", 0)
+        monkeypatch.setattr(torch_runtime, "MAX_CHUNK_ROWS", 7)
+        monkeypatch.setattr(split, "MAX_KEPT_SCORES", 0)
     videos = random_videos()
     report = evaluate(*echo_case(tmp_path, videos, HORIZONS, ignored_class=3, multi_label=True))
     assert list(report["detection"]["per_class"]) == ["class 1", "class 2"]
@@ -66,7 +66,7 @@ def test_every_map_agrees_with_scikit_learn(tmp_path, monkeypatch, small_memory)
 def test_chunk_size_changes_no_event_score(tmp_path, monkeypatch):
     case = echo_case(tmp_path, random_videos(), HORIZONS)
     whole = evaluate(*case)
-    monkeypatch.setattr(scoring, "MAX_CHUNK_ROWS", 3)
+    monkeypatch.setattr(torch_runtime, "MAX_CHUNK_ROWS", 3)
     assert evaluate(*case) == whole
 
 
@@ -96,7 +96,7 @@ def test_a_horizon_past_every_video_has_no_score(tmp_path):
 def test_scores_from_any_predictor_give_the_same_report(toy):
     _, shards = toy
     model = tiny_model(shards.description)
-    scores = {video.name: score_rows(model, shards.features(video)) for video in shards.split("test")}
+    scores = {video.name: scores_of(model, shards.features(video)) for video in shards.split("test")}
     assert score_videos(scores, shards, "test", model.config.horizon_rows) == score_split(model, shards, "test")
     with pytest.raises(InputError, match="validation_0: needs scores"):
         score_videos(scores, shards, "validation", model.config.horizon_rows)
@@ -113,9 +113,9 @@ def test_scoring_during_training_uses_no_dropout_and_leaves_the_mode(toy, monkey
 
 def test_chunks_continue_from_one_another(monkeypatch):
     model, features = tiny_model().double(), np.random.default_rng(0).normal(size=(50, 6)).astype(np.float32)
-    monkeypatch.setattr(scoring, "MAX_CHUNK_ROWS", 7)
+    monkeypatch.setattr(torch_runtime, "MAX_CHUNK_ROWS", 7)
     whole = model(torch.from_numpy(features)[None]).anticipation_logits[0].softmax(-1).detach().numpy()
-    assert score_rows(model, features).anticipation == pytest.approx(whole, abs=1e-6)
+    assert scores_of(model, features).anticipation == pytest.approx(whole, abs=1e-6)
 
 
 def test_a_diverged_model_is_not_scored(toy):

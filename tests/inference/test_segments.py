@@ -7,14 +7,17 @@ import pytest
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.inference import predictions, scoring
+from ssm_hf.events.fitting import fit_events
+from ssm_hf.inference import torch_runtime
+from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import evaluate, score_split
-from ssm_hf.inference.events import fit_events
+from ssm_hf.metrics import split
 from ssm_hf.recipes import Recipe
-from ssm_hf.reports.prediction import predict
 from ssm_hf.reports.score_tables import print_scores
+from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import Recording, RowLabels, write_shards
+from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.workflows.predict import predict
 from tests.builders import tiny_model
 from tests.score_builders import echo_case, one_hot
 
@@ -51,7 +54,7 @@ def scores():
 
 
 def test_every_table_agrees_with_a_plain_count(tmp_path, scores, monkeypatch, capsys):
-    monkeypatch.setattr(scoring, "MAX_CHUNK_ROWS", 7)
+    monkeypatch.setattr(torch_runtime, "MAX_CHUNK_ROWS", 7)
     rows = np.arange(ROWS)
     ranked = np.argsort(-scores[:, 1, 1:]) + 1
     table = segment_table(rows, ranked[rows, rows % 8])
@@ -128,21 +131,23 @@ def test_a_submission_needs_segments(tmp_path, scores):
 
 @pytest.mark.parametrize("job", ["score", "fit", "predict"])
 def test_thousands_of_classes_never_take_rows_by_classes_of_memory(tmp_path, monkeypatch, job):
-    monkeypatch.setattr(scoring, "MAX_CHUNK_ROWS", 50)
-    monkeypatch.setattr(predictions, "MAX_KEPT_SCORES", 0)
+    monkeypatch.setattr(torch_runtime, "MAX_CHUNK_ROWS", 50)
+    monkeypatch.setattr(split, "MAX_KEPT_SCORES", 0)
     rows, classes = 3000, 3807
     description = Description(tuple(map(str, range(classes))), 4, {"features": 4}, background_class=0)
     features = np.random.default_rng(0).normal(size=(rows, 4))
     labels = RowLabels.from_targets(one_hot(np.arange(rows) // 100, classes))
-    shards = Shards.open(write_shards(tmp_path / "data", description, [Recording("v", features.copy, labels, "test")]))
+    shards = Shards.open(
+        write_shards(tmp_path / "data", description, [LabelledVideo("v", features.copy, labels, "test")])
+    )
     np.save(tmp_path / "v.npy", features)
     model = tiny_model(description, horizon_seconds=[1.0], memory_rows=0)
     tracemalloc.start()
     try:
         if job == "score":
-            assert len(score_split(model, shards, "test", events=True)["detection"]["per_class"]) == 29
+            assert len(evaluate(model, shards, split="test")["detection"]["per_class"]) == 29
         elif job == "fit":
-            assert len(fit_events(model, shards, "test")) == 29
+            assert len(fit_events(Detector(model).score_split(shards, "test"))) == 29
         else:
             predict(model, tmp_path / "v.npy", tmp_path / "out")
         _, peak_bytes = tracemalloc.get_traced_memory()

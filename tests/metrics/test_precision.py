@@ -56,7 +56,7 @@ def test_bad_arrays_are_refused(scores, targets, cause):
 
 def test_plain_metrics_and_the_debouncer_need_no_heavy_library():
     code = (
-        "import sys, ssm_hf.metrics.precision, ssm_hf.metrics.recall, ssm_hf.inference.debouncer;"
+        "import sys, ssm_hf.metrics.precision, ssm_hf.metrics.recall, ssm_hf.events.debouncer;"
         "print(sorted({'torch', 'evaluate', 'datasets'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

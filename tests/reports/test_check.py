@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from ssm_hf.errors import InputError
+from ssm_hf.preparing.prepare import prepare
 from ssm_hf.reports.check import check
 from ssm_hf.reports.check_tables import print_check
-from ssm_hf.shards.prepare import prepare
 from tests.lab_builders import FPS, HEADER, write_recordings, write_rows
 from tests.shard_builders import write_toy_shards
 
@@ -50,7 +50,7 @@ def test_time_and_bouts_are_counted_by_class_and_split(report):
         "points missing: gappy (75%).",
         "past their end, which may be on another clock: b (1).",
         "copies of one recording: b = copy.",
-        "taught as background: a (53 s).",
+        "trained as background: a (53 s).",
     ],
 )
 def test_what_looks_wrong_is_named(report, warning):

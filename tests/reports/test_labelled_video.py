@@ -4,10 +4,9 @@ import pytest
 from matplotlib.colors import to_rgb
 
 from ssm_hf.description import Description
-from ssm_hf.inference.scoring import Scores
+from ssm_hf.inference.detector import Detector
 from ssm_hf.reports.figures import PALETTE
 from ssm_hf.reports.labelled_video import write_labelled_video
-from ssm_hf.reports.video_scores import VideoScores
 from tests.recording_builders import moving_square, write_video
 from tests.score_builders import Echo, one_hot, runs
 
@@ -15,9 +14,9 @@ from tests.score_builders import Echo, one_hot, runs
 @pytest.fixture
 def scores():
     """At 4 rows a second, "rear" is detected in the rows from 0.5 s to 1 s."""
-    config = Echo(Description(("Background", "rear"), 4, {"x": 1}, background_class=0), [4]).config
-    detection = one_hot(runs((0, 2), (1, 2), (0, 4)), 2).astype(np.float32)
-    return VideoScores.collect([Scores(detection, 0 * detection[:, None])], config)
+    model = Echo(Description(("Background", "rear"), 4, {"x": 4}, background_class=0), [4])
+    detection = one_hot(runs((0, 2), (1, 2), (0, 4)), 2)
+    return Detector(model)(np.hstack([detection, 0 * detection]))
 
 
 def decoded(path):

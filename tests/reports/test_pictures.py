@@ -5,7 +5,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 
 from ssm_hf.description import Description
-from ssm_hf.inference.scoring import Scores
+from ssm_hf.inference.detector import Detector
+from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import PALETTE
 from ssm_hf.reports.timeline import draw_timeline
@@ -42,9 +43,9 @@ def test_an_ethogram_says_what_it_leaves_out():
 
 @pytest.mark.parametrize(("classes", "lanes"), [(4, ["1", "2", "3"]), (30, ["1", "2"])])
 def test_the_timeline_shows_the_truth_above_what_was_detected(classes, lanes):
-    config = Echo(Description(tuple(map(str, range(classes))), 4, {"x": 1}, background_class=0), [4]).config
-    said = one_hot(runs((0, 20), (2, 20)), classes).astype(np.float32)
-    figure = draw_timeline(Scores(said, said[:, None]), config, targets=one_hot(runs((0, 10), (1, 30)), classes))
+    model = Echo(Description(tuple(map(str, range(classes))), 4, {"x": 2 * classes}, background_class=0), [4])
+    said = one_hot(runs((0, 20), (2, 20)), classes)
+    figure = draw_timeline(Detector(model)(np.hstack([said, said])), Bouts(*np.array([[1], [10], [40], [0]])))
     strips, curves = figure.axes
     assert [color_at(figure, strips, 7, y) for y in (0, 1)] == list(PALETTE[:2])
     assert [label.get_text() for label in curves.get_yticklabels()] == lanes

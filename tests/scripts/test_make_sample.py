@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from scripts.make_sample import read_recordings, to_rows
+from ssm_hf.preparing.prepare import prepare
 from ssm_hf.sample import SAMPLE_FOLDER
-from ssm_hf.shards.prepare import prepare
 from ssm_hf.shards.store import Shards
 
 

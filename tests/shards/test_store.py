@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.shards import writer
+from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import Recording, RowLabels, write_shards
+from ssm_hf.shards.writer import LabelledVideo, write_shards
 from tests.shard_builders import toy_video, write_toy_shards
 
 
@@ -21,7 +22,8 @@ def test_any_window_reads_back_wherever_batches_and_files_end(tmp_path_factory, 
     features = [rng.normal(size=(rows, 3)).astype(np.float16) for rows in lengths]
     targets = [rng.integers(-1, 2, (rows, 2), np.int8) for rows in lengths]
     recordings = [
-        Recording(f"v{i}", features[i].copy, RowLabels.from_targets(targets[i]), "test") for i in range(len(lengths))
+        LabelledVideo(f"v{i}", features[i].copy, RowLabels.from_targets(targets[i]), "test")
+        for i in range(len(lengths))
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(writer, "BATCH_BYTES", 6 * batch_rows)
@@ -37,7 +39,7 @@ def test_any_window_reads_back_wherever_batches_and_files_end(tmp_path_factory, 
 
 def test_background_fills_empty_rows_and_is_unscored_where_an_action_may_hide(tmp_path):
     targets = np.array([[0, 0, 0], [0, 1, 0], [0, -1, 0], [0, -1, 1], [-1, -1, -1]], np.int8)
-    recording = Recording("v", np.ones((5, 1)).copy, RowLabels.from_targets(targets), "test")
+    recording = LabelledVideo("v", np.ones((5, 1)).copy, RowLabels.from_targets(targets), "test")
     shards = Shards.open(write_shards(tmp_path, Description(("none", "a", "b"), 4, {"x": 1}, 0), [recording]))
     assert shards.targets(shards.videos[0]).tolist() == [[1, 0, 0], [0, 1, 0], [-1, -1, 0], [0, -1, 1], [-1, -1, -1]]
 

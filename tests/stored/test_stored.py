@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 import ssm_hf
-from ssm_hf.features.extraction import extract
-from ssm_hf.features.plan import FeaturePlan
 from ssm_hf.inference.loading import load_model
-from ssm_hf.inference.scoring import score_rows
+from ssm_hf.processing.kinds import stored_processor
+from tests.builders import scores_of
 
 VERSIONS = sorted(Path(__file__).parent.glob("format*"))
 pytestmark = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
@@ -28,14 +27,14 @@ def test_shards_hold_their_rows_and_labels(stored, tmp_path):
 
 def test_a_recording_still_gives_the_features_that_were_trained_on(stored):
     shards = ssm_hf.Shards.open(stored / "shards")
-    rows = extract(stored / "mouse.csv", FeaturePlan.of(shards.description))
+    rows = stored_processor(shards.description).process(stored / "mouse.csv")
     np.testing.assert_allclose(rows.features, shards.features(shards.split("test")[0]), rtol=2e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_checkpoint_gives_its_scores(stored, preset):
     expected = np.load(stored / "expected.npz")
-    scores = score_rows(load_model(stored / preset), expected["features"]).stacked()
+    scores = scores_of(load_model(stored / preset), expected["features"]).stacked()
     np.testing.assert_allclose(scores, expected[preset], atol=1e-3)
 
 

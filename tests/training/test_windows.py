@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from ssm_hf import Shards, SSMConfig
 from ssm_hf.description import Description
 from ssm_hf.modeling.embedding import Standardiser
-from ssm_hf.shards.writer import Recording, RowLabels, write_shards
+from ssm_hf.shards.row_labels import RowLabels
+from ssm_hf.shards.writer import LabelledVideo, write_shards
 from ssm_hf.training.statistics import Statistics
 from ssm_hf.training.windows import Windows
 
@@ -24,7 +25,9 @@ def shards(tmp_path_factory):
         numbers = np.arange(rows)
         features = np.stack([numbers, numbers % 3, np.full(rows, rows)], 1).astype(np.float32)
         labels = RowLabels.from_targets(np.eye(3, dtype=np.int8)[numbers % 3])
-        recordings.append(Recording(f"v{rows}", features.copy, labels, "train" if rows in LENGTHS else "validation"))
+        recordings.append(
+            LabelledVideo(f"v{rows}", features.copy, labels, "train" if rows in LENGTHS else "validation")
+        )
     description = Description(("a", "b", "c"), 4, {"features": 3})
     return Shards.open(write_shards(tmp_path_factory.mktemp("rows") / "data", description, recordings))
 
@@ -81,7 +84,7 @@ def test_balance_draws_a_class_by_the_root_of_its_size(tmp_path):
     for label, rows in enumerate((900, 100, 9)):
         labels = RowLabels.from_targets(np.eye(2, dtype=np.int8)[[label % 2] * rows])
         split = "train" if label < 2 else "validation"
-        recordings.append(Recording(f"v{label}", np.ones((rows, 1), np.float32).copy, labels, split))
+        recordings.append(LabelledVideo(f"v{label}", np.ones((rows, 1), np.float32).copy, labels, split))
     shards = Shards.open(write_shards(tmp_path / "data", Description(("a", "b"), 4, {"features": 1}), recordings))
     for balance, share in ((0, 0.1), (0.5, 0.25)):
         source = windows(shards, class_balance=balance)

@@ -1,0 +1,78 @@
+"""The commands quickstart, train and evaluate."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import ssm_hf
+from ssm_hf.cli.shared import Data, Model
+
+
+def quickstart(
+    out: Annotated[Path, Option(help="The folder to make.")] = Path("ssm-quickstart"),
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier quickstart's folder.")] = False,
+) -> None:
+    """Train, score and plot on the bundled smartwatch sample."""
+    from ssm_hf.reports.score_tables import print_scores
+
+    print_scores(ssm_hf.quickstart(out, overwrite=overwrite).scores)
+    print("\nThe sample's exercises were joined in a random order, so no model can foresee their onsets.")
+    print(f"\nTimeline: {out / 'timeline.png'}")
+    print(f"Bouts:    {out / 'prediction' / 'bouts.csv'}")
+    print(f"Next:     ssm-hf demo {shlex.quote(str(out / 'model'))}")
+
+
+def train(
+    data: Annotated[str, Argument(help="A folder of shards, or a Hub id.")],
+    model: Annotated[Path, Argument(help="The folder to write. An interrupted run resumes when repeated.")],
+    recipe: Annotated[str | None, Option(help="A name or a YAML file; by default that of the shards.")] = None,
+    preset: Annotated[str | None, Option(metavar="default|paper", help="Which model to train.")] = None,
+    start_from: Annotated[str | None, Option("--from", metavar="MODEL", help="A checkpoint to fine-tune.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model or training setting. May be repeated.")
+    ] = None,
+    seed: Annotated[int, Option(help="Decides the first weights, the windows and the noise.")] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model.")] = False,
+) -> None:
+    """Train a model on shards, keeping the weights that score best on validation."""
+    from ssm_hf.training.settings import parse_settings
+
+    options: dict[str, Any] = {
+        "recipe": recipe,
+        "preset": preset,
+        "start_from": start_from,
+        "seed": seed,
+        "overwrite": overwrite,
+    }
+    ssm_hf.train(data, model, settings=parse_settings(assignments or []), **options)
+
+
+def evaluate(
+    model: Model,
+    data: Data,
+    split: Annotated[str | None, Option(help="By default test, or validation if there is no test.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print every score as JSON, from 0 to 1.")] = False,
+    submission: Annotated[Path | None, Option(help="Write the EPIC-Kitchens challenge's file here.")] = None,
+    sls: Annotated[tuple[int, int, int], Option(metavar="PT TL TD", help="The submission's supervision levels.")] = (
+        2,
+        3,
+        3,
+    ),
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier submission.")] = False,
+) -> None:
+    """Score a model on a split: by row, by bout and, for EPIC-Kitchens, by segment."""
+    from ssm_hf.metrics.processes import is_main_process
+    from ssm_hf.reports.score_tables import print_scores
+
+    report = ssm_hf.evaluate(
+        model, data, split=split, submission=submission, supervision_levels=sls, overwrite=overwrite
+    )
+    if not is_main_process():
+        return
+    if as_json:
+        print(json.dumps(report, indent=1))
+    else:
+        print_scores(report)

@@ -1,0 +1,9 @@
+"""The arguments that several commands take."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+Model = Annotated[str, Argument(help="A checkpoint's folder or Hub id.")]
+Data = Annotated[str, Argument(help="The shards' folder or Hub id.")]
+Fps = Annotated[float | None, Option(help="Frames a second, if not that of the training files.")]

@@ -1,0 +1,1 @@
+"""From scores to bouts and alarms, and the fitting of their rules."""

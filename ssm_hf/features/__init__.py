@@ -1,1 +1,0 @@
-"""Causal rows of features from videos, pose tracks and sensor tables."""

@@ -1,0 +1,1 @@
+"""Users' files as plain values: a module for each format, found through `registry`."""

@@ -1,0 +1,99 @@
+"""What every annotation format is read as: a label with a start and an end."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.tables.table import HeaderTest, Table
+
+logger = logging.getLogger(__name__)
+
+Unit = Literal["seconds", "frames", "unstated"]
+NO_SUBJECT = "No focal subject"  # BORIS's name for it, which --subject also takes.
+BACKGROUND_LABEL = "background"
+UNSCORED_LABEL = "unscored"
+
+
+@dataclass(frozen=True)
+class Playlist:
+    """Recordings that were scored one after another on a single clock.
+
+    `seconds` is each one's length, where the table gives it. Where the table names only the recordings that have
+    events, `total_seconds` is their stated sum, which shows whether any is missing from `videos`.
+    """
+
+    videos: tuple[str, ...]
+    seconds: tuple[float, ...] | None = None
+    total_seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A label from `start` up to `end`, which are equal for a point event.
+
+    Attributes:
+        video: The recording's name, as the table gives it.
+        source: The table, for messages.
+        row: The row of that table.
+        unit: Of `start` and `end`. "unstated" is for whole numbers taken as seconds, which may yet prove to be frames.
+        scored: False where it is not known whether this label applies. `UNSCORED_LABEL` says so of every label.
+        playlist: If given, the times are on its clock and not yet on the video's.
+    """
+
+    video: str
+    start: float
+    end: float
+    label: str
+    source: str
+    row: int
+    subject: str = ""
+    unit: Unit = "seconds"
+    scored: bool = True
+    playlist: Playlist | None = None
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.source}, row {self.row}: {cause}")
+
+
+def label_key(label: str) -> str:
+    """Labels that differ only in case or spaces are the same label."""
+    return "".join(label.casefold().split())
+
+
+@dataclass(frozen=True)
+class AnnotationFormat:
+    """A kind of table that holds labels.
+
+    Attributes:
+        is_header: Whether a row, given as the `name_key` of each cell, is this format's header.
+        read: From such a table, and what --times says, to its segments.
+        per_frame: Whether it has a row for each frame, and so may be far larger than a list of events.
+    """
+
+    is_header: HeaderTest
+    read: Callable[[Table, str | None], list[Segment]]
+    per_frame: bool = False
+
+
+_RESERVED = {"background": BACKGROUND_LABEL, "unscored": UNSCORED_LABEL, "notscored": UNSCORED_LABEL}
+
+
+def class_names(path: object, counts: Counter[str], rename: Mapping[str, str]) -> dict[str, str]:
+    """The class of each label as written; "" to drop it. Of several spellings, the commonest names the class."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, count in counts.items():
+        spellings[label_key(label)][" ".join(label.split())] += count
+    names = {key: max(seen, key=lambda name: (seen[name], name)) for key, seen in spellings.items()}
+    if merged := [" = ".join(map(quote, seen)) for seen in spellings.values() if len(seen) > 1]:
+        logger.info("%s: these spellings are taken as one label: %s.", path, some(merged))
+
+    for old in rename:
+        if label_key(old) not in names:
+            raise InputError(f"--rename {quote(old)}: {path} has no such label. It has {some(sorted(names.values()))}.")
+    new_names = {label_key(old): " ".join(new.split()) for old, new in rename.items()}
+    # The user's own spelling of a new name also holds for the label that it is merged into.
+    names |= {label_key(new): new for new in reversed(new_names.values())} | _RESERVED
+    return {label: names[label_key(new_names.get(label_key(label), label))] for label in counts}

@@ -1,0 +1,135 @@
+"""Segment tables: a row for each bout, with a video, a start, an end and a label under any usual header."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, AnnotationFormat, Segment, Unit, label_key
+from ssm_hf.formats.tables.columns import (
+    LABEL_COLUMNS,
+    SUBJECT_COLUMNS,
+    optional_texts,
+    read_frames,
+    require_ordered,
+    video_names,
+)
+from ssm_hf.formats.tables.table import Table, name_key
+from ssm_hf.formats.tables.times import UNIT_WORDS, read_times, stated_units, states_unit
+
+logger = logging.getLogger(__name__)
+
+
+_START = "start|starts|begin|onset|from|first"
+_END = "end|ends|stop|offset|finish|to|until|last"
+_DURATION = "duration|dur|length"
+
+
+def is_segment_header(keys: list[str]) -> bool:
+    return bool(_time_columns(keys, _START)) and bool(_time_columns(keys, f"{_END}|{_DURATION}"))
+
+
+def read_segment_table(table: Table, given_unit: str | None = None) -> list[Segment]:
+    """A row that names only a video says that it was watched and nothing happened: its segment marks no row."""
+    start, end, is_duration = _choose_times(table)
+    label = table.require(*LABEL_COLUMNS)
+    videos, subjects = video_names(table), optional_texts(table, *SUBJECT_COLUMNS)
+    # Sheets that were pasted together repeat their header.
+    body = table.cells[start].str.lower() != table.header[start].lower()
+    quiet = (table.cells[[start, end, label]] == "").all(axis=1)
+    segments = [
+        Segment(videos[row], 0, 0, BACKGROUND_LABEL, table.source, row, scored=False) for row in quiet.index[quiet]
+    ]
+
+    table = table.select(body & ~quiet)
+    labels = table.texts(label)
+    stated = states_unit(table, start) or states_unit(table, end)
+    in_frames = _counts_frames(table.header[start]) or (given_unit == "frames" and not stated)
+    times = (
+        read_frames(table, [start, end], missing=True) if in_frames else read_times(table, [start, end], missing=True)
+    )
+    for row in labels.index[np.isnan(times[:, 0])][:1]:
+        raise table.cell_error(row, start, "is not a time")
+    if is_duration:
+        times[:, 1] += times[:, 0]
+    _end_points(table, times, labels, end)
+    require_ordered(table, times, start, end)
+    videos, subjects = videos[labels.index], subjects[labels.index]
+    if in_frames and not is_duration:
+        times[:, 1] += _end_frames_count(table, videos, times)
+
+    unit: Unit = "frames" if in_frames else "seconds" if stated or given_unit or (times % 1).any() else "unstated"
+    rows = zip(videos.tolist(), times.tolist(), labels.tolist(), labels.index, subjects.tolist(), strict=True)
+    return segments + [
+        Segment(video, first, last, name, table.source, row, subject, unit)
+        for video, (first, last), name, row, subject in rows
+    ]
+
+
+def _time_columns(keys: Sequence[str], words: str) -> list[int]:
+    filler = f"(?:time|timestamp|t|bout|event|segment|frames?|in|at|number|num|no|index|idx|f|{UNIT_WORDS})"
+    pattern = f"{filler}{{0,2}}(?:{words}){filler}{{0,5}}"
+    return [i for i, key in enumerate(keys) if re.fullmatch(pattern, key.replace(" ", ""))]
+
+
+def _counts_frames(name: str) -> bool:
+    return bool(re.search("frame|idx|index", name.lower()))
+
+
+def _choose_times(table: Table) -> tuple[int, int, bool]:
+    """The columns of the start and of the end or duration. Times are preferred to frames, and ends to durations."""
+    keys = [name_key(name) for name in table.header]
+    for frames in (False, True):
+        starts, ends, durations = (
+            [i for i in _time_columns(keys, words) if _counts_frames(keys[i]) == frames]
+            for words in (_START, _END, _DURATION)
+        )
+        if starts and (ends or durations):
+            start, end = _only(table, starts), _only(table, ends or durations)
+            units = [stated_units(table.header[column]) for column in (start, end)]
+            if not all(units) and any(len(unit) == 1 and unit != [1.0] for unit in units):
+                names = f"{quote(table.header[start])} and {quote(table.header[end])}"
+                raise InputError(f"{table.source}: only one of {names} gives its unit. Put a unit in both names.")
+            return start, end, not ends
+    raise InputError(f"{table.source}: the start and the end must both be times or both be frames. Rename one.")
+
+
+def _only(table: Table, columns: list[int]) -> int:
+    """The one column meant. The same time in several units is no conflict."""
+    units = [tuple(stated_units(table.header[column])) for column in columns]
+    if len(set(units)) < len(units):
+        names = some(quote(table.header[column]) for column in columns)
+        raise InputError(f"{table.source}: the columns {names} could each be meant. Rename all but one.")
+    return columns[units.index((1.0,)) if (1.0,) in units else 0]
+
+
+def _end_points(table: Table, times: np.ndarray, labels: pd.Series, end: int) -> None:
+    """Make points of the rows with no end, unless their label elsewhere lasts, which suggests a forgotten end."""
+    endless = np.isnan(times[:, 1])
+    if not endless.any():
+        return
+    keys = labels.map(label_key)
+    for row in labels.index[endless & keys.isin(keys[times[:, 1] > times[:, 0]])][:1]:
+        cause = f"gives no end, though other {quote(labels[row])} rows have one. For a point, repeat the start"
+        raise table.cell_error(row, end, cause)
+    times[endless, 1] = times[endless, 0]
+
+
+def _end_frames_count(table: Table, videos: pd.Series, frames: np.ndarray) -> bool:
+    """Whether the end frame is part of its bout, as shown by bouts that follow one another: 0-9, 10-19."""
+    lasting = frames[:, 1] > frames[:, 0]
+    starts = set(zip(videos[lasting], frames[lasting, 0], strict=True))
+    ends = list(zip(videos[lasting], frames[lasting, 1], strict=True))
+    inclusive = sum((video, end + 1) in starts for video, end in ends) > sum(end in starts for end in ends)
+    logger.info(
+        "%s: frames count from 0, and a bout %s its end frame.",
+        table.source,
+        "includes" if inclusive else "stops before",
+    )
+    return inclusive
+
+
+FORMAT = AnnotationFormat(is_segment_header, read_segment_table)

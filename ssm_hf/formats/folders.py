@@ -1,0 +1,99 @@
+"""Which files in a lab's folder are recordings, of what kind, and what each is called."""
+
+import logging
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from ssm_hf.errors import InputError, some
+from ssm_hf.formats.recording_format import Kind, RecordingFormat
+from ssm_hf.formats.registry import RECORDING_FORMATS, find_format
+from ssm_hf.formats.video import VIDEO_SUFFIXES
+
+logger = logging.getLogger(__name__)
+
+
+_SUFFIXES = tuple(suffix for each in RECORDING_FORMATS for suffix in each.suffixes)
+# Trackers write their output beside the videos, so a folder that holds both is taken for its tracks.
+_PREFERENCE: tuple[Kind, ...] = ("pose", "video", "features", "table")
+
+_Found = tuple[Path, RecordingFormat]
+_DRAWN_ON = re.compile(r"DLC_.*_(labeled|full)\.\w+$")
+
+
+def recording_name(path: Path | str) -> str:
+    """The name that annotations know a recording by: without its suffixes and what a tracker added."""
+    name = _without_suffix(Path(path).name)
+    for each in RECORDING_FORMATS:
+        name = re.sub(each.added_to_name, "", name)
+    return _without_suffix(name)
+
+
+def video_beside(path: Path) -> Path | None:
+    """The video that a recording was tracked in, if it is in the same folder; or the recording, if it is a video."""
+    # By the whole stem, which rules out the copies that DeepLabCut has drawn its points on.
+    others = [path, *sorted(other for other in path.parent.iterdir() if other.stem == recording_name(path))]
+    return next((other for other in others if other.suffix.lower() in VIDEO_SUFFIXES), None)
+
+
+def find_recordings(folder: Path | str, kind: Kind | None = None, ignore: tuple[Path, ...] = ()) -> list[Path]:
+    """The folder's recordings, all of one kind and one for each name. Subfolders are searched if it has none itself.
+
+    Args:
+        folder: Where to look.
+        kind: The kind wanted. By default it is pose, video, features or tables: the first that is there.
+        ignore: Files that are known to be something else, such as the annotations.
+    """
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise InputError(f"{folder}: {'is not a folder' if folder.exists() else 'no such folder'}.")
+    wanted = (kind,) if kind else _PREFERENCE
+    found = _files_by_kind(folder, "*", ignore)
+    # Tables alone at the top are often the annotations of recordings further down.
+    if not any(found[k] for k in wanted if k == kind or k != "table"):
+        deeper = _files_by_kind(folder, "*/**/*", ignore)
+        found = {k: found[k] or deeper[k] for k in found}
+    chosen = next((k for k in wanted if found[k]), None)
+    if chosen is None:
+        return []
+    for other in wanted:
+        if other not in (chosen, "table") and found[other]:
+            logger.info("%s: using the %s files and not the %d %s files.", folder, chosen, len(found[other]), other)
+    return _one_for_each_name(folder, found[chosen])
+
+
+def _without_suffix(name: str) -> str:
+    return next((name[: -len(suffix)] for suffix in _SUFFIXES if name.lower().endswith(suffix)), name)
+
+
+def _files_by_kind(folder: Path, pattern: str, ignore: tuple[Path, ...]) -> dict[Kind, list[_Found]]:
+    found: dict[Kind, list[_Found]] = {kind: [] for kind in _PREFERENCE}
+    ignored = {path.resolve() for path in ignore}
+    for path in sorted(folder.glob(pattern)):
+        hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+        if hidden or not path.is_file() or path.resolve() in ignored or _DRAWN_ON.search(path.name):
+            continue
+        try:
+            its_format = find_format(path)
+        except InputError:
+            # Unreadable notes must not stop a folder of videos; if the file is needed, reading it names the cause.
+            named = (each for each in RECORDING_FORMATS if re.sub(each.added_to_name, "", path.name) != path.name)
+            its_format = next(named, RECORDING_FORMATS[-1])
+        if its_format:
+            found[its_format.kind].append((path, its_format))
+    return found
+
+
+def _one_for_each_name(folder: Path, files: list[_Found]) -> list[Path]:
+    """Of a tracker's several files for one video, take the first format's, and one that has not looked ahead."""
+    named: dict[str, dict[Path, tuple[int, bool]]] = defaultdict(dict)
+    for path, its_format in files:
+        named[recording_name(path)][path] = RECORDING_FORMATS.index(its_format), its_format.looks_ahead(path)
+    chosen = []
+    for name, drawbacks in named.items():
+        best = [path for path in drawbacks if drawbacks[path] == min(drawbacks.values())]
+        if len(best) > 1:
+            rivals = some(path.relative_to(folder) for path in best)
+            raise InputError(f"{folder}: {rivals} are all the recording {name!r}. Rename or move all but one.")
+        chosen += best
+    return chosen

@@ -1,0 +1,1 @@
+"""Trackers' files of keypoints."""

@@ -1,0 +1,32 @@
+"""Every format that is read. A file or table is in the first format of its list that recognises it."""
+
+from pathlib import Path
+
+from ssm_hf.errors import InputError
+from ssm_hf.formats import arrays, sensors, video
+from ssm_hf.formats.annotations import boris, frame_table, segment_table
+from ssm_hf.formats.pose import deeplabcut, sleap
+from ssm_hf.formats.recording_format import RecordingFormat
+
+RECORDING_FORMATS = (deeplabcut.FORMAT, sleap.FORMAT, video.FORMAT, arrays.FORMAT, sensors.FORMAT)
+ANNOTATION_FORMATS = (boris.FORMAT, segment_table.FORMAT, frame_table.FORMAT)
+
+
+def find_format(path: Path) -> RecordingFormat | None:
+    candidates = (each for each in RECORDING_FORMATS if path.name.lower().endswith(each.suffixes))
+    return next((each for each in candidates if each.recognises is None or each.recognises(path)), None)
+
+
+def require_format(path: Path) -> RecordingFormat:
+    if not path.is_file():
+        raise InputError(f"{path}: {'is a folder, but a recording is needed' if path.is_dir() else 'no such file'}.")
+    found = find_format(path)
+    if found is None:
+        raise InputError(f"{path}: is not a video, a pose file (.csv, .h5), a table or a .npy file of features.")
+    return found
+
+
+def is_tracker_output(path: Path) -> bool:
+    """Whether a table is in a format that only recordings are, and so holds no annotations."""
+    found = find_format(path)
+    return found is not None and found.recognises is not None

@@ -1,0 +1,87 @@
+"""Times in a table: seconds, clock readings, or numbers in the unit that a column's name gives."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ssm_hf.formats.tables.sheets import HOURS_OR_MINUTES
+from ssm_hf.formats.tables.table import Table, name_key
+
+_UNIT_SECONDS = {
+    "ns|nanoseconds?": 1e-9,
+    "us|μs|micros|microseconds?": 1e-6,
+    "ms|msecs?|millis|milliseconds?": 0.001,
+    "s|ss|secs?|seconds?": 1.0,
+    "mm|mins?|minutes?": 60.0,
+    "h|hh|hrs?|hours?": 3600.0,
+}
+UNIT_WORDS = "|".join(_UNIT_SECONDS)
+_TIME_COLUMN = re.compile(
+    rf"(?:t|(?:date ?|elapsed )?time|time ?stamps?|elapsed|seconds|milliseconds)(?: (?:in|elapsed|ss f+|{UNIT_WORDS}))*"
+)
+_CLOCK = r"^(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d*)?)$"
+
+
+def stated_units(name: str) -> list[float]:
+    """Seconds in each unit that a column's name mentions: one for "Start (ms)", two for "Start (mm:ss)"."""
+    words = _words(name).split()
+    return [seconds for unit, seconds in _UNIT_SECONDS.items() if any(re.fullmatch(unit, word) for word in words)]
+
+
+def states_unit(table: Table, column: int) -> bool:
+    """Whether the column's name or cells show that it holds times, and not numbers that could as well be frames."""
+    return bool(stated_units(table.header[column]) or table.cells[column].str.contains("[:s]").any())
+
+
+def time_columns(table: Table) -> list[int]:
+    """The columns that say when each row was taken. Those that name their unit come first."""
+    found = [column for column, name in enumerate(table.header) if _TIME_COLUMN.fullmatch(_words(name))]
+    # Beside a column called "time", T is something else, such as a temperature.
+    spelled_out = [column for column in found if _words(table.header[column]).split()[0] != "t"]
+    return sorted(spelled_out or found, key=lambda column: not stated_units(table.header[column]))
+
+
+def read_times(table: Table, columns: Sequence[int], *, missing: bool = False) -> np.ndarray:
+    """Seconds [rows, columns]. With `missing`, empty cells give NaN."""
+    plain = table.cells[list(columns)].copy()
+    clocks = np.zeros(plain.shape)
+    scales = np.ones(plain.shape)
+    for at, column in enumerate(columns):
+        texts = plain[column]
+        units = stated_units(table.header[column])
+        is_clock = texts.str.contains(":", regex=False).to_numpy()
+        in_seconds = texts.str.contains(r"^[^a-z]*\d\s*(?:s|secs?|seconds?)$").to_numpy()
+        if len(units) > 1:
+            doubtful = ~is_clock & ~in_seconds & texts.str.contains("[1-9]")
+            if doubtful.any():
+                raise table.cell_error(doubtful.idxmax(), column, "has no colon, so its unit is in doubt. Write 1:30.5")
+        elif units:
+            scales[~in_seconds, at] = units[0]
+        if is_clock.any():
+            hours_first = units in ([3600.0], [60.0, 3600.0])
+            clocks[is_clock, at] = _read_clocks(table.select(is_clock), column, hours_first)
+        if in_seconds.any():
+            texts = texts.mask(in_seconds, texts.str.replace(r"\s*[a-z]+$", "", regex=True))
+        plain[column] = texts.mask(is_clock, "0")
+    return replace(table, cells=plain).numbers(columns, missing=missing) * scales + clocks
+
+
+def _words(name: str) -> str:
+    return name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def _read_clocks(table: Table, column: int, hours_first: bool) -> np.ndarray:
+    parts = table.cells[column].str.extract(_CLOCK, flags=re.ASCII)
+    unread = parts[1].isna()
+    if unread.any():
+        row = unread.idxmax()
+        if table.cells.loc[row, column].endswith(HOURS_OR_MINUTES):
+            cause = "could be hours and minutes, as the spreadsheet took it, or minutes and seconds. Type 0:01:30"
+        else:
+            cause = "is not a time from the recording's start. Write seconds, mm:ss.f or hh:mm:ss.f"
+        raise table.cell_error(row, column, cause)
+    parts[2] = parts[2].str.replace(",", ".")
+    seconds = parts.fillna("0").astype(float).to_numpy() @ [3600.0, 60.0, 1.0]
+    return np.where(parts[0].isna() & hours_first, seconds * 60, seconds)

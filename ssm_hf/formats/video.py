@@ -1,0 +1,216 @@
+"""Video files and stream URLs, through PyAV: upright frames, each with its own time."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ssm_hf.errors import InputError, import_extra
+from ssm_hf.formats.recording_format import RecordingFormat
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv"),
+    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
+)
+MAX_FRAME_PIXELS = 8192 * 8192
+URL_TIMEOUT_SECONDS = 10.0
+
+# A file is opened only as a container that holds its own frames: a playlist under a video's name could fetch others.
+_FILE_OPTIONS = {
+    "protocol_whitelist": "file",
+    "format_whitelist": "mov,avi,matroska,asf,flv,ogg,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mjpeg,jpeg_pipe",
+}
+_URL_OPTIONS = {"protocol_whitelist": "http,https,tcp,tls,udp,rtp,rtsp,rtsps,rtmp,rtmps,srt,crypto,httpproxy"}
+_WITHOUT_TIMES = ("h264", "hevc", "m4v", "mjpeg", "jpeg_pipe", "mpjpeg")
+_SHORTFALL_SECONDS = 0.25  # How much shorter than it says a whole file may be.
+
+
+@dataclass(frozen=True)
+class VideoFrame:
+    """A decoded frame. Most are never looked at, so pixels are converted only on request.
+
+    Attributes:
+        seconds: Its time, from the first frame.
+        until_seconds: When the next frame comes, or the video ends. For a URL that is not known, and it is `seconds`.
+    """
+
+    seconds: float
+    until_seconds: float
+    decoded: Any
+
+    def rgb(self) -> np.ndarray:
+        """[height, width, 3] uint8, turned as a player shows it."""
+        pixels = self.decoded.to_ndarray(format="rgb24")
+        return np.ascontiguousarray(np.rot90(pixels, round(self.decoded.rotation / 90)))
+
+
+class VideoReader:
+    """An open file or URL, whose frames can be read once."""
+
+    def __init__(self, container: Any, name: str, remote: bool, fps: float | None) -> None:
+        av = import_extra("av", "video")
+        self.name, self._container, self._is_url = name, container, remote
+        pictures = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+        if not pictures or pictures[0].codec_context is None:
+            raise InputError(f"{name}: holds no video that can be decoded. Convert it to H.264 in .mp4.")
+        self._track = track = pictures[0]
+        require_frame_size(track.width, track.height, name)
+        track.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+        # Decoding several frames at once is faster, but holds each one back.
+        track.thread_type = "SLICE" if remote else "AUTO"
+        self.has_times = container.format.name not in _WITHOUT_TIMES
+        if not (self.has_times or fps or remote):
+            raise InputError(
+                f"{name}: is a raw stream with no times. Pass its frame rate with --fps, such as --fps 30."
+            )
+        own_fps = track.average_rate or track.guessed_rate
+        self.fps = float((own_fps or fps if self.has_times else fps or own_fps) or 30)
+        self._ends: dict[int, float] = {}
+        self._packets = 0
+        self.stated_seconds = (container.duration or 0) / av.time_base
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether frames come as fast as they are asked for, and not as they are filmed."""
+        return not self._is_url or bool(self.stated_seconds) or self._container.format.name == "hls"
+
+    def frames(self) -> Iterator[VideoFrame]:
+        if self._is_url:
+            yield from (VideoFrame(seconds, seconds, frame) for seconds, frame in self._timed())
+            return
+        before = None
+        for seconds, frame in self._timed():
+            if before:
+                yield VideoFrame(before[0], seconds, before[1])
+            before = seconds, frame
+        if before is None:
+            raise InputError(f"{self.name}: holds no frame that can be decoded. Copy or convert it again.")
+        self._require_whole(before[0])
+        yield VideoFrame(before[0], before[0] + 1 / self.fps, before[1])
+
+    def _timed(self) -> Iterator[tuple[float, Any]]:
+        # These keep only the order of decoding: with B-frames their presentation times come out shuffled.
+        by_decoding = self._container.format.name in ("avi", "asf")
+        origin, seconds = None, -1 / self.fps
+        for frame in self._decoded():
+            ticks = frame.dts if by_decoding else frame.pts
+            if ticks is None or not self.has_times:
+                seconds += 1 / self.fps
+            else:
+                stamp = float(ticks * self._track.time_base)
+                # A clock that starts again, as in joined recordings, carries on from the last frame.
+                if origin is None or stamp - origin < seconds - 1:
+                    origin = stamp - (seconds + 1 / self.fps)
+                seconds = max(seconds, stamp - origin)
+            yield seconds, frame
+
+    def _decoded(self) -> Iterator[Any]:
+        av, count = import_extra("av", "video"), 0
+        try:
+            for packet in self._container.demux():
+                if packet.pts is not None:
+                    end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                    self._ends[packet.stream.index] = max(end, self._ends.get(packet.stream.index, end))
+                if packet.stream.index == self._track.index:
+                    for frame in self._decode(packet):
+                        count += 1
+                        yield frame
+        except av.FFmpegError as error:
+            fault = "the stream broke off" if self._is_url else "is cut off or damaged"
+            fix = "Check the camera and the network" if self._is_url else "Copy or convert it again"
+            raise InputError(f"{self.name}: {fault} after {count} frames ({error.strerror}). {fix}.") from None
+
+    def _decode(self, packet: Any) -> list[Any]:
+        av = import_extra("av", "video")
+        if not self._is_url:
+            if packet.is_corrupt:
+                raise av.InvalidDataError(1, "a frame is incomplete")
+            self._packets += bool(packet.size)
+            return packet.decode()
+        try:
+            return packet.decode()
+        except av.InvalidDataError:  # A network loses packets; the picture returns with the next key frame.
+            return []
+
+    def _require_whole(self, last_seconds: float) -> None:
+        """Some formats end without an error when they are cut off, so compare what was read with what they state."""
+        kind, track = self._container.format.name, self._track
+        read = self._ends.get(track.index, last_seconds)
+        if kind == "avi":
+            stated = float(track.frames * track.time_base)
+        elif kind.startswith("mov"):
+            stated = float((track.duration or 0) * track.time_base) if self._packets < track.frames else 0
+        elif kind.startswith(("matroska", "flv", "asf")):
+            # These state one duration for all their streams, and the sound may outlast the picture.
+            stated, read = self.stated_seconds, max([read, *self._ends.values()])
+        else:
+            return
+        if stated - read > max(_SHORTFALL_SECONDS, 2 / self.fps):
+            raise InputError(
+                f"{self.name}: is cut off: it states {stated:.1f} s but ends at {read:.1f} s. Copy it again, "
+                "or keep what is left with: ffmpeg -i IN -c copy OUT."
+            )
+
+
+def require_frame_size(width: int, height: int, name: str) -> None:
+    if width * height > MAX_FRAME_PIXELS:
+        raise InputError(f"{name}: has frames of {width}×{height}, and the limit is 8192×8192. Scale the video down.")
+
+
+@contextmanager
+def open_video(source: Path | str, fps: float | None = None) -> Iterator[VideoReader]:
+    """Open a file or a URL. `fps` is used only if it holds no times."""
+    av, remote = import_extra("av", "video"), is_url(source)
+    # A camera's address often holds its password.
+    name = re.sub(r"(?<=://)[^/]*@|\?.*", "", str(source)) if remote else str(source)
+    try:
+        if remote:
+            options = _URL_OPTIONS | {"analyzeduration": "1000000"}
+            container = av.open(source, options=options, timeout=URL_TIMEOUT_SECONDS, metadata_errors="replace")
+        else:
+            container = av.open(str(Path(source).resolve()), options=_FILE_OPTIONS, metadata_errors="replace")
+    except av.FFmpegError as error:
+        if remote:
+            raise InputError(
+                f"{name}: cannot be opened ({error.strerror}). Check the address and the camera."
+            ) from None
+        if isinstance(error, OSError):
+            raise InputError(f"{name}: {error.strerror}.") from None
+        raise InputError(
+            f"{name}: is cut off or is not a video ({error.strerror}). Copy or convert it again."
+        ) from None
+    with container:
+        yield VideoReader(container, name, remote, fps)
+
+
+def is_url(source: object) -> bool:
+    return isinstance(source, str) and bool(re.match(r"[A-Za-z][\w+.-]+://", source))
+
+
+FORMAT = RecordingFormat("video", VIDEO_SUFFIXES, open_video)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A frame that is already pixels, used like a `VideoFrame`."""
+
+    pixels: np.ndarray
+
+    @classmethod
+    def copied_from(cls, frame: object, source: str) -> Self:
+        """From RGB [height, width, 3] or grey [height, width]. A copy, because cameras reuse their buffers."""
+        pixels = np.asarray(frame)
+        if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,)) or not pixels.size:
+            raise InputError(
+                f"{source}: a frame has shape {pixels.shape} and type {pixels.dtype}. "
+                "Give uint8 RGB [height, width, 3] or grey [height, width]."
+            )
+        require_frame_size(pixels.shape[1], pixels.shape[0], source)
+        return cls(np.array(np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3)), order="C"))
+
+    def rgb(self) -> np.ndarray:
+        return self.pixels

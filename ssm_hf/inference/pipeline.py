@@ -1,0 +1,57 @@
+"""`transformers.pipeline("online-action-detection")`: from a recording or an array to bouts and scores."""
+
+from typing import Any
+
+from transformers import Pipeline, PreTrainedModel
+
+from ssm_hf.errors import InputError
+from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.result import Result
+from ssm_hf.modeling import SSMModel
+
+
+class OnlineActionPipeline(Pipeline):
+    """Takes the path of a video, pose file, sensor table or .npy file, or an array [rows, width], or a list of these.
+
+    `fps` is the rate of a file that does not hold its own. Each result is a dict:
+
+    - `bouts`: a list of dicts of start, end, label, duration and score, as in the table that `predict` writes.
+    - `seconds` [rows]: when each row ends.
+    - `detection` [rows, classes] and `anticipation` [rows, horizons, classes]: probabilities.
+    - `classes` and `horizon_seconds`: what those axes stand for.
+    """
+
+    # Left at None, each of these would be looked for in the checkpoint.
+    _load_processor: Any = False
+    _load_image_processor: Any = False
+    _load_video_processor: Any = False
+    _load_feature_extractor: Any = False
+    _load_tokenizer: Any = False
+
+    def __init__(self, model: PreTrainedModel, **options: Any) -> None:
+        if not isinstance(model, SSMModel):
+            raise InputError(f"{model.name_or_path}: is not an SSM. Give a checkpoint made by `ssm-hf train`.")
+        super().__init__(model.eval(), **options)
+        self.detector = Detector(model)
+
+    def _sanitize_parameters(self, fps: float | None = None, **unknown: Any) -> tuple[dict, dict, dict]:
+        if unknown:
+            raise InputError(f"{', '.join(unknown)}: this pipeline has no such option. It takes only fps.")
+        return {} if fps is None else {"fps": fps}, {}, {}
+
+    def preprocess(self, input_: Any, **options: Any) -> dict[str, Any]:
+        return {"rows": self.detector.processor.process(input_, options.get("fps"))}
+
+    def _forward(self, input_tensors: dict[str, Any], **_: Any) -> Any:
+        return self.detector.detect(input_tensors["rows"], "")
+
+    def postprocess(self, model_outputs: Any, **_: Any) -> dict[str, Any]:
+        result: Result = model_outputs
+        return {
+            "bouts": result.bouts.drop(columns="video").to_dict("records"),
+            "seconds": result.seconds,
+            "detection": result.detection,
+            "anticipation": result.anticipation,
+            "classes": list(result.description.classes),
+            "horizon_seconds": list(result.horizon_seconds),
+        }

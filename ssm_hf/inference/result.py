@@ -1,0 +1,141 @@
+"""What a `Detector` makes of one recording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ssm_hf.description import Description
+from ssm_hf.events.tables import bout_table, total_table
+from ssm_hf.metrics.bouts import Bouts
+from ssm_hf.processing.rows import Rows
+
+# With more classes than this, `KeptScores` can hold only each row's best few.
+MAX_FULL_CLASSES = 200
+KEPT_CLASSES = 5
+SHOWN_HORIZON_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class MemoryViews:
+    """What the memory did at some rows.
+
+    Attributes:
+        rows: [samples], their row numbers.
+        critical_rows: [samples, clusters], the past rows that were critical then; negative for none.
+        attention: [samples, memory_rows + 1], the current state's weights, oldest first.
+        points: [samples, size], the rows in the space that is clustered.
+    """
+
+    rows: np.ndarray
+    critical_rows: np.ndarray
+    attention: np.ndarray
+    points: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass(frozen=True)
+class KeptScores:
+    """Probabilities [rows, 1 + horizons, classes], detection first; or only the best five, with their `class_ids`."""
+
+    values: np.ndarray
+    class_ids: np.ndarray | None
+
+    @classmethod
+    def of(cls, scores: np.ndarray, best_only: bool) -> Self:
+        if not best_only or scores.shape[-1] <= MAX_FULL_CLASSES:
+            return cls(scores, None)
+        best = np.argpartition(-scores, KEPT_CLASSES, axis=-1)[..., :KEPT_CLASSES]
+        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, -1), axis=-1), -1)
+        return cls(np.take_along_axis(scores, best, -1), best)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        ids = [part.class_ids for part in parts if part.class_ids is not None]
+        return cls(np.concatenate([part.values for part in parts]), np.concatenate(ids) if ids else None)
+
+    def of_class(self, class_id: int) -> np.ndarray:
+        """One class's probabilities [rows, 1 + horizons]; 0 where it was not among those kept."""
+        if self.class_ids is None:
+            return self.values[..., class_id]
+        return (self.values * (self.class_ids == class_id)).sum(axis=-1)
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """One recording's `scores`, `bouts` and `totals`, which are the tables that `predict` writes.
+
+    Attributes:
+        rows: What the model was given.
+        detected: The bouts, in rows.
+        foreseen: What was anticipated at the `shown_horizon`.
+        memory: If it was watched, and the model has one.
+    """
+
+    name: str
+    description: Description
+    horizon_seconds: tuple[float, ...]
+    rows: Rows
+    kept: KeptScores
+    detected: Bouts
+    foreseen: Bouts
+    memory: MemoryViews | None
+
+    @property
+    def detection(self) -> np.ndarray:
+        """Probabilities [rows, classes]."""
+        return self.kept.values[:, 0]
+
+    @property
+    def anticipation(self) -> np.ndarray:
+        """Probabilities [rows, horizons, classes]."""
+        return self.kept.values[:, 1:]
+
+    @property
+    def seconds(self) -> np.ndarray:
+        """[rows] When each row ends."""
+        return np.arange(1, len(self.kept.values) + 1) / self.description.fps
+
+    @property
+    def duration_seconds(self) -> float:
+        return len(self.kept.values) / self.description.fps
+
+    @property
+    def shown_horizon(self) -> int:
+        return shown_horizon(self.horizon_seconds)
+
+    @cached_property
+    def bouts(self) -> pd.DataFrame:
+        return bout_table(self.name, self.detected, self.description)
+
+    @property
+    def totals(self) -> pd.DataFrame:
+        return total_table(self.bouts, {self.name: self.duration_seconds}, self.description.action_names)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """A line for each row, stamped with its end: every class now and at each horizon, or the best five."""
+        names, class_ids = np.array(self.description.classes, object), self.kept.class_ids
+        columns = [pd.Series(self.seconds, name="time")]
+        for lane, when in enumerate(["", *(f" +{seconds:.4g}s" for seconds in self.horizon_seconds)]):
+            for place, values in enumerate(self.kept.values[:, lane].T):
+                if class_ids is None:
+                    columns.append(pd.Series(values, name=f"{names[place]}{when}"))
+                else:
+                    columns.append(pd.Series(names[class_ids[:, lane, place]], name=f"label {place + 1}{when}"))
+                    columns.append(pd.Series(values, name=f"score {place + 1}{when}"))
+        return pd.concat(columns, axis=1)
+
+    def __repr__(self) -> str:
+        return f"Result({self.name!r}, {self.duration_seconds:g} s, {len(self.bouts)} bouts)"
+
+
+def shown_horizon(horizon_seconds: Sequence[float]) -> int:
+    """The index of the horizon that pictures show."""
+    return int(np.abs(np.subtract(horizon_seconds, SHOWN_HORIZON_SECONDS)).argmin())

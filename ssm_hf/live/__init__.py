@@ -1,0 +1,1 @@
+"""Scoring a source as it arrives, and acting on it."""

@@ -1,0 +1,53 @@
+"""Sharing videos out among the processes of a `torchrun` or `accelerate launch`."""
+
+import atexit
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ssm_hf.shards.store import Video
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Processes:
+    """This process's place among those that score together. The default works alone, even inside a launch."""
+
+    index: int = 0
+    count: int = 1
+
+    def share(self, videos: Sequence[Video]) -> list[Video]:
+        """This process's videos. Dealing them out from the longest down evens out the work."""
+        return sorted(videos, key=lambda video: -video.rows)[self.index :: self.count]
+
+    def gather(self, items: list[T]) -> list[T]:
+        """The items of all processes. Each must call this, and each gets them all."""
+        if self.count == 1:
+            return items
+        from accelerate.utils import gather_object
+
+        return gather_object(items)
+
+
+ALONE = Processes()
+
+
+def is_main_process() -> bool:
+    """Whether this is the one process of a launch that prints and writes, or there is no launch."""
+    from accelerate.utils import get_cpu_distributed_information
+
+    return get_cpu_distributed_information().rank == 0
+
+
+def launched_processes() -> Processes:
+    """Join the other processes of the launch, if there is one."""
+    import torch
+    from accelerate import PartialState
+    from accelerate.utils import get_cpu_distributed_information
+
+    if get_cpu_distributed_information().world_size == 1:
+        return ALONE
+    state = PartialState(cpu=not torch.cuda.is_available())
+    atexit.register(state.destroy_process_group)
+    return Processes(state.process_index, state.num_processes)

@@ -1,0 +1,26 @@
+"""What a predictor says about consecutive rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Probabilities for consecutive rows: `detection` [rows, classes], `anticipation` [rows, horizons, classes]."""
+
+    detection: np.ndarray
+    anticipation: np.ndarray
+
+    @classmethod
+    def joined(cls, chunks: Sequence[Self]) -> Self:
+        return cls(np.concatenate([c.detection for c in chunks]), np.concatenate([c.anticipation for c in chunks]))
+
+    def __len__(self) -> int:
+        return len(self.detection)
+
+    def stacked(self) -> np.ndarray:
+        """[rows, 1 + horizons, classes], with detection first."""
+        return np.concatenate([self.detection[:, None], self.anticipation], axis=1)

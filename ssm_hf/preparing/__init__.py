@@ -1,0 +1,1 @@
+"""One path from the files that a user holds to shards."""

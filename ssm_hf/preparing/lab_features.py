@@ -1,0 +1,105 @@
+"""The rows of a lab's recordings. They are kept on disk, so one at a time is in memory and interrupted work goes on."""
+
+import hashlib
+import json
+import logging
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ssm_hf.bars import with_bar
+from ssm_hf.errors import InputError
+from ssm_hf.formats.folders import find_recordings, recording_name
+from ssm_hf.formats.registry import require_format
+from ssm_hf.outputs import staged_file
+from ssm_hf.preparing.feature_folders import array_files, feature_folders, open_features
+from ssm_hf.preparing.options import PrepareOptions
+from ssm_hf.preparing.source import Source
+from ssm_hf.processing.kinds import choose_processor
+from ssm_hf.processing.processor import KIND_NAMES, Processor, ReadyMadeProcessor
+from ssm_hf.processing.rows import Rows
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """One recording's rows. `timing` has all but their `features`, which are read when they are called for."""
+
+    timing: Rows
+    features: Callable[[], np.ndarray]
+
+
+class RecordingFiles:
+    """A folder with a video, pose file, sensor table or .npy file for each recording."""
+
+    def __init__(self, source: Source, ignore: Sequence[Path]) -> None:
+        paths = find_recordings(source.path, ignore=tuple(ignore))
+        if not paths:
+            raise InputError(f"{source.path}: holds no videos, pose files, sensor tables or .npy features.")
+        logger.info("%s: %d recordings, each %s.", source.path, len(paths), KIND_NAMES[require_format(paths[0]).kind])
+        self._paths = {recording_name(path): path for path in paths}
+        self._options, self._cache = source.options, source.cache
+        self.names = list(self._paths)
+
+    def rows_of(self, names: Sequence[str]) -> tuple[Processor, dict[str, StoredRows]]:
+        processor = choose_processor([self._paths[name] for name in names], self._options.features)
+        entries = {name: self._cache / f"{self._key(self._paths[name], processor)}.npz" for name in names}
+        todo = [name for name in names if not entries[name].exists()]
+        if made := len(names) - len(todo):
+            logger.info("Resuming: the features of %d of %d recordings are made already.", made, len(names))
+        for count, name in enumerate(with_bar(todo, "Making features")):
+            # A log file shows no bar, and a video takes long enough to want a sign of life.
+            if processor.takes_pictures and not sys.stderr.isatty():
+                logger.info("Making features of %s (%d of %d).", name, made + count + 1, len(names))
+            rows = processor.process(self._paths[name], self._options.fps)
+            with staged_file(entries[name]) as stage:
+                np.savez(stage, **vars(rows))
+        return processor, {name: _stored(entry) for name, entry in entries.items()}
+
+    def _key(self, path: Path, processor: Processor) -> str:
+        """Changes if the file does, or the way that its rows are made."""
+        status = path.stat()
+        facts = [str(path.resolve()), status.st_size, status.st_mtime_ns, asdict(processor), self._options.fps]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
+
+
+class FeatureFolders:
+    """A folder of ready-made features for each stream, such as `rgb/<video>.npy` and `flow/<video>.npy`."""
+
+    def __init__(self, source: Path, options: PrepareOptions) -> None:
+        self._rate = ReadyMadeProcessor.stated_rate(options.features, source)
+        self._streams = open_features(source, options.streams, options.recipe, self._rate)
+        self.names = sorted(self._streams.videos)
+        logger.info("%s: %d recordings, each ready-made features.", source, len(self.names))
+
+    def rows_of(self, names: Sequence[str]) -> tuple[Processor, dict[str, StoredRows]]:
+        counts = {name: self._streams.rows(name) for name in names}
+        return ReadyMadeProcessor(fps=self._rate, streams=self._streams.widths), {
+            name: StoredRows(Rows.ready_made(np.empty((rows, 0)), self._rate), partial(self._streams.read, name))
+            for name, rows in counts.items()
+        }
+
+
+def open_lab_folder(source: Source, ignore: Sequence[Path]) -> RecordingFiles | FeatureFolders:
+    """Subfolders are streams if they hold the same videos or are named in --streams; else they only sort the files."""
+    folders = feature_folders(source.path)
+    copies = Counter(path.name for folder in folders for path in array_files(source.path / folder))
+    if max(copies.values(), default=0) > 1 or not set(folders).isdisjoint(source.options.streams):
+        return FeatureFolders(source.path, source.options)
+    return RecordingFiles(source, ignore)
+
+
+def _stored(entry: Path) -> StoredRows:
+    def features() -> np.ndarray:
+        with np.load(entry) as arrays:
+            return arrays["features"]
+
+    with np.load(entry) as arrays:
+        timing = {name: arrays[name][()] for name in arrays if name != "features"}
+    return StoredRows(Rows(features=np.empty((len(timing["measured"]), 0)), **timing), features)

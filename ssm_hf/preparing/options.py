@@ -1,0 +1,91 @@
+"""What the user asked of `prepare`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from ssm_hf.errors import InputError
+from ssm_hf.processing.processor import FeatureOptions
+from ssm_hf.processing.recording import require_rate
+from ssm_hf.recipes import Recipe
+
+
+@dataclass(frozen=True)
+class PrepareOptions:
+    """The options of `prepare`, each under the name of its flag.
+
+    Attributes:
+        labels: A file or folder of annotations.
+        splits: A table of `video` with `split`, `group` or both.
+        recipe: The data set's conventions.
+        fps: The source's rate, where its files do not hold it.
+        rate: Rows a second to make.
+        streams: The feature streams to use.
+        encoder: Hub id or folder of the image encoder, for videos.
+        rename: New names for labels; an empty new name drops the label.
+        subject: Keep only this subject's events.
+        times: "seconds" or "frames", where a table does not say what its numbers are.
+        fold: Which of the MS-TCN layout's splits to use.
+    """
+
+    labels: Path | None = None
+    splits: Path | None = None
+    recipe: Recipe | None = None
+    fps: float | None = None
+    rate: float | None = None
+    streams: tuple[str, ...] = ()
+    encoder: str | None = None
+    rename: dict[str, str] = field(default_factory=dict)
+    subject: str | None = None
+    times: str | None = None
+    fold: int | None = None
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--fps", self.fps), ("--rate", self.rate)):
+            require_rate(value, flag)
+        for path in (self.labels, self.splits):
+            if path is not None and not path.exists():
+                raise InputError(f"{path}: no such file or folder.")
+        if self.times not in (None, "seconds", "frames"):
+            raise InputError(f"--times {self.times}: must be seconds or frames.")
+
+    @property
+    def made_rate(self) -> float | None:
+        """The rows a second that the user, or else the recipe, asks for."""
+        return self.rate or (self.recipe.rate if self.recipe else None)
+
+    @property
+    def features(self) -> FeatureOptions:
+        recipe_rate = self.recipe.rate if self.recipe else None
+        # One subject's behaviour can be learnt only if the model can tell which animal is which.
+        return FeatureOptions(self.fps, self.rate, recipe_rate, self.encoder, self.streams, self.subject is not None)
+
+    def allow_only(self, layout: str, *names: str) -> None:
+        """Refuse any other option that was given, since ignoring it would give other shards than were asked for."""
+        for option in fields(self):
+            if option.name not in (*names, "recipe", "splits", "fps", "rate") and getattr(self, option.name) not in (
+                None,
+                (),
+                {},
+            ):
+                raise InputError(f"--{option.name.replace('_', '-')}: has no meaning for {layout}. Leave it out.")
+
+
+def parse_streams(streams: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Stream names from "A,B" or a list."""
+    names = streams.split(",") if isinstance(streams, str) else streams or ()
+    return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
+def parse_renames(rename: Mapping[str, str] | Iterable[str] | None) -> dict[str, str]:
+    """New label names from a mapping or from "OLD=NEW" texts."""
+    if isinstance(rename, Mapping):
+        return dict(rename)
+    renames: dict[str, str] = {}
+    for text in [rename] if isinstance(rename, str) else rename or ():
+        old, equals, new = (part.strip() for part in text.rpartition("="))
+        if not equals or not old:
+            raise InputError(f"--rename {text}: write OLD=NEW, or OLD= to drop a label.")
+        if renames.setdefault(old, new) != new:
+            raise InputError(f"--rename {text}: '{old}' is already renamed to '{renames[old]}'.")
+    return renames

@@ -1,0 +1,101 @@
+"""Targets from the benchmarks' segments, by their rule: rows floor(rate × start) up to ceil(rate × end)."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ssm_hf.errors import InputError, some
+from ssm_hf.preparing.feature_folders import JoinedFeatures
+from ssm_hf.shards.row_labels import RowLabels
+from ssm_hf.shards.store import Notes
+from ssm_hf.shards.writer import LabelledVideo
+
+# Keeps a time such as 0.3 s, which binary fractions miss, on the row boundary that it stands for.
+_TOLERANCE_ROWS = 1e-6
+_ENOUGH_VIDEOS = 20
+
+
+def whole_rows(seconds: np.ndarray | pd.Series, fps: float) -> np.ndarray:
+    """How many rows have ended by these times."""
+    return np.floor(np.asarray(seconds) * fps + _TOLERANCE_ROWS).astype(np.int64)
+
+
+def annotated_splits(segments: pd.DataFrame, features: JoinedFeatures, notes: Notes) -> dict[str, str]:
+    """The split of each annotated video that has features."""
+    pairs = segments[["video", "split"]].drop_duplicates()
+    for video in pairs["video"][pairs["video"].duplicated()][:1]:
+        raise InputError(f"{video}: is annotated in two splits. Keep this video in one.")
+    splits = dict(zip(pairs["video"], pairs["split"], strict=True))
+    if missing := sorted(set(splits) - features.videos):
+        if len(missing) == len(splits):
+            raise InputError(f"{features.streams[0].path}: holds none of the annotated videos, such as {missing[0]}.")
+        notes.add(
+            f"Left out {len(missing)} annotated videos that have no features, so scores will not compare with "
+            f"published ones: {some(missing)}."
+        )
+    return {video: split for video, split in splits.items() if video in features.videos}
+
+
+def marked_recordings(
+    features: JoinedFeatures,
+    splits: Mapping[str, str],
+    segments: pd.DataFrame,
+    fps: float,
+    durations: Mapping[str, float],
+    notes: Notes,
+) -> list[LabelledVideo]:
+    """Recordings whose rows are marked by `segments`, which has video, start and end (seconds), and action."""
+    rows = {video: features.rows(video) for video in splits}
+    segments = segments[segments["video"].isin(list(rows))]
+    require_true_rate(features, rows, segments, fps, durations)
+    first = whole_rows(segments["start"], fps)
+    stop = np.maximum(-whole_rows(-segments["end"], fps), first + 1)
+    length = segments["video"].map(rows).to_numpy()
+    _note(segments["video"][first >= length], "Left out {} segments that start after their video's end", notes)
+    _note(segments["video"][(first < length) & (stop > length + 1)], "Clipped {} segments at their video's end", notes)
+
+    spans: dict[str, list[tuple[int, int, int]]] = {video: [] for video in rows}
+    for video, *span in zip(segments["video"], first, stop, segments["action"], strict=True):
+        spans[video].append(tuple(span))
+    return [
+        LabelledVideo(video, partial(features.read, video), RowLabels.from_spans(rows[video], spans[video]), split)
+        for video, split in splits.items()
+    ]
+
+
+def require_true_rate(
+    features: JoinedFeatures,
+    rows: Mapping[str, int],
+    segments: pd.DataFrame,
+    fps: float,
+    durations: Mapping[str, float],
+) -> None:
+    """Refuse features whose true rate is not `fps`: some released ones have 5 rows a second where 4 are stated."""
+    fix = "Labels would fall on the wrong rows. Pass the true rate with --fps, or use ready-made target_perframe files."
+    for video, count in rows.items():
+        seconds = durations.get(video, 0)
+        if seconds > 0 and abs(count / fps - seconds) > 1 + 0.02 * seconds:
+            raise InputError(
+                f"{features.streams[0].place(video)}: {count} rows in {seconds:g} s is {count / seconds:.2f} rows a "
+                f"second, not {fps:g}. {fix}"
+            )
+    ends = segments.groupby("video")["end"].max()
+    ends = ends[[video in rows and video not in durations for video in ends.index]]
+    if features.from_frames or len(ends) < _ENOUGH_VIDEOS:
+        return
+    # Without durations the annotations stand in: in both benchmarks, a tenth of the videos are in action to the end.
+    reach = np.quantile(ends * fps / ends.index.map(rows), 0.9)
+    if not 0.87 < reach < 1.1:
+        raise InputError(
+            f"{features.streams[0].path}: judged by where the annotations end, these features have about "
+            f"{fps / max(reach, 1e-3):.1f} rows a second, not {fps:g}. {fix} If {fps:g} is right, put a durations.csv "
+            "of video and seconds with the annotations."
+        )
+
+
+def _note(videos: pd.Series, message: str, notes: Notes) -> None:
+    if len(videos):
+        counts = some(f"{video} ({count})" for video, count in videos.value_counts().items())
+        notes.add(f"{message.format(len(videos))}: {counts}.")

@@ -1,0 +1,78 @@
+"""What a layout is given, what it gives back, and how it makes itself known."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from ssm_hf.description import Description
+from ssm_hf.formats.annotations.segment import Segment
+from ssm_hf.formats.benchmark_files import NearbyFiles
+from ssm_hf.formats.rulstm import is_lmdb
+from ssm_hf.preparing.feature_folders import array_files, feature_folders
+from ssm_hf.preparing.options import PrepareOptions
+from ssm_hf.shards.store import Notes
+from ssm_hf.shards.writer import LabelledVideo
+
+
+@dataclass(frozen=True)
+class Source:
+    """The folder to prepare. `cache` is for features that are slow to make."""
+
+    path: Path
+    options: PrepareOptions
+    cache: Path
+    notes: Notes = field(default_factory=Notes)
+
+    @cached_property
+    def has_lmdb(self) -> bool:
+        return any(is_lmdb(self.path / name) for name in (".", *feature_folders(self.path)))
+
+    def benchmark_files(self, names: str, recognises: Callable[[NearbyFiles], bool]) -> NearbyFiles | None:
+        """A benchmark's annotation files, if there are features and those files are with them or are the labels.
+
+        Labels that are one file, with a name that matches the pattern `names`, stand for their folder.
+        """
+        labels = self.options.labels
+        if not (feature_folders(self.path) or self.has_lmdb or array_files(self.path)):
+            return None
+        if labels is not None and labels.is_file():
+            if not re.fullmatch(names, labels.name.casefold()):
+                return None
+            labels = labels.parent
+        return NearbyFiles(labels or self.path, self.path) if recognises(NearbyFiles(labels or self.path)) else None
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Everything that a source holds.
+
+    Attributes:
+        segments: The table of a data set that is scored by segment.
+        timed_bouts: Each video's actions in seconds, where the labels are more exact than its rows.
+    """
+
+    description: Description
+    videos: Sequence[LabelledVideo]
+    segments: pd.DataFrame | None = None
+    timed_bouts: Mapping[str, Sequence[Segment]] | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A way in which a folder holds features or recordings, and their labels.
+
+    Attributes:
+        name: For messages.
+        options: The options that it gives a meaning, beside --recipe, --splits, --fps and --rate.
+        recipe: The recipe that goes with it if the user names none.
+    """
+
+    name: str
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source], Collection]
+    options: tuple[str, ...]
+    recipe: str | None = None

@@ -1,0 +1,91 @@
+"""What is done to the videos of every layout: their splits, whether their classes overlap, and their rate."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ssm_hf.description import Description
+from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.annotations.segment import Segment
+from ssm_hf.preparing.marking import first_overlap
+from ssm_hf.preparing.matching import match_splits
+from ssm_hf.preparing.source import Collection, Source
+from ssm_hf.shards.writer import LabelledVideo
+
+
+def settled(collection: Collection, source: Source) -> Collection:
+    for step in (_placed, _with_overlap_decided, _resampled):
+        collection = step(collection, source)
+    return collection
+
+
+def _placed(collection: Collection, source: Source) -> Collection:
+    """A video that the table of splits does not list stays where the layout has it."""
+    videos, path, notes = {video.name: video for video in collection.videos}, source.options.splits, source.notes
+    if path is not None:
+        places, unknown = match_splits(path, videos)
+        for name, place in places.items():
+            old = videos[name]
+            videos[name] = replace(old, split=place.split or old.split, group=place.group or old.group)
+        moved = [old.name for old in collection.videos if videos[old.name].split != old.split]
+        if unknown:
+            notes.add(f"Listed in {path.name}, but without a labelled recording: {some(unknown, len(unknown))}.")
+        if unlisted := [name for name, video in videos.items() if name not in places and video.split == "train"]:
+            notes.add(f"Not listed in {path.name}, so used for training: {some(unlisted, len(unlisted))}.")
+        if moved and any(video.split != "train" for video in collection.videos):
+            notes.add(f"{path.name} moves {len(moved)} videos out of the layout's own split: {some(moved)}.")
+    tested = {video.group for video in videos.values() if video.split == "test"}
+    if shared := sorted({v.group for v in videos.values() if v.split != "test" and v.group and v.group in tested}):
+        notes.add(f"These groups have both training and test videos, which flatters scores: {some(shared)}.")
+    return replace(collection, videos=list(videos.values()))
+
+
+def _with_overlap_decided(collection: Collection, source: Source) -> Collection:
+    """Classes are detected independently if two ever hold at once, for longer than their times are uncertain."""
+    description, recipe = collection.description, source.options.recipe
+    multi_label = recipe.multi_label if recipe else None
+    for video in collection.videos if multi_label is None else ():
+        if collection.timed_bouts is not None:
+            pair = first_overlap(collection.timed_bouts[video.name])
+        else:
+            # One shared row is only where two segments meet.
+            pair = first_overlap(_bouts_in_rows(video, description), margin_seconds=1.5 / description.fps)
+        if pair is not None:
+            multi_label = True
+            source.notes.add(
+                f"Labels overlap, first {quote(pair[0].label)} and {quote(pair[1].label)} at {pair[1].start:g} s "
+                f"in {video.name}; each is detected on its own."
+            )
+            break
+    return replace(collection, description=replace(description, multi_label=bool(multi_label)))
+
+
+def _bouts_in_rows(video: LabelledVideo, description: Description) -> Iterator[Segment]:
+    fps, actions = description.fps, set(description.action_classes)
+    for start, stop, label in video.labels.spans().tolist():
+        if label in actions:
+            yield Segment(video.name, start / fps, stop / fps, description.classes[label], video.name, start)
+
+
+def _resampled(collection: Collection, source: Source) -> Collection:
+    """Each new row is the last old row that has ended when it ends."""
+    fps, rate = collection.description.fps, source.options.made_rate
+    if rate is None or math.isclose(rate, fps):
+        return collection
+    if rate > fps:
+        raise InputError(f"The features have {fps:g} rows a second, so {rate:g} cannot be made. Pass --rate {fps:g}.")
+    source.notes.add(f"Reduced {fps:g} rows a second to {rate:g}; --rate {fps:g} keeps them all.")
+    videos = []
+    for video in collection.videos:
+        ends = np.arange(1, math.floor(video.labels.rows * rate / fps + 1e-9) + 1) * fps / rate
+        kept = np.floor(ends + 1e-9).astype(np.int64) - 1
+        features = partial(_take, video.features, kept)
+        videos.append(replace(video, features=features, labels=video.labels.take(kept)))
+    return replace(collection, description=replace(collection.description, fps=rate), videos=videos)
+
+
+def _take(features: Callable[[], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    return features()[rows]

@@ -1,0 +1,79 @@
+"""Cutting timestamped frames into rows. Row i at rate r holds the frames from i/r up to, not including, (i+1)/r."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssm_hf.processing.recording import Frames
+
+_TOLERANCE_SECONDS = 1e-6  # A frame on a boundary belongs to the later row, however its time was rounded.
+
+
+@dataclass(frozen=True)
+class RowFrames:
+    """The frames of some consecutive rows. A row in which none arrived repeats the last one before it.
+
+    Attributes:
+        starts: [rows] Where each row starts in `frames`.
+        seconds: [frames] When each frame was taken.
+        frames: [frames, ...]
+        measured: [rows] Whether anything was measured in the row's own time.
+    """
+
+    starts: np.ndarray
+    seconds: np.ndarray
+    frames: np.ndarray
+    measured: np.ndarray
+
+    @property
+    def lasts(self) -> np.ndarray:
+        """[rows] Where each row's last frame is."""
+        return np.append(self.starts[1:], len(self.frames)) - 1
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Each row's mean of values [frames, ...], leaving out NaN; NaN where that leaves nothing."""
+        known = ~np.isnan(values)
+        counts = np.add.reduceat(known, self.starts, dtype=np.int64)
+        return np.add.reduceat(np.where(known, values, 0), self.starts) / np.where(counts, counts, np.nan)
+
+
+class RowCutter:
+    """Keeps frames until their row is over. The rows do not depend on how many frames arrive at a time."""
+
+    def __init__(self, rate: float, last_frame_only: bool = False) -> None:
+        self.rate = rate
+        self.next_row = 0
+        self._last_frame_only = last_frame_only
+        self._kept: Frames | None = None
+
+    def row_at(self, seconds: np.ndarray | float) -> np.ndarray:
+        return np.floor((np.asarray(seconds) + _TOLERANCE_SECONDS) * self.rate).astype(np.int64)
+
+    def add(self, piece: Frames) -> None:
+        """Take the next frames, in order of time. The first row is that of the first frame."""
+        if self._kept is None:
+            self.skip_to(piece.seconds[0])
+        self._kept = piece if self._kept is None else Frames.joined([self._kept, piece])
+        if self._last_frame_only:
+            self._kept = self._kept[np.append(np.diff(self.row_at(self._kept.seconds)) > 0, True)]
+
+    def skip_to(self, seconds: float) -> None:
+        """Give up the rows that end by this time."""
+        self.next_row = max(self.next_row, int(self.row_at(seconds)))
+
+    def cut(self, until_seconds: float, most: int) -> RowFrames | None:
+        """At most `most` of the rows that end by this time, or None if there are no more."""
+        rows = np.arange(self.next_row, min(int(self.row_at(until_seconds)), self.next_row + most))
+        if self._kept is None or not len(rows):
+            return None
+        frame_rows = self.row_at(self._kept.seconds)
+        stops = np.searchsorted(frame_rows, rows, side="right")
+        firsts = np.minimum(np.searchsorted(frame_rows, rows), stops - 1)
+        counts = stops - firsts
+        starts = np.cumsum(counts) - counts
+        chosen = np.arange(counts.sum()) + np.repeat(firsts - starts, counts)
+        taken, own = self._kept[chosen], frame_rows[firsts] == rows
+        cut = RowFrames(starts, taken.seconds, taken.values, own & np.logical_or.reduceat(taken.measured, starts))
+        self.next_row += len(rows)
+        self._kept = self._kept[stops[-1] - 1 :]
+        return cut

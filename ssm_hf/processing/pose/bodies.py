@@ -1,0 +1,84 @@
+"""Where the animals are at the end of each row, in units that carry over between cages and cameras."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssm_hf.formats.pose.tracks import Skeleton
+from ssm_hf.processing.cutting import RowFrames
+from ssm_hf.processing.past import Past, known_mean
+
+MIN_LIKELIHOOD = 0.1  # Low, since the model is told each likelihood and some trackers rarely pass 0.7.
+STALE_SECONDS = 0.5  # A lost point is taken to be where it was for this long.
+_LONGEST_AGE_SECONDS = 10.0
+_FARTHEST_PIXELS = 1e9
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """Positions are complex numbers, x + iy, in the recording's own unit; NaN where unknown.
+
+    Attributes:
+        points: [rows, animals, keypoints]
+        centres: [rows, animals] The mean of the known points.
+        headings: [rows, animals] Unit vectors towards the first keypoints, which in most skeletons are the head.
+        landmarks: [rows, landmarks]
+        size: [rows] The usual distance of a keypoint from its animal's centre, so far.
+        seen_seconds: [rows, animals, keypoints] When each point was last seen.
+        age_seconds: [rows, animals, keypoints] How long ago that was.
+        likelihood: [rows, animals, keypoints] The mean over the row's frames, counting 0 for a missing point.
+    """
+
+    points: np.ndarray
+    centres: np.ndarray
+    headings: np.ndarray
+    landmarks: np.ndarray
+    size: np.ndarray
+    seen_seconds: np.ndarray
+    age_seconds: np.ndarray
+    likelihood: np.ndarray
+
+    def in_sizes(self, values: np.ndarray) -> np.ndarray:
+        """Values [rows, ...] divided by the size of a body."""
+        return values * (1 / self.size).reshape(-1, *[1] * (values.ndim - 1))
+
+
+def is_seen(frames: np.ndarray) -> np.ndarray:
+    """Which of the points [..., (x, y, likelihood)] count. A likelihood of NaN means that the tracker gives none."""
+    return (np.abs(frames[..., :2]) < _FARTHEST_PIXELS).all(-1) & ~(frames[..., 2] < MIN_LIKELIHOOD)
+
+
+def locate_bodies(cut: RowFrames, skeleton: Skeleton, past: Past) -> Bodies:
+    seen, lasts = is_seen(cut.frames), cut.lasts
+    x, y = (np.where(seen, cut.frames[..., axis], np.nan) for axis in (0, 1))
+    held = past.hold("points", x + 1j * y)[lasts]
+    seen_seconds = past.hold("seen", np.where(seen, cut.seconds[:, None], np.nan))[lasts]
+    age_seconds = np.fmin(cut.seconds[lasts, None] - seen_seconds, _LONGEST_AGE_SECONDS)
+    likelihood = cut.mean(np.where(seen, np.fmin(cut.frames[..., 2], 1), 0))
+    tracked = skeleton.animals * len(skeleton.keypoints)
+
+    def by_animal(values: np.ndarray) -> np.ndarray:
+        return values[:, :tracked].reshape(len(values), skeleton.animals, -1)
+
+    # The margin keeps a point of exactly this age from depending on how its time was rounded.
+    points = by_animal(np.where(age_seconds < STALE_SECONDS - 1e-4, held, np.nan))
+    centres = known_mean(points, -1)
+    offsets = points - centres[..., None]
+    radii = np.abs(offsets).reshape(len(points), -1)
+    size = past.mean("size", known_mean(np.where(radii > 0, radii, np.nan), -1))
+    return Bodies(
+        points=points,
+        centres=centres,
+        headings=direction(known_mean(offsets / np.arange(1, offsets.shape[-1] + 1), -1)),
+        landmarks=held[:, tracked:],
+        size=size if len(skeleton.keypoints) > 1 else np.ones(len(points)),
+        seen_seconds=by_animal(seen_seconds),
+        age_seconds=by_animal(age_seconds),
+        likelihood=by_animal(likelihood),
+    )
+
+
+def direction(vectors: np.ndarray) -> np.ndarray:
+    """Unit vectors; NaN for a vector of no length."""
+    lengths = np.abs(vectors)
+    return vectors * (1 / np.where(lengths > 0, lengths, np.nan))

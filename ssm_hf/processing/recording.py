@@ -1,0 +1,76 @@
+"""A recording, whatever its format: its frames, each frame's own time, and where nothing was measured."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ssm_hf.errors import InputError
+
+MAX_RATE = 100_000
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Some consecutive frames.
+
+    Attributes:
+        seconds: [n] When each was taken.
+        values: [n, ...] Numbers, or an object array of pictures.
+        measured: [n] False for a frame that holds nothing, as when the tracker has lost every animal.
+        until_seconds: No later frame comes before this.
+    """
+
+    seconds: np.ndarray
+    values: np.ndarray
+    measured: np.ndarray
+    until_seconds: float
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        parts = zip(*((piece.seconds, piece.values, piece.measured) for piece in pieces), strict=True)
+        seconds, values, measured = map(np.concatenate, parts)
+        return cls(seconds, values, measured, pieces[-1].until_seconds)
+
+    def __getitem__(self, index: slice | np.ndarray) -> "Frames":
+        return Frames(self.seconds[index], self.values[index], self.measured[index], self.until_seconds)
+
+    def split(self, size: int) -> Iterator["Frames"]:
+        """Pieces of at most `size` frames."""
+        for stop in range(size, len(self.seconds) + size, size):
+            until_seconds = float(self.seconds[stop]) if stop < len(self.seconds) else self.until_seconds
+            yield replace(self[stop - size : stop], until_seconds=until_seconds)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """An open recording, whose `pieces` can be read once.
+
+    Attributes:
+        fps: Its usual frames a second.
+        stated_seconds: Its length, as far as that is known before it is read.
+        missing_share: The share of its points or values that are missing.
+    """
+
+    fps: float
+    pieces: Iterable[Frames]
+    stated_seconds: float
+    missing_share: float = 0.0
+
+
+def require_rate(value: float | None, option: str) -> None:
+    if value is not None and not (math.isfinite(value) and 0.001 <= value <= MAX_RATE):
+        raise InputError(f"{option} {value:g}: a rate must be from 0.001 to {MAX_RATE:,} a second.")
+
+
+def nominal_rate(fps: float) -> float:
+    """The rate that a device was set to, so that its clock's jitter does not make like recordings differ."""
+    plain = float(f"{fps:.2g}")
+    return plain if abs(plain - fps) < 0.01 * fps else float(f"{fps:.3g}")
+
+
+def require_length(source: object, seconds: float, max_seconds: float) -> None:
+    if seconds > max_seconds + 1:
+        raise InputError(f"{source}: is longer than the {max_seconds / 60:,.0f} minutes allowed here. Split it.")

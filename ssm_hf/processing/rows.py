@@ -1,0 +1,94 @@
+"""From frames to rows, for a whole file and for a live source alike."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ssm_hf.errors import InputError
+from ssm_hf.formats.arrays import to_storage
+from ssm_hf.processing.cutting import RowCutter, RowFrames
+from ssm_hf.processing.recording import Frames
+
+MAX_GAP_SECONDS = 3600
+_ROWS_AT_ONCE = 256
+
+Features = Callable[[RowFrames], dict[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class MadeRows:
+    """Consecutive rows, from number `first_row`: their `features` [rows, width], and the frames they were made from."""
+
+    first_row: int
+    features: np.ndarray
+    cut: RowFrames
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A whole recording's rows. A last row that the recording does not fill is left out.
+
+    Attributes:
+        fps: Rows a second.
+        features: [rows, width]
+        measured: [rows] Whether anything was measured in the row's own time.
+        last_frame_seconds: [rows] The time of each row's last frame, whose labels the row takes.
+        frame_seconds: [frames] The time of every frame, for labels that are given as frame numbers.
+        duration_seconds: The recording's length.
+        source_fps: Its frames a second.
+        missing_share: The share of its points or values that are missing.
+        thumbnails: Where asked for, what the processor needs to draw each row's last frame.
+    """
+
+    fps: float
+    features: np.ndarray
+    measured: np.ndarray
+    last_frame_seconds: np.ndarray
+    frame_seconds: np.ndarray
+    duration_seconds: float
+    source_fps: float
+    missing_share: float = 0.0
+    thumbnails: Sequence[Any] = ()
+
+    @property
+    def frame_length_seconds(self) -> float:
+        return self.duration_seconds / len(self.frame_seconds)
+
+    @classmethod
+    def ready_made(cls, features: np.ndarray, fps: float) -> Self:
+        seconds = np.arange(len(features)) / fps
+        return cls(fps, features, np.ones(len(features), bool), seconds, seconds, len(features) / fps, fps)
+
+
+class RowMaker:
+    """One recording's or live source's rows: `add` frames in any amounts, then take the rows that are over."""
+
+    def __init__(self, cutter: RowCutter, features: Features, source: object) -> None:
+        self._cutter, self._features, self._source = cutter, features, source
+        self._newest_seconds: float | None = None
+
+    def add(self, piece: Frames) -> None:
+        seconds = piece.seconds
+        steps = np.diff(seconds, prepend=seconds[0] if self._newest_seconds is None else self._newest_seconds)
+        wrong = ~((seconds >= 0) & (steps >= 0) & (steps <= MAX_GAP_SECONDS))
+        if wrong.any():
+            raise InputError(
+                f"{self._source}: the frame at {seconds[wrong.argmax()]:g} s does not follow the one before it. Times "
+                f"must rise from 0, in steps of at most {MAX_GAP_SECONDS} s; split a recording at longer pauses."
+            )
+        self._newest_seconds = float(seconds[-1])
+        self._cutter.add(piece)
+
+    def skip_to(self, seconds: float) -> None:
+        """Give up the rows that end by this time."""
+        self._cutter.skip_to(seconds)
+        self._newest_seconds = max(seconds, self._newest_seconds or 0)
+
+    def rows_until(self, seconds: float) -> Iterator[MadeRows]:
+        """The rows that end by this time. No frame from before it may be added afterwards."""
+        while cut := self._cutter.cut(seconds, _ROWS_AT_ONCE):
+            features = np.concatenate(list(self._features(cut).values()), axis=1)
+            first_row = self._cutter.next_row - len(features)
+            yield MadeRows(first_row, to_storage(features, str(self._source)), cut)

@@ -1,0 +1,36 @@
+"""The paper's RGB and flow streams: what a row's last frame shows, and what moved since the row before."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ssm_hf.formats.video import Picture
+from ssm_hf.processing.cutting import RowFrames
+from ssm_hf.processing.video.flow import Flow
+
+
+class VideoFeatures:
+    """Turns the pictures of one stream into rows, one at a time, so that a file and a camera give the same."""
+
+    def __init__(self, streams: Sequence[str], encoder: str | None, revision: str | None) -> None:
+        self._streams = streams
+        self._flow = Flow()
+        self._encoded: tuple[object, np.ndarray] | None = None
+        if "rgb" in streams:
+            from ssm_hf.processing.video.encoder import load_encoder
+
+            self._encoder = load_encoder(str(encoder), revision)
+
+    def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
+        rows = [self._row(cut.seconds[last], cut.frames[last]) for last in cut.lasts]
+        return {name: np.stack([row[name] for row in rows]) for name in self._streams}
+
+    def _row(self, seconds: float, picture: Picture) -> dict[str, np.ndarray]:
+        rgb, row = picture.rgb(), {}
+        if "flow" in self._streams:
+            row["flow"] = self._flow(seconds, rgb)
+        if "rgb" in self._streams:
+            if self._encoded is None or self._encoded[0] is not picture:  # A pause repeats the picture.
+                self._encoded = picture, self._encoder(rgb)
+            row["rgb"] = self._encoded[1]
+        return row

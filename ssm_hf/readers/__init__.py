@@ -1,1 +1,0 @@
-"""The files that researchers and labs hold, read into plain values."""

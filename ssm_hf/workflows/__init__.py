@@ -1,0 +1,1 @@
+"""Whole jobs that run a model and write reports."""

@@ -1,0 +1,97 @@
+"""`explain`: the paper's pictures for any checkpoint and video."""
+
+import logging
+import math
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+
+from ssm_hf.errors import InputError
+from ssm_hf.formats.folders import recording_name
+from ssm_hf.formats.registry import find_format
+from ssm_hf.inference.detector import Detector, ModelSource
+from ssm_hf.metrics.bouts import true_bouts
+from ssm_hf.outputs import refuse_other_folder, refuse_replacing_inputs, staged_folder
+from ssm_hf.processing.rows import Rows
+from ssm_hf.reports.figures import save_figure
+from ssm_hf.reports.memory_pictures import MIN_TSNE_ROWS, draw_memory, draw_tsne
+from ssm_hf.reports.timeline import Strips, draw_timeline
+from ssm_hf.shards.store import Shards, Video
+
+logger = logging.getLogger(__name__)
+
+PICTURES = ("scores.png", "memory.png", "tsne.png")
+# About one for each pixel, and few enough for t-SNE to take seconds.
+MAX_SAMPLES = 1200
+
+
+def explain(
+    model: ModelSource,
+    input: Shards | Path | str,
+    out: Path | str,
+    *,
+    name: str | None = None,
+    fps: float | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Draw one video's scores against the truth, its critical frames and attention, and t-SNE of its memory.
+
+    Args:
+        model: A checkpoint's folder or Hub id, or a loaded model.
+        input: Shards (a folder or Hub id), which know the truth; or one recording, as for `predict`.
+        out: The folder to make.
+        name: Which video of the shards. By default, the first of validation.
+        fps: The frames a second of a recording that does not hold its own.
+        overwrite: Whether earlier pictures in `out` may be replaced.
+
+    Returns:
+        The pictures' paths.
+    """
+    out = Path(out)
+    refuse_replacing_inputs(out, *(source for source in (model, input) if isinstance(source, str | Path)))
+    refuse_other_folder(out, PICTURES, overwrite, "explain")
+    detector = Detector.from_pretrained(model)
+    fps_of_rows = detector.description.fps
+    if not isinstance(input, Shards) and _is_recording(Path(input)):
+        if name is not None:
+            raise InputError(f"{input}: is one recording, and --name chooses among the videos of shards. Leave it out.")
+        name, rows, truth = recording_name(input), detector.processor.process(input, fps), None
+    else:
+        shards = Shards.open(input)
+        detector.description.require_match(shards.description, detector.name, shards.name)
+        video = _choose_video(shards, name)
+        name, rows, truth = video.name, Rows.ready_made(shards.features(video), fps_of_rows), true_bouts(shards, video)
+
+    watched_rows = np.arange(0, len(rows.features), math.ceil(len(rows.features) / MAX_SAMPLES))
+    result = detector.detect(rows, name, best_only=True, watched_rows=watched_rows)
+    figures, strips = {"scores.png": draw_timeline(result, truth)}, Strips.of(result, truth)
+    if result.memory is None:
+        logger.warning("The model has no memory to show, so only its scores are drawn.")
+    else:
+        figures["memory.png"] = draw_memory(result.memory, strips, fps_of_rows, name)
+        if len(watched_rows) >= MIN_TSNE_ROWS:
+            figures["tsne.png"] = draw_tsne(result.memory, rows.features, strips, fps_of_rows, name)
+        else:
+            logger.warning("%s has too few rows for t-SNE.", name)
+    with staged_folder(out, overwrite) as stage:
+        for file_name, figure in figures.items():
+            save_figure(figure, stage / file_name)
+    return [out / file_name for file_name in figures]
+
+
+def _is_recording(path: Path) -> bool:
+    """A missing file with a recording's suffix counts, so that it is not taken for a Hub id."""
+    return path.is_file() or (not path.is_dir() and find_format(path) is not None)
+
+
+def _choose_video(shards: Shards, name: str | None) -> Video:
+    if name is None:
+        video = (shards.split("validation") or shards.videos)[0]
+        logger.info("Drawing %s of the %s split. Choose another video with --name.", video.name, video.split)
+        return video
+    videos = {video.name: video for video in shards.videos}
+    if name not in videos:
+        nearest = get_close_matches(name, videos, cutoff=0)
+        raise InputError(f"{shards.name}: has no video {name!r}. The nearest names are {', '.join(nearest)}.")
+    return videos[name]

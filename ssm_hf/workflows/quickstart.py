@@ -1,0 +1,50 @@
+"""`quickstart`: the whole product, from features to scores and a timeline, on the bundled sample."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.evaluation import evaluate
+from ssm_hf.metrics.bouts import true_bouts
+from ssm_hf.outputs import refuse_other_folder, staged_folder
+from ssm_hf.preparing.prepare import prepare
+from ssm_hf.reports.figures import save_figure
+from ssm_hf.reports.timeline import draw_timeline
+from ssm_hf.sample import SAMPLE_FOLDER, unseen_recordings
+from ssm_hf.shards.store import Shards
+from ssm_hf.training.train import train
+from ssm_hf.workflows.predict import WRITTEN, predict
+
+STEPS = 100
+_WRITTEN = ("timeline.png", "scores.json", "sample/**/*", "model/*", *(f"prediction/{name}" for name in WRITTEN))
+
+
+@dataclass(frozen=True)
+class Quickstart:
+    """Where `quickstart` wrote, and its report from `evaluate`."""
+
+    folder: Path
+    scores: dict[str, Any]
+
+
+def quickstart(out: Path | str = "ssm-quickstart", *, steps: int = STEPS, overwrite: bool = False) -> Quickstart:
+    """Prepare the sample, train briefly, score the people who were left out, and predict one of their recordings.
+
+    `out` gets sample/ (the shards), model/, scores.json, prediction/ and timeline.png, which shows the truth too.
+    """
+    out = Path(out)
+    refuse_other_folder(out, _WRITTEN, overwrite, "quickstart")
+    recording = unseen_recordings()[0]
+    with staged_folder(out, overwrite) as stage:
+        data = prepare(SAMPLE_FOLDER, stage / "sample")
+        model = Detector.from_pretrained(train(data, stage / "model", settings={"max_steps": steps}))
+        scores = evaluate(model, data)
+        (stage / "scores.json").write_text(json.dumps(scores, indent=1), encoding="utf-8")
+        predict(model, recording, stage / "prediction")
+
+        shards = Shards.open(data)
+        video = next(video for video in shards.videos if video.name == recording.stem)
+        save_figure(draw_timeline(model(recording), true_bouts(shards, video)), stage / "timeline.png")
+    return Quickstart(out, scores)

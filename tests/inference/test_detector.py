@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ssm_hf
+from ssm_hf import Detector, InputError
+from tests.recording_builders import walk, write_dlc
+
+RAT = Path(__file__).parents[2] / "model_cards" / "ssm-rat-social"
+STORED = Path(__file__).parents[1] / "stored" / "format1"
+
+
+def test_a_path_an_array_and_a_list_give_what_predict_writes_and_leave_no_file(tmp_path):
+    detector = Detector.from_pretrained(RAT)
+    path = write_dlc(tmp_path / "pair.csv", walk(900, 2, 5), detector.processor.keypoints)
+    result = detector(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert len(result.bouts)
+
+    written = ssm_hf.predict(RAT, path, tmp_path / "out").folder
+    for name, table in (("bouts", result.bouts), ("totals", result.totals), ("scores/pair", result.scores)):
+        pd.testing.assert_frame_equal(pd.read_csv(written / f"{name}.csv"), table, check_dtype=False, atol=1e-5)
+    again, from_rows = detector([str(path), result.rows.features])
+    np.testing.assert_array_equal(again.anticipation, result.anticipation)
+    np.testing.assert_array_equal(from_rows.detection, result.detection)
+
+
+def test_an_export_scores_a_recording_as_its_checkpoint_does():
+    exported, whole = (Detector.from_pretrained(STORED / name) for name in ("default.onnx", "default"))
+    np.testing.assert_allclose(
+        exported(STORED / "mouse.csv").detection, whole(STORED / "mouse.csv").detection, atol=1e-3
+    )
+    with pytest.raises(InputError, match="needs the checkpoint"):
+        ssm_hf.export(exported, "again.onnx")

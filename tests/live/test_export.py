@@ -1,0 +1,98 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import ssm_hf
+from ssm_hf.description import Description
+from ssm_hf.inference.onnx_runtime import OnnxRuntime
+from tests.builders import tiny_model
+
+DESCRIPTION = Description(("rest", "walk", "run"), 4, {"rgb": 4, "flow": 2}, background_class=0)
+FULL_MEMORY = {"memory_rows": 511, "refit_rows": 32, "memory_size": 32, "projection_size": 16}
+
+
+@pytest.fixture(scope="module", params=["default", "paper"])
+def exported(request, tmp_path_factory):
+    model = tiny_model(DESCRIPTION, preset=request.param, **FULL_MEMORY)
+    return model, ssm_hf.export(model, tmp_path_factory.mktemp("export") / "model.onnx")
+
+
+def expected_scores(model, features):
+    with torch.no_grad():
+        output = model(torch.from_numpy(features))
+    return torch.cat([output.detection_logits[:, :, None], output.anticipation_logits], 2).softmax(-1).numpy()
+
+
+class OnnxStream:
+    """Several streams on the file, driven as the manual says."""
+
+    def __init__(self, path):
+        self.session, self.state = OnnxRuntime(path).session, {}
+
+    def step(self, row):
+        self.state = self.state or {
+            part.name: np.zeros((len(row), *part.shape[1:]), np.int64 if "int" in part.type else np.float32)
+            for part in self.session.get_inputs()[1:]
+        }
+        detection, anticipation, *after = self.session.run(None, {"row": row, **self.state})
+        self.state = dict(zip(self.state, after, strict=True))
+        return detection, anticipation
+
+
+def step_through(stream, features):
+    steps = [stream.step(row) for row in features.swapaxes(0, 1)]
+    return np.stack([np.concatenate([now[:, None], ahead], 1) for now, ahead in steps], 1)
+
+
+def test_matches_pytorch_over_thousands_of_rows_with_identical_runs(exported):
+    model, path = exported
+    features = np.random.default_rng(0).normal(size=(3, 2500, 6)).astype(np.float32)
+    features[1, 300:1200] = features[1, 300]
+    features[2] = features[2, 0] + 1e-4 * features[2]
+    gaps = np.abs(step_through(OnnxStream(path), features) - expected_scores(model, features)).max((2, 3))
+    assert ((gaps < 1e-3).mean(1) >= 0.99).all()
+    assert np.median(gaps) < 1e-5
+
+
+def test_one_stream_resets_alone(exported):
+    model, path = exported
+    features, stream = np.random.default_rng(1).normal(size=(2, 90, 6)).astype(np.float32), OnnxStream(path)
+    step_through(stream, features[:, :21])
+    for part in stream.state.values():
+        part[0] = 0
+    after = step_through(stream, features[:, 21:])
+    np.testing.assert_allclose(after[0], expected_scores(model, features[:1, 21:])[0], atol=1e-4)
+    np.testing.assert_allclose(after[1], expected_scores(model, features)[1, 21:], atol=1e-4)
+
+
+def test_carries_the_description_and_no_local_path(exported):
+    _, path = exported
+    config = OnnxRuntime(path).config
+    assert Description.from_config(config) == DESCRIPTION
+    assert (config["horizon_rows"], config["horizon_seconds"]) == ([2, 4, 8], [0.5, 1, 2])
+    assert b"modeling_ssm.py" not in path.read_bytes()
+
+
+def test_the_documented_snippet_needs_only_onnxruntime_and_numpy(exported):
+    model, path = exported
+    features = np.random.default_rng(2).normal(size=(1, 40, 6)).astype(np.float32)
+    np.save(path.parent / "rows.npy", features[0])
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
+    guard = "import sys; sys.modules.update(torch=None, ssm_hf=None, transformers=None)\n"
+    snippet = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    run = subprocess.run([sys.executable, "-c", guard + snippet], cwd=path.parent, capture_output=True, text=True)
+    assert run.stdout.split() == [DESCRIPTION.classes[i] for i in expected_scores(model, features)[0, :, 0].argmax(1)]
+
+
+def test_refuses_to_replace_a_file_or_to_open_a_cut_one(exported, tmp_path):
+    model, path = exported
+    with pytest.raises(ssm_hf.InputError, match="already exists"):
+        ssm_hf.export(model, path)
+    (tmp_path / "cut.onnx").write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(ssm_hf.InputError, match=r"cut\.onnx: is cut off"):
+        OnnxRuntime(tmp_path / "cut.onnx")
