@@ -3,8 +3,10 @@
 from transformers import AutoConfig, AutoModel
 
 from .configuration_ssm import SSMConfig
-from .modeling_ssm import SSMModel, SSMOutput
-from .streaming import SSMState, SSMStream
+from .modeling_ssm import SSMModel
+from .outputs import SSMOutput
+from .state import SSMState
+from .streaming import SSMStream
 
 AutoConfig.register(SSMConfig.model_type, SSMConfig)
 AutoModel.register(SSMConfig, SSMModel)

@@ -10,7 +10,7 @@ from .attention import Reach, TemporalWeightedAttention
 from .configuration_ssm import SSMConfig
 from .mixture import fit_mixture, nearest_to_centres
 from .propos import ProPos
-from .streaming import SSMState, take
+from .state import SSMState, take
 
 # Neighbouring rows are much alike, so ProPos learns as well from every fourth.
 _PROPOS_STRIDE = 4

@@ -58,7 +58,54 @@ def hidden_size_for(feature_size: int, preset: str) -> int:
 
 
 class SSMConfig(PreTrainedConfig):
-    """Settings of an `SSMModel`. Those left unset follow from the `preset` and the data; see docs/model.md."""
+    """Settings of an `SSMModel`. Those left unset follow from the `preset` and the data.
+
+    A row is the features of one moment. The stem is a few small recurrent networks that follow the recent rows. The
+    memory is the paper's three modules, which look further back.
+
+    Args:
+        preset: "default", or "paper" for the model as published, which has no stem.
+        format_version: The version of the checkpoint's layout.
+        feature_size: The width of a row.
+        fps: Rows a second.
+        horizon_seconds: How far ahead each anticipation looks, rounded to whole rows.
+        multi_label: Whether classes are independent (sigmoids) or exclusive (a softmax).
+        background_class: The id of the class that means "nothing of interest", and so gives no bouts.
+        ignored_class: The id of a class whose rows count in neither the loss nor the metrics.
+        streams: The name and width of each group of features, in the order that a row joins them.
+        factors: Coarser label sets, such as verbs, that each add a loss:
+            `{"verb": {"names": [...], "of_class": [the verb id of each class]}}`.
+        extractor: How rows are made from a recording; None for ready-made features.
+        events: For each class name, the thresholds and waits that turn its scores into alarms.
+        credit: Who made the training data, and on what terms.
+        hidden_size: The width of each branch of the stem, or without a stem that of the frame embedding.
+        stem_layers: Recurrent blocks in each branch. 0 switches the stem off.
+        stem_branches: How many branches are trained apart and averaged.
+        contrast_rows: The span of the running average that each row is contrasted with. 1 switches that off.
+        memory_share: How much of the memory's correction is added to the stem's logits. The memory can learn the
+            training rows by heart, so only part of it counts.
+        memory_rows: How many past rows the memory holds. 0 switches it off.
+        memory_size: The width of the memory's modules.
+        selection: How the critical frames are chosen from the memory (the paper's table I).
+        projection_size: The width of the ProPos space, in which rows are clustered.
+        clusters: How many critical frames stand for the past (the paper's K).
+        em_steps: Iterations of each clustering.
+        refit_rows: Rows between clusterings. The paper clusters at every row.
+        temporal_weighting: How attention falls with distance in time. The paper's "kernel" multiplies the logits,
+            and "penalty" subtracts a learned multiple of the distance.
+        delta: The width of that kernel, in rows (the paper's δ).
+        state_age: Whether each critical state is told how old it is.
+        novelty: How hard the current frame's attention leans away from the memory's mean. Needs a stem.
+        graph: "complete", or "star", in which only the current state takes messages.
+        graph_layers: Gated GCN layers.
+        edges: What an edge of the graph holds (the paper's figure 5).
+        interaction: Which of past, present and intention attend to one another (the paper's table II).
+        shared_classifier: Whether the memory has one classifier for now and ahead.
+        anticipation_weight: The weight of the anticipation loss (the paper's λ₁).
+        consistency_weight: The weight of the logical consistency loss (the paper's λ₂).
+        propos_weight: The weight of the ProPos loss, which alone trains the projector.
+        rare_classes: Ids of the classes that the equalisation loss mostly leaves out of other classes' softmax.
+    """
 
     model_type = "ssm"
     keys_to_ignore_at_inference = ("state",)
@@ -84,10 +131,9 @@ class SSMConfig(PreTrainedConfig):
     stem_layers: int = _UNSET
     stem_branches: int = 3
     contrast_rows: int = 32
-    # The memory's correction to the stem is fitted on rows that it can learn by heart, so only part of it counts.
     memory_share: float = 0.5
 
-    # Critical state-based memory compression. No memory rows switch all three of the paper's modules off.
+    # Critical state-based memory compression.
     memory_rows: int = 511
     memory_size: int = _UNSET
     selection: str = "propos_gmm"

@@ -18,7 +18,7 @@ def horizon_targets(labels: Tensor, mask: Tensor | None, rows: int, config: SSMC
 
     Args:
         labels: Class ids [batch, label rows], negative where unscored, or [batch, label rows, classes] of 1, 0 and -1.
-            Labels may run on past the features, to teach the last rows their future.
+            Labels may run on past the features, to give the last rows their future targets.
         mask: [batch, rows], false for padding.
 
     Returns:
@@ -43,18 +43,18 @@ def horizon_targets(labels: Tensor, mask: Tensor | None, rows: int, config: SSMC
 def classification_loss(logits: Tensor, targets: Tensor, config: SSMConfig, training: bool) -> Tensor:
     """Detection loss plus the weighted anticipation loss, from [batch, rows, 1 + horizons, classes].
 
-    Logits may hold several opinions along a leading axis. Each is scored alone, and the losses are averaged.
+    Logits may hold those of several parts along a leading axis. Each is scored alone, and the losses are averaged.
     """
     active, scored = targets == 1, targets != UNSCORED
     if config.multi_label:
         wanted = active.to(logits.dtype).expand_as(logits)
         errors = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-        losses, taught = (errors * scored).sum(-1), scored.any(-1)
+        losses, counted = (errors * scored).sum(-1), scored.any(-1)
     else:
         if training and config.rare_classes:
             scored = scored & (active | ~_spared_rare_classes(logits, config.rare_classes))
-        losses, taught = _cross_entropy(logits.masked_fill(~scored, _LEFT_OUT), active, config), active.any(-1)
-    means = losses.sum((-3, -2)) / taught.sum((0, 1)).clamp(min=1)
+        losses, counted = _cross_entropy(logits.masked_fill(~scored, _LEFT_OUT), active, config), active.any(-1)
+    means = losses.sum((-3, -2)) / counted.sum((0, 1)).clamp(min=1)
     return means[..., 0].mean() + config.anticipation_weight * means[..., 1:].mean()
 
 

@@ -11,7 +11,7 @@ from .configuration_ssm import SSMConfig
 from .embedding import FrameEmbedding
 from .interaction import CrossTemporalInteraction
 from .patterns import ActionPatternLearning
-from .streaming import SSMState, last_row, latest
+from .state import SSMState, last_row, latest
 
 
 class MemoryOutput(NamedTuple):
@@ -34,6 +34,7 @@ class StateMemory(nn.Module):
         frame_size = size if config.stem_layers else config.hidden_size
         self.embedding = FrameEmbedding(config.feature_size, frame_size)
         self.write = nn.Sequential(nn.Linear(frame_size, size), nn.LayerNorm(size))
+        # Projects the stem's frame to the attention's query. Checkpoints store the weight under this name.
         self.ask = nn.Linear(config.hidden_size, size) if config.stem_layers else None
         self.age = nn.Linear(1, size, bias=False) if config.state_age else None
         self.compression = MemoryCompression(config)

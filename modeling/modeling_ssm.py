@@ -1,74 +1,22 @@
 """The State-Specific Model (arXiv 2510.10682): what is happening now and what comes next, from the past alone."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput
 
 from .attention import TemporalWeightedAttention
 from .configuration_ssm import SSMConfig
 from .embedding import Standardiser
 from .losses import classification_loss, consistency_loss, horizon_targets
 from .memory import MemoryOutput, StateMemory
+from .outputs import PartOutputs, SSMOutput
+from .state import SSMState
 from .stem import CausalStem
-from .streaming import SSMState, SSMStream
+from .streaming import SSMStream
 
 # Attention costs rows × (memory + rows), so long input is cut into chunks of about the memory's length.
 CHUNK_ROWS = 256
-
-
-@dataclass
-class SSMOutput(ModelOutput):
-    """
-    Attributes:
-        loss: Given labels.
-        detection_logits: [batch, rows, classes].
-        anticipation_logits: [batch, rows, horizons, classes], for `config.horizon_seconds` ahead.
-        state: Pass it with the next chunk to continue the streams.
-        critical_rows: [batch, rows, clusters], the critical frames' rows, counted from the stream's start.
-        attention: [batch, rows, memory_rows + 1], the current state's weights, oldest first.
-        memory_features: [batch, rows, size], each row as a point of the space that is clustered.
-
-    The last three need `output_memory=True`, and a model with a memory.
-    """
-
-    loss: Tensor | None = None
-    detection_logits: Tensor | None = None
-    anticipation_logits: Tensor | None = None
-    state: SSMState | None = None
-    critical_rows: Tensor | None = None
-    attention: Tensor | None = None
-    memory_features: Tensor | None = None
-
-
-class Opinions(NamedTuple):
-    """What each part of the model makes of a chunk. Logits are [batch, rows, 1 + horizons, classes]."""
-
-    branches: list[Tensor]
-    recall: MemoryOutput | None
-
-    def logits(self, memory_share: float) -> Tensor:
-        """The branches' mean, with a share of the memory's correction."""
-        if self.recall is None:
-            return self._mean()
-        return self._mean() + memory_share * self.recall.logits if self.branches else self.recall.logits
-
-    def taught(self) -> Tensor:
-        """The logits that the loss scores, stacked: each branch alone, and the memory on what their mean misses.
-
-        The memory can learn a recording by heart. Branches that were taught together with it would lean on that.
-        """
-        if self.recall is None:
-            return torch.stack(self.branches)
-        corrected = self._mean().detach() + self.recall.logits if self.branches else self.recall.logits
-        return torch.stack([*self.branches, corrected])
-
-    def _mean(self) -> Tensor:
-        return torch.stack(self.branches).mean(0)
 
 
 class SSMModel(PreTrainedModel):
@@ -107,7 +55,7 @@ class SSMModel(PreTrainedModel):
             attention_mask: [batch, rows], 1 for real rows and 0 for the padding on their right.
             state: From the chunk before; streams start afresh without it.
             labels: Class ids [batch, rows], negative where unscored; or [batch, rows, classes] of 1, 0 and -1
-                (unscored). They may run on past the features, to teach the last rows their future.
+                (unscored). They may run on past the features, to give the last rows their future targets.
             history: [batch, earlier rows, feature_size], padded on the left. For training on windows, in place
                 of `state`: these rows fill the memory, but cost no stem and are not scored.
             history_rows: [batch], how many rows of `history` are real.
@@ -125,35 +73,35 @@ class SSMModel(PreTrainedModel):
             real_rows = state.rows_seen + history.shape[1] if history_rows is None else history_rows
             state = self.memory.remember(self.standardiser(history), real_rows, state)
 
-        chunks, views, taught, intentions, propos_loss = [], [], [], [], torch.zeros((), device=features.device)
+        chunks, views, loss_logits, intentions, propos_loss = [], [], [], [], torch.zeros((), device=features.device)
         for start in range(0, features.shape[1], CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             if fresh and start < self.config.memory_rows:
                 # Slots that no stream can have filled yet are half the work of a training window.
                 state = state._replace(memory=state.memory[:, self.config.memory_rows - start :])
-            opinions, state = self._advance(features[:, rows], state, None if mask is None else mask[:, rows].sum(1))
-            chunks.append(opinions.logits(self.config.memory_share))
-            recall = opinions.recall
-            if recall is not None and output_memory:
-                views.append(self._view(recall))
+            parts, state = self._advance(features[:, rows], state, None if mask is None else mask[:, rows].sum(1))
+            chunks.append(parts.logits(self.config.memory_share))
+            memory = parts.memory
+            if memory is not None and output_memory:
+                views.append(self._view(memory))
             if labels is not None:
-                taught.append(opinions.taught())
-            if recall is not None and self.memory is not None and labels is not None:
-                intentions.append(recall.intention)
-                propos_loss = propos_loss + self.memory.compression.propos_loss(recall.timeline, recall.fits)
+                loss_logits.append(parts.loss_logits())
+            if memory is not None and self.memory is not None and labels is not None:
+                intentions.append(memory.intention)
+                propos_loss = propos_loss + self.memory.compression.propos_loss(memory.timeline, memory.fits)
         logits = torch.cat(chunks, 1)
 
         loss = None
         if labels is not None:
-            loss = self._loss(torch.cat(taught, 2), intentions, labels, mask)
+            loss = self._loss(torch.cat(loss_logits, 2), intentions, labels, mask)
             loss = loss + self.config.propos_weight * propos_loss / len(chunks)
-        memory = (torch.cat(parts, 1) for parts in zip(*views, strict=True))
-        return SSMOutput(loss, logits[:, :, 0], logits[:, :, 1:], state, *memory)
+        details = (torch.cat(view, 1) for view in zip(*views, strict=True))
+        return SSMOutput(loss, logits[:, :, 0], logits[:, :, 1:], state, *details)
 
     def step(self, row: Tensor, state: SSMState, refit: bool = True) -> SSMOutput:
         """`forward` for one row [batch, feature_size]. Pass `refit=False` only when no stream is due one."""
-        opinions, state = self._advance(row[:, None], state, None, refit)
-        logits = opinions.logits(self.config.memory_share)
+        parts, state = self._advance(row[:, None], state, None, refit)
+        logits = parts.logits(self.config.memory_share)
         return SSMOutput(detection_logits=logits[:, 0, 0], anticipation_logits=logits[:, 0, 1:], state=state)
 
     def stream(self, batch_size: int | None = None) -> SSMStream:
@@ -177,34 +125,34 @@ class SSMModel(PreTrainedModel):
 
     def _advance(
         self, features: Tensor, state: SSMState, lengths: Tensor | None, refit: bool = True
-    ) -> tuple[Opinions, SSMState]:
+    ) -> tuple[PartOutputs, SSMState]:
         """One chunk through the stem and the memory. Every way of running the model ends here."""
         rows = self.standardiser(features)
-        branches, stem_frames, recall = [], None, None
+        branches, stem_frames, memory = [], None, None
         if self.stem is not None:
             branches, stem_frames, state = self.stem(rows, state, lengths)
         if self.memory is not None:
-            recall, state = self.memory(rows, stem_frames, state, lengths, refit)
+            memory, state = self.memory(rows, stem_frames, state, lengths, refit)
         state = state._replace(rows_seen=state.rows_seen + (features.shape[1] if lengths is None else lengths))
-        return Opinions(branches, recall), state
+        return PartOutputs(branches, memory), state
 
-    def _loss(self, taught: Tensor, intentions: list[Tensor], labels: Tensor, mask: Tensor | None) -> Tensor:
+    def _loss(self, loss_logits: Tensor, intentions: list[Tensor], labels: Tensor, mask: Tensor | None) -> Tensor:
         config = self.config
-        taught = taught.to(torch.promote_types(taught.dtype, torch.float32))
-        targets = horizon_targets(labels, mask, taught.shape[2], config)
-        loss = classification_loss(taught, targets, config, self.training)
+        loss_logits = loss_logits.to(torch.promote_types(loss_logits.dtype, torch.float32))
+        targets = horizon_targets(labels, mask, loss_logits.shape[2], config)
+        loss = classification_loss(loss_logits, targets, config, self.training)
         if self.memory is not None and config.consistency_weight:
-            intended = self.memory.classify_future(torch.cat(intentions, 1)).to(taught.dtype)
-            divergence = consistency_loss(intended, taught[-1, :, :, 1:], mask, config.multi_label)
+            intended = self.memory.classify_future(torch.cat(intentions, 1)).to(loss_logits.dtype)
+            divergence = consistency_loss(intended, loss_logits[-1, :, :, 1:], mask, config.multi_label)
             loss = loss + config.consistency_weight * divergence
         return loss
 
-    def _view(self, recall: MemoryOutput) -> tuple[Tensor, Tensor, Tensor]:
+    def _view(self, memory: MemoryOutput) -> tuple[Tensor, Tensor, Tensor]:
         """A chunk's critical rows, attention and memory features, as `SSMOutput` has them."""
         assert self.memory is not None
         span = self.config.memory_rows
-        windows = recall.attention.unfold(2, span + 1, 1).diagonal(dim1=1, dim2=2).mT
-        return recall.fits.rows, windows, self.memory.compression.clustered_space(recall.timeline[:, span:])
+        windows = memory.attention.unfold(2, span + 1, 1).diagonal(dim1=1, dim2=2).mT
+        return memory.fits.rows, windows, self.memory.compression.clustered_space(memory.timeline[:, span:])
 
     def _init_weights(self, module: nn.Module) -> None:
         """PyTorch's own initialisation, which suits a small model better than the 0.02 of large transformers.

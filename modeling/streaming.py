@@ -1,43 +1,32 @@
-"""What the model carries from one chunk to the next, and the live step built on it."""
+"""Live streams, stepped one row at a time."""
 
-from typing import Any, NamedTuple
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-
-class SSMState(NamedTuple):
-    """All that the model keeps of each stream's past. Shapes never change, and zeros are a stream's start."""
-
-    rows_seen: Tensor  # [batch]
-    averages: Tensor  # [batch, stem_branches × (1 + stem_layers), hidden_size]
-    memory: Tensor  # [batch, memory_rows, memory_size], oldest first
-    critical_states: Tensor  # [batch, clusters, memory_size]
-    critical_rows: Tensor  # [batch, clusters]
+from .configuration_ssm import SSMConfig
+from .outputs import SSMOutput
+from .state import SSMState
 
 
-def take(values: Tensor, index: Tensor) -> Tensor:
-    """For each stream, the entries of values [batch, length, ...] at index [batch, count]."""
-    starts = torch.arange(values.shape[0], device=values.device)[:, None] * values.shape[1]
-    return values.flatten(0, 1).index_select(0, (index + starts).flatten()).unflatten(0, index.shape)
+class LiveModel(Protocol):
+    """What a stream needs of `SSMModel`, whose file imports this one."""
 
+    config: SSMConfig
 
-def latest(values: Tensor, keep: int, lengths: Tensor | None) -> Tensor:
-    """The last `keep` real rows of [batch, keep + rows, ...]: kept rows, then a chunk with `lengths` real rows."""
-    if lengths is None:
-        return values[:, values.shape[1] - keep :]
-    return take(values, lengths[:, None] + torch.arange(keep, device=values.device))
+    @property
+    def device(self) -> torch.device: ...
 
+    def initial_state(self, batch_size: int) -> SSMState: ...
 
-def last_row(before: Tensor, values: Tensor, lengths: Tensor | None) -> Tensor:
-    """The last real row of values [batch, rows, ...], or `before` [batch, 1, ...] for a stream that has none."""
-    return values[:, -1:] if lengths is None else latest(torch.cat([before, values], 1), 1, lengths)
+    def step(self, row: Tensor, state: SSMState, refit: bool) -> SSMOutput: ...
 
 
 class SSMStream:
     """A batch of live streams, stepped one row at a time. Made by `SSMModel.stream`."""
 
-    def __init__(self, model: Any, batch_size: int | None = None) -> None:
+    def __init__(self, model: LiveModel, batch_size: int | None = None) -> None:
         self.model = model
         self.state: SSMState | None = None
         # Counted here as well as in the state, so that a step never waits on the device to learn if a refit is due.
@@ -46,7 +35,7 @@ class SSMStream:
             self._start(batch_size)
 
     @torch.inference_mode()
-    def step(self, row: Tensor) -> Any:
+    def step(self, row: Tensor) -> SSMOutput:
         """Features [batch, feature_size] to the outputs of `forward` without their rows axis."""
         row = torch.as_tensor(row, device=self.model.device)
         if self.state is None and row.dim() == 2:

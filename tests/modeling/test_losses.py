@@ -17,14 +17,14 @@ def cross_entropy(logits, ids):
     return F.cross_entropy(logits.flatten(0, -2), ids.flatten())
 
 
-def test_detection_is_taught_now_and_anticipation_its_horizon_later():
+def test_detection_is_trained_now_and_anticipation_its_horizon_later():
     output = tiny_model(**PLAIN)(FEATURES, labels=IDS)
     ahead = cross_entropy(output.anticipation_logits[:, :-2], IDS[:, 2:])
     assert_close(output.loss, cross_entropy(output.detection_logits, IDS) + 1.1 * ahead)
 
 
 @pytest.mark.parametrize("settings", [{}, {"factors": VERBS}, {"multi_label": True}], ids=str)
-def test_each_branch_is_taught_alone_and_their_logits_are_averaged(settings):
+def test_each_branch_is_trained_alone_and_their_logits_are_averaged(settings):
     model, alone = tiny_model(**settings, memory_rows=0, stem_branches=3), []
     for branch in model.stem.branches:
         single = tiny_model(**settings, memory_rows=0, stem_branches=1)
@@ -35,7 +35,7 @@ def test_each_branch_is_taught_alone_and_their_logits_are_averaged(settings):
         assert_close(together[name], sum(output[name] for output in alone) / 3)
 
 
-def test_the_memory_corrects_the_stem_by_its_share_and_never_teaches_it():
+def test_the_memory_corrects_the_stem_by_its_share_and_sends_it_no_gradient():
     models = [tiny_model(memory_share=share) for share in (0.0, 0.5, 1.0)] + [tiny_model(memory_rows=0)]
     for model in models:
         model.stem.load_state_dict(models[0].stem.state_dict())
@@ -47,14 +47,14 @@ def test_the_memory_corrects_the_stem_by_its_share_and_never_teaches_it():
     assert_close(beside, torch.autograd.grad(3 * alone.loss, models[3].stem.parameters()))
 
 
-def test_labels_past_the_features_teach_the_last_rows():
+def test_labels_past_the_features_are_targets_of_the_last_rows():
     output = tiny_model(**PLAIN)(FEATURES[:, :20], labels=F.one_hot(IDS))
     ahead = cross_entropy(output.anticipation_logits, IDS[:, 2:22])
     assert_close(output.loss, cross_entropy(output.detection_logits, IDS[:, :20]) + 1.1 * ahead)
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
-def test_padding_unscored_and_ignored_rows_teach_nothing(multi_label):
+def test_padding_unscored_and_ignored_rows_add_no_loss(multi_label):
     model, ids = tiny_model(**PLAIN, multi_label=multi_label, ignored_class=3), IDS % 3
     expected, late = model(FEATURES[:, :20], labels=ids[:, :20]).loss, (torch.arange(30) >= 20).expand(2, -1)
     assert_close(model(FEATURES, ~late, labels=ids).loss, expected)
@@ -64,7 +64,7 @@ def test_padding_unscored_and_ignored_rows_teach_nothing(multi_label):
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
-def test_an_unscored_class_is_not_taught_as_absent(multi_label):
+def test_an_unscored_class_is_not_trained_as_absent(multi_label):
     model, labels = tiny_model(**PLAIN, multi_label=multi_label), F.one_hot(IDS % 3, 4)
     labels[..., 3] = -1
     model(FEATURES, labels=labels).loss.backward()

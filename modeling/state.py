@@ -1,0 +1,34 @@
+"""What the model carries from one chunk to the next."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class SSMState(NamedTuple):
+    """All that the model keeps of each stream's past. Shapes never change, and zeros are a stream's start."""
+
+    rows_seen: Tensor  # [batch]
+    averages: Tensor  # [batch, stem_branches × (1 + stem_layers), hidden_size]
+    memory: Tensor  # [batch, memory_rows, memory_size], oldest first
+    critical_states: Tensor  # [batch, clusters, memory_size]
+    critical_rows: Tensor  # [batch, clusters]
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """For each stream, the entries of values [batch, length, ...] at index [batch, count]."""
+    starts = torch.arange(values.shape[0], device=values.device)[:, None] * values.shape[1]
+    return values.flatten(0, 1).index_select(0, (index + starts).flatten()).unflatten(0, index.shape)
+
+
+def latest(values: Tensor, keep: int, lengths: Tensor | None) -> Tensor:
+    """The last `keep` real rows of [batch, keep + rows, ...]: kept rows, then a chunk with `lengths` real rows."""
+    if lengths is None:
+        return values[:, values.shape[1] - keep :]
+    return take(values, lengths[:, None] + torch.arange(keep, device=values.device))
+
+
+def last_row(before: Tensor, values: Tensor, lengths: Tensor | None) -> Tensor:
+    """The last real row of values [batch, rows, ...], or `before` [batch, 1, ...] for a stream that has none."""
+    return values[:, -1:] if lengths is None else latest(torch.cat([before, values], 1), 1, lengths)
