@@ -80,6 +80,11 @@ class MemoryCompression(nn.Module):
         latest = (offsets - first + period) // period
         return Fits(take(states, latest), take(rows, latest), responsibilities[:, -1])
 
+    def past_of(self, streams: Tensor, timeline: Tensor, state: SSMState) -> Fits:
+        """`past` for a chunk of one row, at which only the streams with these indices are due a refit."""
+        kept, new = Fits.kept(state), self.past(timeline.index_select(0, streams), state.select(streams))
+        return Fits(kept.states.index_copy(0, streams, new.states), kept.rows.index_copy(0, streams, new.rows))
+
     def clustered_space(self, rows: Tensor) -> Tensor:
         """Rows [..., size] as the points that are clustered, in full precision and outside the gradient."""
         with torch.no_grad(), torch.autocast(rows.device.type, enabled=False):

@@ -18,6 +18,7 @@ class MemoryOutput(NamedTuple):
     """What the paper's three modules make of a chunk."""
 
     logits: Tensor  # [batch, rows, 1 + horizons, classes]
+    cues: Tensor  # [batch, rows, 1 + horizons, memory_size], what the classifier reads
     intention: Tensor  # [batch, rows, horizons, memory_size]
     timeline: Tensor  # [batch, memory_rows + rows, memory_size]
     attention: Tensor  # [batch, rows, memory_rows + rows]
@@ -44,14 +45,19 @@ class StateMemory(nn.Module):
         self.future_classifier = None if config.shared_classifier else nn.Linear(size, classes)
 
     def forward(
-        self, rows: Tensor, stem_frames: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool
+        self, rows: Tensor, stem_frames: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool | Tensor
     ) -> tuple[MemoryOutput, SSMState]:
         """Take standardised rows [batch, rows, feature_size], and the stem's frames [batch, rows, hidden_size]."""
         written = self.write(self.embedding(rows))
         timeline = torch.cat([state.memory, written], 1)
         fits = Fits.kept(state)
-        if refit:
-            kept, fits = fits, self.compression.past(timeline, state)
+        if isinstance(refit, Tensor) or refit:
+            kept, compression = fits, self.compression
+            fits = (
+                compression.past_of(refit, timeline, state)
+                if isinstance(refit, Tensor)
+                else compression.past(timeline, state)
+            )
             state = state._replace(
                 critical_states=last_row(kept.states, fits.states, lengths)[:, 0],
                 critical_rows=last_row(kept.rows, fits.rows, lengths)[:, 0],
@@ -68,7 +74,7 @@ class StateMemory(nn.Module):
         missing = self.config.memory_rows - state.memory.shape[1]
         whole = F.pad(timeline, (0, 0, missing, 0)) if missing else timeline
         state = state._replace(memory=latest(whole, self.config.memory_rows, lengths))
-        return MemoryOutput(self._classify(cues), intention, timeline, attention, fits), state
+        return MemoryOutput(self._classify(cues), cues, intention, timeline, attention, fits), state
 
     def remember(self, rows: Tensor, real_rows: Tensor, state: SSMState) -> SSMState:
         """Fill the memory with standardised rows, of which each stream's last `real_rows` are real."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 
 class SSMState(NamedTuple):
@@ -14,6 +15,18 @@ class SSMState(NamedTuple):
     memory: Tensor  # [batch, memory_rows, memory_size], oldest first
     critical_states: Tensor  # [batch, clusters, memory_size]
     critical_rows: Tensor  # [batch, clusters]
+
+    def select(self, streams: Tensor) -> "SSMState":
+        """The state of the streams with these indices."""
+        return SSMState(*(part.index_select(0, streams) for part in self))
+
+    def updated(self, streams: Tensor, new: "SSMState") -> "SSMState":
+        """A copy in which the streams with these indices have the state `new`."""
+        return SSMState(*(part.index_copy(0, streams, values) for part, values in zip(self, new, strict=True)))
+
+
+# `torch.export.save` needs a name for each type that a model takes or returns.
+pytree._register_namedtuple(SSMState, serialized_type_name=f"{__name__}.SSMState")
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:

@@ -92,16 +92,18 @@ class CausalStem(nn.Module):
         self.config = config
         self.branches = nn.ModuleList(Branch(config) for _ in range(config.stem_branches))
 
-    def forward(self, rows: Tensor, state: SSMState, lengths: Tensor | None) -> tuple[list[Tensor], Tensor, SSMState]:
+    def forward(
+        self, rows: Tensor, state: SSMState, lengths: Tensor | None
+    ) -> tuple[list[Tensor], list[Tensor], SSMState]:
         """
         Args:
             rows: [batch, rows, feature_size], standardised.
 
         Returns:
-            Each branch's logits [batch, rows, 1 + horizons, classes], the first branch's frames
-            [batch, rows, hidden_size], and the state after them.
+            Each branch's logits [batch, rows, 1 + horizons, classes] and frames [batch, rows, hidden_size], and the
+            state after them.
         """
         pairs = zip(self.branches, state.averages.split(1 + self.config.stem_layers, 1), strict=True)
         logits, frames, averages = zip(*(branch(rows, before, lengths) for branch, before in pairs), strict=True)
         by_horizon = [scores.unflatten(-1, (-1, self.config.num_labels)) for scores in logits]
-        return by_horizon, frames[0], state._replace(averages=torch.cat(averages, 1))
+        return by_horizon, list(frames), state._replace(averages=torch.cat(averages, 1))

@@ -48,7 +48,7 @@ def test_the_memory_corrects_the_stem_by_its_share_and_sends_it_no_gradient():
 
 
 def test_labels_past_the_features_are_targets_of_the_last_rows():
-    output = tiny_model(**PLAIN)(FEATURES[:, :20], labels=F.one_hot(IDS))
+    output = tiny_model(**PLAIN)(FEATURES[:, :20], labels=F.one_hot(IDS[:, :22]))
     ahead = cross_entropy(output.anticipation_logits, IDS[:, 2:22])
     assert_close(output.loss, cross_entropy(output.detection_logits, IDS[:, :20]) + 1.1 * ahead)
 
