@@ -56,9 +56,12 @@ class Standardiser(nn.Module):
 
     def observe(self, features: Tensor, mask: Tensor | None) -> None:
         """Take in a training batch, if the scaling was unfitted when training began and this is among the first."""
-        if not self._batches_seen and (self.mean.any() or (self.spread != 1).any()):
-            self._batches_seen = FITTING_BATCHES
         if self._batches_seen >= FITTING_BATCHES:
+            return
+        mean, spread = self._scaling(self._seen)
+        if not (self.mean.equal(mean) and self.spread.equal(spread)):
+            # It was loaded or copied in, and so is not ours to change.
+            self._batches_seen = FITTING_BATCHES
             return
         batch = Moments.of(features.flatten(0, 1) if mask is None else features[mask]).across_processes()
         if batch.rows:
@@ -71,10 +74,14 @@ class Standardiser(nn.Module):
         self._seen, self._batches_seen = Moments.empty(len(self.mean)), 0
 
     def _adopt(self, moments: Moments) -> None:
-        """A feature that never changed is left at its own scale."""
-        spread = moments.spread().to(self.spread.dtype)
-        self.mean.copy_(moments.mean)
-        self.spread.copy_(spread.where(spread > 0, 1))
+        mean, spread = self._scaling(moments)
+        self.mean.copy_(mean)
+        self.spread.copy_(spread)
+
+    def _scaling(self, moments: Moments) -> tuple[Tensor, Tensor]:
+        """The mean and the spread. A feature that never changed is left at its own scale."""
+        spread = moments.spread().to(self.spread)
+        return moments.mean.to(self.mean), spread.where(spread > 0, 1)
 
 
 class FrameEmbedding(nn.Module):

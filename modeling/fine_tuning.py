@@ -36,14 +36,17 @@ def reset_outdated(
         # Other classes come with other data, whose features may have the same width and quite other units.
         _reset("the input scaling", [standardiser])
     if new_width:
-        _reset("the input layers", [*(branch.projection for branch in branches), memory and memory.embedding.linear])
+        embedding = None if memory is None else memory.embedding.linear
+        _reset("the input layers", [*(branch.projection for branch in branches), embedding])
     if new_classes or old.multi_label != new.multi_label:
         classifiers = [] if memory is None else [memory.classifier, memory.future_classifier]
         _reset("the classifiers", [*(branch.heads for branch in branches), *classifiers])
     if old.horizon_rows != new.horizon_rows:
+        # A branch's heads score the present first, which other horizons do not outdate.
         heads = [weight[: new.num_labels] for branch in branches for weight in branch.heads.parameters()]
         detection = [weight.clone() for weight in heads]
-        _reset("anticipation", [*(branch.heads for branch in branches), memory and memory.patterns.horizon_queries])
+        queries = None if memory is None else memory.patterns.horizon_queries
+        _reset("anticipation", [*(branch.heads for branch in branches), queries])
         for weight, kept in zip(heads, detection, strict=True):
             weight.copy_(kept)
 

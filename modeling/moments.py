@@ -45,5 +45,5 @@ class Moments(NamedTuple):
 
     def spread(self) -> Tensor:
         """The standard deviation."""
-        spread = (self.squares / self.rows).sqrt()
+        spread = (self.squares / max(self.rows, 1)).sqrt()
         return spread.where(spread > _ROUNDING * self.mean.abs(), 0)

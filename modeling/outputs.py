@@ -96,9 +96,9 @@ class Collected:
 
     def output(self, loss: Tensor | None, state: SSMState) -> SSMOutput:
         logits = torch.cat(self.logits, 1)
-        output = SSMOutput(loss, logits[:, :, 0], logits[:, :, 1:], state, *_join(self.memory_views))
-        output.hidden_states = _join(self.hidden_states) or None
-        return output
+        critical_rows, attention, memory_features = _join(self.memory_views) or (None, None, None)
+        details = critical_rows, attention, memory_features, _join(self.hidden_states) or None
+        return SSMOutput(loss, logits[:, :, 0], logits[:, :, 1:], state, *details)
 
 
 def _join(chunks: list[Sequence[Tensor]]) -> tuple[Tensor, ...]:

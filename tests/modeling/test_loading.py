@@ -18,6 +18,8 @@ outputs = {}
 for name in ("default", "paper"):
     model = AutoModel.from_pretrained(name, **options)
     outputs[name] = model(torch.arange(300.0).sin().view(1, 50, 6)).anticipation_logits.contiguous()
+    other = AutoModel.from_pretrained(name, id2label=dict(enumerate(["a", "background", "c", "d"])), **options)
+    assert other.config.background_class == 1 and not other.standardiser.mean.any()
 save_file(outputs, "outputs.safetensors")
 """
 WITH_PACKAGE = "import ssm_hf; options = {}"

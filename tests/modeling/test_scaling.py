@@ -42,8 +42,12 @@ def test_unfitted_scaling_follows_the_real_rows_of_the_first_batches_and_then_st
     assert_fitted_to(model, batches[:3, :, :7].reshape(-1, 6).numpy())
 
 
-def test_training_leaves_scaling_that_was_copied_in():
+@pytest.mark.parametrize("batches_before", [0, 1])
+def test_training_leaves_scaling_that_was_copied_in(batches_before):
     model = tiny_model().train()
+    for _ in range(batches_before):
+        model(torch.randn(2, 10, 6))
+    model.standardiser.mean.zero_()
     model.standardiser.spread.fill_(2)
     model(torch.randn(2, 10, 6))
     assert (model.standardiser.mean.tolist(), model.standardiser.spread.tolist()) == ([0] * 6, [2] * 6)
