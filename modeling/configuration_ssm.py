@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HORIZON_ROWS = 10_000
 
 CHOICES = {
@@ -108,6 +108,7 @@ class SSMConfig(PreTrainedConfig):
         extractor: How rows are made from a recording; None for ready-made features.
         events: For each class name, the thresholds and waits that turn its scores into alarms.
         credit: Who made the training data, and on what terms.
+        precision: The type that the package rounds rows to, as the training rows were.
         hidden_size: The width of each branch of the stem, or without a stem that of the frame embedding.
         stem_layers: Recurrent blocks in each branch. 0 switches the stem off.
         stem_branches: How many branches are trained apart and averaged.
@@ -156,6 +157,7 @@ class SSMConfig(PreTrainedConfig):
     extractor: dict[str, Any] | None = None
     events: dict[str, Any] | None = None
     credit: str = ""
+    precision: str = "float16"
 
     # The stem, which the paper does not have.
     hidden_size: int = _UNSET

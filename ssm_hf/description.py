@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ssm_hf.errors import InputError
 
@@ -29,6 +29,7 @@ class Description:
         factors: Coarser label sets that the classes are built from, such as verbs and nouns:
             ``{"verb": {"names": [...], "of_class": [the verb id of each class]}}``.
         credit: Who made the data, and on what terms.
+        precision: The type that rows are rounded to, in shards and before the model is given them.
     """
 
     classes: tuple[str, ...]
@@ -40,6 +41,7 @@ class Description:
     extractor: Extractor | None = None
     factors: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     credit: str = ""
+    precision: Literal["float16", "float32"] = "float16"
 
     @property
     def feature_size(self) -> int:

@@ -1,104 +1,165 @@
-"""Outputs that appear whole or not at all, and never replace what exists unasked."""
+"""Outputs that appear whole or not at all, and that replace only what this package wrote.
 
+Each output folder holds a record of its files. While a command works, `OUT.partial` holds its lock, the folder that it
+is filling, and whatever it could resume from. Nothing else in there is ever touched.
+"""
+
+import hashlib
+import json
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ssm_hf.errors import InputError
 
+RECORD_OF_FILES = ".ssm-hf.json"
+_LOCK, _NEW, _OLD, _WORK = "ssm-hf.lock", "ssm-hf-new", "ssm-hf-old", "ssm-hf-work"
+# People correct bouts and write cards in place, and their work is not ours to replace.
+_EDITABLE = (".csv", ".md")
+_LITTER = (".DS_Store", "Thumbs.db", "__pycache__")
 
-def refuse_existing(path: Path, overwrite: bool = False) -> None:
-    """Raise unless `path` is free, is an empty folder, or may be replaced."""
-    if Path.cwd().is_relative_to(path.resolve()):
-        raise InputError(f"{path}: holds the current folder, so it will not be replaced. Name a new folder.")
-    if not _is_free(path) and not overwrite:
-        raise InputError(f"{path}: already exists. Choose another name, or pass --overwrite to replace it.")
+
+@contextmanager
+def output_folder(out: Path, command: str, overwrite: bool, inputs: tuple[object, ...] = ()) -> Iterator[Path]:
+    """Yield an empty folder to fill, which takes the name `out` only if the block ends without an error.
+
+    The `work_folder` of `out` outlives an error, so that the same command can go on from there.
+    """
+    refuse_output(out, command, overwrite, inputs)
+    new, old, work = partial_path(out) / _NEW, partial_path(out) / _OLD, work_folder(out)
+    with _locked(out):
+        try:
+            _remove(new, old)
+            new.mkdir()
+            yield new
+            _write_record(new, command, {name: _digest(new / name) for name in list_files(new)})
+            refuse_output(out, command, overwrite)
+            if out.exists():
+                out.resolve().rename(old)
+            new.rename(out.resolve())
+            _remove(work)
+        finally:
+            _remove(new, *([old] if out.exists() else []))
+            with suppress(OSError):
+                work.rmdir()
+
+
+def refuse_output(out: Path, command: str, overwrite: bool, inputs: tuple[object, ...] = ()) -> None:
+    """Raise unless `out` is free, or may be replaced and holds nothing but what `command` wrote there."""
+    for source in inputs:
+        path = Path(source).expanduser() if isinstance(source, str | Path) else None
+        if path and path.exists() and path.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{out}: writing here would replace the input {source}. Choose another name.")
+    if Path.cwd().is_relative_to(out.resolve()):
+        raise InputError(f"{out}: holds the current folder, so it will not be replaced. Name a new folder.")
+    if partial_path(out).is_file():
+        raise InputError(f"{partial_path(out)}: is in the way. Move it, or choose another name.")
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    writer, written = _read_record(out)
+    if writer != command:
+        raise InputError(
+            f"{out}: already exists and was not written by {command}, so it will not be replaced. Choose another name."
+        )
+    if not overwrite:
+        raise _exists(out)
+    for name in list_files(out):
+        if (
+            name != RECORD_OF_FILES
+            and set(_LITTER).isdisjoint(name.split("/"))
+            and written.get(name) != _digest(out / name)
+        ):
+            fate = f"was edited since {command} wrote it" if name in written else f"was not written by {command}"
+            raise InputError(f"{out / name}: {fate}, and would be lost. Move it, or choose another name.")
+
+
+def add_to_record(path: Path) -> None:
+    """Note a file that one command adds to another's output folder."""
+    command, written = _read_record(path.parent)
+    if command:
+        _write_record(path.parent, command, written | {path.name: _digest(path)})
+
+
+def partial_path(out: Path) -> Path:
+    out = out.resolve()
+    return out.with_name(f"{out.name}.partial")
+
+
+def work_folder(out: Path) -> Path:
+    """Where unfinished work on `out` is kept. Whoever has some makes it."""
+    return partial_path(out) / _WORK
 
 
 def refuse_existing_file(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path}: is a folder, but a file name is needed.")
-    refuse_existing(path, overwrite)
-
-
-def refuse_other_folder(out: Path, written: Sequence[str], overwrite: bool, command: str) -> None:
-    """Raise unless `out` is free, or may be replaced and holds nothing but what the command writes.
-
-    `written` are the patterns of the command's files. It always writes the first.
-    """
-    if not _is_free(out) and not (out / written[0]).is_file():
-        raise InputError(
-            f"{out}: already exists and was not written by {command}, so it will not be replaced. Choose another name."
-        )
-    refuse_existing(out, overwrite)
-    own = {path for pattern in written for path in out.glob(pattern)}
-    for path in out.rglob("*"):
-        if not path.is_dir() and path not in own and path.name not in (".DS_Store", "Thumbs.db"):
-            raise InputError(
-                f"{path}: was not written by {command}, and would be lost. Move it, or choose another name."
-            )
-
-
-def refuse_replacing_inputs(path: Path, *inputs: Path | str | None) -> None:
-    """Raise if writing `path` would destroy something that the command reads."""
-    for source in inputs:
-        if source is not None and Path(source).exists() and Path(source).resolve().is_relative_to(path.resolve()):
-            raise InputError(f"{path}: writing here would replace the input {source}. Choose another name.")
-
-
-def partial_path(path: Path) -> Path:
-    """Where unfinished work on `path` is kept."""
-    path = path.resolve()
-    return path.with_name(f"{path.name}.partial")
+    if path.exists() and not overwrite:
+        raise _exists(path)
 
 
 @contextmanager
-def staged_folder(path: Path, overwrite: bool = False, resumable: bool = False) -> Iterator[Path]:
-    """Yield a folder to fill, which takes the name `path` only if the block ends without an error.
-
-    A `resumable` folder outlives an interruption, and the next call finds it as it was left.
-    """
-    refuse_existing(path, overwrite)
-    stage = partial_path(path)
-    if not resumable:
-        _remove(stage)
-    stage.mkdir(parents=True, exist_ok=True)
-    try:
-        yield stage
-    except BaseException:
-        if not resumable or not any(stage.iterdir()):
-            _remove(stage)
-        raise
-    finish(stage, path)
-
-
-@contextmanager
-def staged_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a file name with the suffix of `path`, renamed to `path` if the block ends without an error."""
+def output_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a file of the same name in another folder, which is moved to `path` if the block ends without an error."""
     refuse_existing_file(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
-    stage = path.with_name(f".{path.stem}.partial{path.suffix}")
+    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=path.parent) as folder:
+        yield Path(folder, path.name)
+        refuse_existing_file(path, overwrite)
+        Path(folder, path.name).replace(path)
+
+
+def list_files(folder: Path) -> list[str]:
+    """Every file and link under `folder`, by its name from there."""
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    partial = partial_path(out)
+    partial.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(partial / _LOCK, blocking=False)
     try:
-        yield stage
-        stage.replace(path)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{out}: another command is writing it now. Wait for that, or choose another name.") from None
+    try:
+        yield
     finally:
-        stage.unlink(missing_ok=True)
+        with suppress(OSError):  # Windows removes the file as the lock is released.
+            (partial / _LOCK).unlink()
+        lock.release()
+        with suppress(OSError):
+            partial.rmdir()
 
 
-def finish(stage: Path, path: Path) -> None:
-    """Give a filled folder its real name."""
-    path = path.resolve()
-    _remove(path)
-    stage.rename(path)
+def _read_record(folder: Path) -> tuple[str | None, dict[str, str]]:
+    try:
+        record = json.loads((folder / RECORD_OF_FILES).read_bytes())
+        return record["command"], dict(record["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None, {}
 
 
-def _is_free(path: Path) -> bool:
-    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
+def _write_record(folder: Path, command: str, files: dict[str, str]) -> None:
+    (folder / RECORD_OF_FILES).write_text(json.dumps({"command": command, "files": files}, indent=1))
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _digest(path: Path) -> str:
+    if path.suffix not in _EDITABLE:
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _exists(path: Path) -> InputError:
+    return InputError(f"{path}: already exists. Choose another name, or pass --overwrite to replace it.")
+
+
+def _remove(*folders: Path) -> None:
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -4,7 +4,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from ssm_hf.hub.contents import list_files
+from ssm_hf.outputs import list_files
 
 ROOT = Path(__file__).parents[1]
 

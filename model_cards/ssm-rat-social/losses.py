@@ -18,20 +18,22 @@ def horizon_targets(labels: Tensor, mask: Tensor | None, rows: int, config: SSMC
     """What each of `rows` rows should say about now and about each horizon.
 
     Args:
-        labels: Class ids [batch, label rows], negative where unscored, or [batch, label rows, classes] of 1, 0 and -1.
-            Labels may run on past the features, to teach the last rows their future.
+        labels: Class ids [batch, label rows], or [batch, label rows, classes] from 0 to 1. Negative is unscored.
+            Labels may run on past the features, to give the last rows their future targets.
         mask: [batch, rows], false for padding.
 
     Returns:
-        [batch, rows, 1 + horizons, classes] of 1, 0 and -1.
+        [batch, rows, 1 + horizons, classes], from 0 to 1 or `UNSCORED`.
     """
     if labels.dim() == 2:
-        labels = F.one_hot(labels.clamp(min=0), cast(int, config.num_labels)).masked_fill(
-            labels[..., None] < 0, UNSCORED
-        )
-    labels = labels.to(torch.int8)
+        ids = labels.long()[..., None]
+        labels = (ids == torch.arange(cast(int, config.num_labels), device=ids.device)).float()
+        labels = labels.masked_fill(ids < 0, UNSCORED)
+    else:
+        labels = labels.float()
+        labels = labels.masked_fill(labels < 0, UNSCORED)
     if config.ignored_class is not None:
-        labels = labels.masked_fill(labels[..., config.ignored_class, None] == 1, UNSCORED)
+        labels = labels.masked_fill(labels[..., config.ignored_class, None] > 0.5, UNSCORED)
     reach = rows + config.horizon_rows[-1]
     labels = F.pad(labels, (0, 0, 0, reach - labels.shape[1]), value=UNSCORED)
     if mask is not None:
@@ -44,18 +46,17 @@ def horizon_targets(labels: Tensor, mask: Tensor | None, rows: int, config: SSMC
 def classification_loss(logits: Tensor, targets: Tensor, config: SSMConfig, training: bool) -> Tensor:
     """Detection loss plus the weighted anticipation loss, from [batch, rows, 1 + horizons, classes].
 
-    Logits may hold several opinions along a leading axis. Each is scored alone, and the losses are averaged.
+    Logits may hold those of several parts along a leading axis. Each is scored alone, and the losses are averaged.
     """
-    active, scored = targets == 1, targets != UNSCORED
+    wanted, active, scored = targets.clamp(min=0).to(logits.dtype), targets > 0, targets != UNSCORED
     if config.multi_label:
-        wanted = active.to(logits.dtype).expand_as(logits)
-        errors = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-        losses, taught = (errors * scored).sum(-1), scored.any(-1)
+        errors = F.binary_cross_entropy_with_logits(logits, wanted.expand_as(logits), reduction="none")
+        losses, counted = (errors * scored).sum(-1), scored.any(-1)
     else:
         if training and config.rare_classes:
             scored = scored & (active | ~_spared_rare_classes(logits, config.rare_classes))
-        losses, taught = _cross_entropy(logits.masked_fill(~scored, _LEFT_OUT), active, config), active.any(-1)
-    means = losses.sum((-3, -2)) / taught.sum((0, 1)).clamp(min=1)
+        losses, counted = _cross_entropy(logits.masked_fill(~scored, _LEFT_OUT), wanted, config), active.any(-1)
+    means = losses.sum((-3, -2)) / counted.sum((0, 1)).clamp(min=1)
     return means[..., 0].mean() + config.anticipation_weight * means[..., 1:].mean()
 
 
@@ -69,9 +70,9 @@ def consistency_loss(intention: Tensor, anticipation: Tensor, mask: Tensor | Non
     return divergence.mean() if mask is None else (divergence * mask).sum() / mask.sum().clamp(min=1)
 
 
-def _cross_entropy(logits: Tensor, active: Tensor, config: SSMConfig) -> Tensor:
-    """Against the active classes in equal shares; and likewise for each factor, such as verbs and nouns."""
-    shares = active.to(logits.dtype) / active.sum(-1, keepdim=True).clamp(min=1)
+def _cross_entropy(logits: Tensor, targets: Tensor, config: SSMConfig) -> Tensor:
+    """Against the targets, scaled to sum to 1; and likewise for each factor, such as verbs and nouns."""
+    shares = F.normalize(targets, p=1, dim=-1, eps=1e-6)
     log_probabilities = logits.log_softmax(-1)
     losses = -(shares * log_probabilities).sum(-1)
     for factor in (config.factors or {}).values():

@@ -1,79 +1,115 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
-"""What the model carries from one chunk to the next, and the live step built on it."""
+"""Live streams, stepped one row at a time."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Protocol, cast
 
 import torch
 from torch import Tensor
 
-
-class SSMState(NamedTuple):
-    """All that the model keeps of each stream's past. Shapes never change, and zeros are a stream's start."""
-
-    rows_seen: Tensor  # [batch]
-    averages: Tensor  # [batch, stem_branches × (1 + stem_layers), hidden_size]
-    memory: Tensor  # [batch, memory_rows, memory_size], oldest first
-    critical_states: Tensor  # [batch, clusters, memory_size]
-    critical_rows: Tensor  # [batch, clusters]
+from .configuration_ssm import SSMConfig
+from .outputs import SSMOutput
+from .state import SSMState
 
 
-def take(values: Tensor, index: Tensor) -> Tensor:
-    """For each stream, the entries of values [batch, length, ...] at index [batch, count]."""
-    starts = torch.arange(values.shape[0], device=values.device)[:, None] * values.shape[1]
-    return values.flatten(0, 1).index_select(0, (index + starts).flatten()).unflatten(0, index.shape)
+class LiveModel(Protocol):
+    """What a stream needs of `SSMModel`, whose file imports this one."""
 
+    config: SSMConfig
 
-def latest(values: Tensor, keep: int, lengths: Tensor | None) -> Tensor:
-    """The last `keep` real rows of [batch, keep + rows, ...]: kept rows, then a chunk with `lengths` real rows."""
-    if lengths is None:
-        return values[:, values.shape[1] - keep :]
-    return take(values, lengths[:, None] + torch.arange(keep, device=values.device))
+    @property
+    def device(self) -> torch.device: ...
 
+    def initial_state(self, batch_size: int) -> SSMState: ...
 
-def last_row(before: Tensor, values: Tensor, lengths: Tensor | None) -> Tensor:
-    """The last real row of values [batch, rows, ...], or `before` [batch, 1, ...] for a stream that has none."""
-    return values[:, -1:] if lengths is None else latest(torch.cat([before, values], 1), 1, lengths)
+    def step(self, row: Tensor, state: SSMState, refit: bool | Tensor) -> SSMOutput: ...
 
 
 class SSMStream:
     """A batch of live streams, stepped one row at a time. Made by `SSMModel.stream`."""
 
-    def __init__(self, model: Any, batch_size: int | None = None) -> None:
+    def __init__(self, model: LiveModel, batch_size: int | None = None) -> None:
         self.model = model
-        self.state: SSMState | None = None
+        self.state = None if batch_size is None else model.initial_state(batch_size)
+
+    @property
+    def state(self) -> SSMState | None:
+        """Never changed in place, so it can be kept, and assigned later to go on from there."""
+        return self._state
+
+    @state.setter
+    def state(self, state: SSMState | None) -> None:
+        self._state = None if state is None else SSMState(*(part.to(self.model.device) for part in state))
         # Counted here as well as in the state, so that a step never waits on the device to learn if a refit is due.
-        self.rows_seen: list[int] = []
-        if batch_size is not None:
-            self._start(batch_size)
+        self.rows_seen: list[int] = [] if self._state is None else self._state.rows_seen.tolist()
 
     @torch.inference_mode()
-    def step(self, row: Tensor) -> Any:
-        """Features [batch, feature_size] to the outputs of `forward` without their rows axis."""
+    def step(self, row: Tensor, active: Sequence[bool] | Tensor | None = None) -> SSMOutput:
+        """Features [batch, feature_size] to the outputs of `forward` without their rows axis.
+
+        Args:
+            active: [batch] booleans, which streams advance; all by default. The others' rows are not read, and
+                their logits are NaN.
+        """
         row = torch.as_tensor(row, device=self.model.device)
-        if self.state is None and row.dim() == 2:
-            self._start(len(row))
-        if row.shape != (len(self.rows_seen), self.model.config.feature_size):
-            expected = f"[{len(self.rows_seen) or 'batch'}, {self.model.config.feature_size}]"
+        if self._state is None and row.dim() == 2:
+            self.state = self.model.initial_state(len(row))
+        if self._state is None or row.shape != (len(self.rows_seen), self.model.config.feature_size):
+            expected = f"[{'batch' if self._state is None else len(self.rows_seen)}, {self.model.config.feature_size}]"
             raise ValueError(f"A step takes one row for each stream, shaped {expected}, not {list(row.shape)}.")
-        refit = any(seen % self.model.config.refit_rows == 0 for seen in self.rows_seen)
-        output = self.model.step(row, self.state, refit)
-        self.state = output.state
-        self.rows_seen = [seen + 1 for seen in self.rows_seen]
+        streams = range(len(row)) if active is None else self._chosen(active)
+        if len(streams) == len(row) > 0:
+            output = self.model.step(row, self._state, self._due(streams))
+        else:
+            output = self._step_some(row, self._state, streams)
+        self._state = output.state
+        for stream in streams:
+            self.rows_seen[stream] += 1
         return output
 
-    @torch.inference_mode()
     def reset(self, index: int | None = None) -> None:
         """Forget the past of one stream, or of all."""
-        if self.state is None:
-            return
-        if index is None:
-            self._start(len(self.rows_seen))
-            return
-        self.rows_seen[index] = 0
-        self.state = SSMState(*(part.clone() for part in self.state))
-        for part in self.state:
-            part[index] = 0
+        if self._state is not None:
+            streams = range(len(self.rows_seen))
+            chosen = self._indices(streams if index is None else [streams[index]])
+            self.state = self._state.updated(chosen, self.model.initial_state(len(chosen)))
 
-    def _start(self, batch_size: int) -> None:
-        self.state = self.model.initial_state(batch_size)
-        self.rows_seen = [0] * batch_size
+    def add(self) -> int:
+        """Start one more stream, at the end of the batch, and return its index."""
+        new = self.model.initial_state(1)
+        self.state = new if self._state is None else SSMState(*map(torch.cat, zip(self._state, new, strict=True)))
+        return len(self.rows_seen) - 1
+
+    def remove(self, index: int) -> None:
+        """Drop one stream. Those after it move down by one, as in a list."""
+        streams = list(range(len(self.rows_seen)))
+        del streams[index]
+        self.state = self._state and self._state.select(self._indices(streams))
+
+    def _chosen(self, active: Sequence[bool] | Tensor) -> list[int]:
+        mask = torch.as_tensor(active)
+        if mask.dtype != torch.bool or mask.shape != (len(self.rows_seen),):
+            raise ValueError(f"active must hold True or False for each of the {len(self.rows_seen)} streams.")
+        return mask.nonzero()[:, 0].tolist()
+
+    def _due(self, streams: Sequence[int]) -> bool | Tensor:
+        """Whether all or none of `streams` are due a refit, or else the places among them of those that are."""
+        period = self.model.config.refit_rows
+        due = [place for place, stream in enumerate(streams) if self.rows_seen[stream] % period == 0]
+        return self._indices(due) if 0 < len(due) < len(streams) else bool(due)
+
+    def _step_some(self, row: Tensor, state: SSMState, streams: Sequence[int]) -> SSMOutput:
+        config, index = self.model.config, self._indices(streams)
+        logits = state.memory.new_full(
+            (len(row), 1 + len(config.horizon_rows), cast(int, config.num_labels)), torch.nan
+        )
+        if streams:
+            output = self.model.step(row[index], state.select(index), self._due(streams))
+            logits[index] = torch.cat([output["detection_logits"][:, None], output["anticipation_logits"]], 1).to(
+                logits
+            )
+            state = state.updated(index, output["state"])
+        return SSMOutput(detection_logits=logits[:, 0], anticipation_logits=logits[:, 1:], state=state)
+
+    def _indices(self, streams: Sequence[int]) -> Tensor:
+        return torch.tensor(streams, dtype=torch.long, device=self.model.device)

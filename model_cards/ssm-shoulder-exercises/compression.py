@@ -11,7 +11,7 @@ from .attention import Reach, TemporalWeightedAttention
 from .configuration_ssm import SSMConfig
 from .mixture import fit_mixture, nearest_to_centres
 from .propos import ProPos
-from .streaming import SSMState, take
+from .state import SSMState, take
 
 # Neighbouring rows are much alike, so ProPos learns as well from every fourth.
 _PROPOS_STRIDE = 4
@@ -80,6 +80,11 @@ class MemoryCompression(nn.Module):
         states, rows = torch.cat([kept.states, states], 1), torch.cat([kept.rows, rows], 1)
         latest = (offsets - first + period) // period
         return Fits(take(states, latest), take(rows, latest), responsibilities[:, -1])
+
+    def past_of(self, streams: Tensor, timeline: Tensor, state: SSMState) -> Fits:
+        """`past` for a chunk of one row, at which only the streams with these indices are due a refit."""
+        kept, new = Fits.kept(state), self.past(timeline.index_select(0, streams), state.select(streams))
+        return Fits(kept.states.index_copy(0, streams, new.states), kept.rows.index_copy(0, streams, new.rows))
 
     def clustered_space(self, rows: Tensor) -> Tensor:
         """Rows [..., size] as the points that are clustered, in full precision and outside the gradient."""

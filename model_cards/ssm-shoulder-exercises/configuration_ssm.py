@@ -2,11 +2,12 @@
 """The model's settings, and the description of the data that it was trained on."""
 
 import math
+from dataclasses import fields
 from typing import Any
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HORIZON_ROWS = 10_000
 
 CHOICES = {
@@ -44,7 +45,21 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+# Fields that come of training on one data set. They are cleared when the classes, the width or the timing change.
+FITTED_FIELDS = ("events", "rare_classes", "credit")
+# The settings that say what the data is, in the order that overrides are applied, and what else each one outdates.
+_OUTDATES = {
+    "id2label": ("label2id", "background_class", "ignored_class", "factors"),
+    "multi_label": (),
+    "feature_size": ("streams", "extractor"),
+    "fps": (),
+    "horizon_seconds": (),
+}
+_MULTI_LABEL = {"single_label_classification": False, "multi_label_classification": True}
+
 _UNSET: Any = None
+# None says that there is no background, so "not given" needs a value of its own.
+_BY_NAME: Any = object()
 _LEAST = {
     **dict.fromkeys(("feature_size", "num_labels", "hidden_size", "memory_size", "projection_size"), 1),
     **dict.fromkeys(("clusters", "refit_rows", "em_steps", "graph_layers", "stem_branches", "contrast_rows"), 1),
@@ -58,11 +73,75 @@ def hidden_size_for(feature_size: int, preset: str) -> int:
     return min(128 if PRESETS[preset]["stem_layers"] else 256, max(96, feature_size // 384 * 32))
 
 
+def _is_multi_label(problem_type: str | None, multi_label: bool | None) -> bool:
+    if problem_type is None:
+        return bool(multi_label)
+    if problem_type not in _MULTI_LABEL:
+        raise ValueError(f"problem_type must be one of {', '.join(_MULTI_LABEL)}, not {problem_type!r}")
+    if multi_label not in (None, _MULTI_LABEL[problem_type]):
+        raise ValueError(f"problem_type={problem_type!r} contradicts multi_label={multi_label}; give only one")
+    return _MULTI_LABEL[problem_type]
+
+
 class SSMConfig(PreTrainedConfig):
-    """Settings of an `SSMModel`. Those left unset follow from the `preset` and the data; see docs/model.md."""
+    """Settings of an `SSMModel`. Those left unset follow from the `preset` and the data.
+
+    A row is the features of one moment. The stem is a few small recurrent networks that follow the recent rows. The
+    memory is the paper's three modules, which look further back.
+
+    Changing the classes, `feature_size`, `fps` or `horizon_seconds` of a config, by assignment or as an argument of
+    `from_pretrained`, clears the fields that described the old data.
+
+    Args:
+        preset: "default", or "paper" for the model as published, which has no stem.
+        format_version: The version of the checkpoint's layout.
+        feature_size: The width of a row.
+        fps: Rows a second.
+        horizon_seconds: How far ahead each anticipation looks, rounded to whole rows.
+        multi_label: Whether classes are independent (sigmoids) or exclusive (a softmax). `problem_type` says the
+            same, and setting either sets both.
+        background_class: The id of the class that means "nothing of interest", and so gives no bouts. Unless
+            given, it is the class named background, if there is one.
+        ignored_class: The id of a class whose rows count in neither the loss nor the metrics.
+        streams: The name and width of each group of features, in the order that a row joins them.
+        factors: Coarser label sets, such as verbs, that each add a loss:
+            `{"verb": {"names": [...], "of_class": [the verb id of each class]}}`.
+        extractor: How rows are made from a recording; None for ready-made features.
+        events: For each class name, the thresholds and waits that turn its scores into alarms.
+        credit: Who made the training data, and on what terms.
+        precision: The type that the package rounds rows to, as the training rows were.
+        hidden_size: The width of each branch of the stem, or without a stem that of the frame embedding.
+        stem_layers: Recurrent blocks in each branch. 0 switches the stem off.
+        stem_branches: How many branches are trained apart and averaged.
+        contrast_rows: The span of the running average that each row is contrasted with. 1 switches that off.
+        memory_share: How much of the memory's correction is added to the stem's logits. The memory can learn the
+            training rows by heart, so only part of it counts.
+        memory_rows: How many past rows the memory holds. 0 switches it off.
+        memory_size: The width of the memory's modules.
+        selection: How the critical frames are chosen from the memory (the paper's table I).
+        projection_size: The width of the ProPos space, in which rows are clustered.
+        clusters: How many critical frames stand for the past (the paper's K).
+        em_steps: Iterations of each clustering.
+        refit_rows: Rows between clusterings. The paper clusters at every row.
+        temporal_weighting: How attention falls with distance in time. The paper's "kernel" multiplies the logits,
+            and "penalty" subtracts a learned multiple of the distance.
+        delta: The width of that kernel, in rows (the paper's δ).
+        state_age: Whether each critical state is told how old it is.
+        novelty: How hard the current frame's attention leans away from the memory's mean. Needs a stem.
+        graph: "complete", or "star", in which only the current state takes messages.
+        graph_layers: Gated GCN layers.
+        edges: What an edge of the graph holds (the paper's figure 5).
+        interaction: Which of past, present and intention attend to one another (the paper's table II).
+        shared_classifier: Whether the memory has one classifier for now and ahead.
+        anticipation_weight: The weight of the anticipation loss (the paper's λ₁).
+        consistency_weight: The weight of the logical consistency loss (the paper's λ₂).
+        propos_weight: The weight of the ProPos loss, which alone trains the projector.
+        rare_classes: Ids of the classes that the equalisation loss mostly leaves out of other classes' softmax.
+    """
 
     model_type = "ssm"
-    keys_to_ignore_at_inference = ("state",)
+    # `Trainer` gathers the other outputs for `compute_metrics`, which leaves the detection logits. It needs a list.
+    keys_to_ignore_at_inference = ["anticipation_logits", "state", "hidden_states"]  # noqa: RUF012
 
     preset: str = "default"
     format_version: int = FORMAT_VERSION
@@ -71,24 +150,24 @@ class SSMConfig(PreTrainedConfig):
     feature_size: int = 3072
     fps: float = 4.0
     horizon_seconds: list[float] = _UNSET
-    multi_label: bool = False
-    background_class: int | None = None
+    multi_label: bool = _UNSET
+    background_class: int | None = _BY_NAME
     ignored_class: int | None = None
     streams: list[list[Any]] | None = None
     factors: dict[str, dict[str, list[Any]]] | None = None
     extractor: dict[str, Any] | None = None
     events: dict[str, Any] | None = None
     credit: str = ""
+    precision: str = "float16"
 
     # The stem, which the paper does not have.
     hidden_size: int = _UNSET
     stem_layers: int = _UNSET
     stem_branches: int = 3
     contrast_rows: int = 32
-    # The memory's correction to the stem is fitted on rows that it can learn by heart, so only part of it counts.
     memory_share: float = 0.5
 
-    # Critical state-based memory compression. No memory rows switch all three of the paper's modules off.
+    # Critical state-based memory compression.
     memory_rows: int = 511
     memory_size: int = _UNSET
     selection: str = "propos_gmm"
@@ -115,7 +194,6 @@ class SSMConfig(PreTrainedConfig):
     rare_classes: list[int] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
-        super().__post_init__(**kwargs)
         self._check_choice("preset")
         for name, value in PRESETS[self.preset].items():
             if getattr(self, name) is None:
@@ -126,8 +204,32 @@ class SSMConfig(PreTrainedConfig):
             self.memory_size = self.hidden_size * 2 // 3
         if self.horizon_seconds is None:
             self.horizon_seconds = [0.5, 1.0, 2.0]
-        self.validate()
-        self.horizon_seconds = [rows / self.fps for rows in self.horizon_rows]
+        self.multi_label = _is_multi_label(self.problem_type, self.multi_label)
+        super().__post_init__(**kwargs)
+        self._derive_fields()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not vars(self).get("_post_init_done") or name not in (*_OUTDATES, "problem_type"):
+            super().__setattr__(name, value)
+        elif name == "problem_type":
+            self.multi_label = self.multi_label if value is None else _is_multi_label(value, None)
+        else:
+            self._change_data(name, value)
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        """Overrides that change the data go first, so that they clear stored fields and never other overrides."""
+        count = kwargs.pop("num_labels", None)
+        if kwargs.get("label2id") and not kwargs.get("id2label"):
+            kwargs["id2label"] = {i: name for name, i in kwargs["label2id"].items()}
+        if count is not None and kwargs.get("id2label") and count != len(kwargs["id2label"]):
+            raise ValueError(f"num_labels is {count}, but id2label names {len(kwargs['id2label'])} classes")
+        if count is not None and not kwargs.get("id2label") and count != cls(**config_dict).num_labels:
+            kwargs["id2label"] = {i: f"LABEL_{i}" for i in range(count)}
+        if problem_type := kwargs.pop("problem_type", None):
+            kwargs["multi_label"] = _is_multi_label(problem_type, kwargs.get("multi_label"))
+        first = {name: value for name in _OUTDATES if (value := kwargs.pop(name, None)) is not None}
+        return super().from_dict(config_dict, **first, **kwargs)
 
     @property
     def horizon_rows(self) -> list[int]:
@@ -152,6 +254,28 @@ class SSMConfig(PreTrainedConfig):
             raise ValueError(f"horizon_seconds may reach at most {MAX_HORIZON_ROWS:,} rows ahead")
         if not self.memory_rows and not self.stem_layers:
             raise ValueError("memory_rows must be at least 1 in a model without a stem")
+
+    def _change_data(self, name: str, value: Any) -> None:
+        before = getattr(self, name)
+        vars(self)[name] = {int(i): label for i, label in value.items()} if name == "id2label" else value
+        self._derive_fields()
+        if getattr(self, name) != before:
+            defaults = {field.name: field.default for field in fields(self)}
+            vars(self).update({outdated: defaults[outdated] for outdated in (*_OUTDATES[name], *FITTED_FIELDS)})
+            self._derive_fields()
+
+    def _derive_fields(self) -> None:
+        """Work out the fields that follow from others. They are written past `__setattr__`, being no change."""
+        self.validate()
+        values = vars(self)
+        values["horizon_seconds"] = [rows / self.fps for rows in self.horizon_rows]
+        # transformers refuses a single-label problem with one class.
+        single_label = "single_label_classification" if len(values["id2label"]) > 1 else None
+        values["problem_type"] = "multi_label_classification" if self.multi_label else single_label
+        values["label2id"] = self.label2id or {name: i for i, name in values["id2label"].items()}
+        if self.background_class is _BY_NAME:
+            named = (i for i, name in values["id2label"].items() if str(name).strip().casefold() == "background")
+            values["background_class"] = next(named, None)
 
     def _check_choice(self, name: str) -> None:
         if getattr(self, name) not in CHOICES[name]:

@@ -1,13 +1,27 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """From stored features to the frames that the memory is written from."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .moments import Moments
+
+# A model that starts training with no scaling fits it to this many batches.
+FITTING_BATCHES = 32
+# No measurement lies this many spreads from the mean, and not far beyond it squares overflow.
+_LARGEST_VALUE = 1e12
+_BLOCK_ROWS = 4096
+
 
 class Standardiser(nn.Module):
-    """Scales each feature by the training data's mean and spread, which the checkpoint keeps."""
+    """Scales each feature by the training data's mean and spread, which the checkpoint keeps.
+
+    Means of exactly 0 with spreads of exactly 1 say that it is not fitted yet.
+    """
 
     mean: Tensor
     spread: Tensor
@@ -16,9 +30,59 @@ class Standardiser(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("spread", torch.ones(size))
+        self._seen, self._batches_seen = Moments.empty(size), 0
 
     def forward(self, features: Tensor) -> Tensor:
         return (features.to(self.mean.dtype) - self.mean) / self.spread
+
+    def finite_rows(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Scaled rows, with the mean in place of each that is not finite; and which were finite, [batch, rows, 1]."""
+        rows = self(features)
+        finite = (rows.abs() < _LARGEST_VALUE).all(-1, keepdim=True)
+        return rows.where(finite, 0), finite
+
+    def fit(self, features: Iterable[Any]) -> None:
+        """Fit to an array [..., width], or to each of an iterable of them."""
+        total = Moments.empty(len(self.mean))
+        for array in [features] if hasattr(features, "__array__") else features:
+            rows = torch.atleast_2d(torch.as_tensor(array, dtype=None if hasattr(array, "dtype") else torch.float64))
+            if rows.shape[-1] != len(self.mean):
+                raise ValueError(f"Features must be [rows, {len(self.mean)}], not {list(rows.shape)}.")
+            for block in rows.flatten(0, -2).split(_BLOCK_ROWS):
+                total = total.merge(Moments.of(block))
+        if not total.rows:
+            raise ValueError("The features have no finite row to fit the scaling to.")
+        self._adopt(total)
+        self._batches_seen = FITTING_BATCHES
+
+    def observe(self, features: Tensor, mask: Tensor | None) -> None:
+        """Take in a training batch, if the scaling was unfitted when training began and this is among the first."""
+        if self._batches_seen >= FITTING_BATCHES:
+            return
+        mean, spread = self._scaling(self._seen)
+        if not (self.mean.equal(mean) and self.spread.equal(spread)):
+            # It was loaded or copied in, and so is not ours to change.
+            self._batches_seen = FITTING_BATCHES
+            return
+        batch = Moments.of(features.flatten(0, 1) if mask is None else features[mask]).across_processes()
+        if batch.rows:
+            self._seen, self._batches_seen = self._seen.merge(batch), self._batches_seen + 1
+            self._adopt(self._seen)
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.mean)
+        nn.init.ones_(self.spread)
+        self._seen, self._batches_seen = Moments.empty(len(self.mean)), 0
+
+    def _adopt(self, moments: Moments) -> None:
+        mean, spread = self._scaling(moments)
+        self.mean.copy_(mean)
+        self.spread.copy_(spread)
+
+    def _scaling(self, moments: Moments) -> tuple[Tensor, Tensor]:
+        """The mean and the spread. A feature that never changed is left at its own scale."""
+        spread = moments.spread().to(self.spread)
+        return moments.mean.to(self.mean), spread.where(spread > 0, 1)
 
 
 class FrameEmbedding(nn.Module):

@@ -12,13 +12,14 @@ from .configuration_ssm import SSMConfig
 from .embedding import FrameEmbedding
 from .interaction import CrossTemporalInteraction
 from .patterns import ActionPatternLearning
-from .streaming import SSMState, last_row, latest
+from .state import SSMState, last_row, latest
 
 
 class MemoryOutput(NamedTuple):
     """What the paper's three modules make of a chunk."""
 
     logits: Tensor  # [batch, rows, 1 + horizons, classes]
+    cues: Tensor  # [batch, rows, 1 + horizons, memory_size], what the classifier reads
     intention: Tensor  # [batch, rows, horizons, memory_size]
     timeline: Tensor  # [batch, memory_rows + rows, memory_size]
     attention: Tensor  # [batch, rows, memory_rows + rows]
@@ -35,6 +36,7 @@ class StateMemory(nn.Module):
         frame_size = size if config.stem_layers else config.hidden_size
         self.embedding = FrameEmbedding(config.feature_size, frame_size)
         self.write = nn.Sequential(nn.Linear(frame_size, size), nn.LayerNorm(size))
+        # Projects the stem's frame to the attention's query. Checkpoints store the weight under this name.
         self.ask = nn.Linear(config.hidden_size, size) if config.stem_layers else None
         self.age = nn.Linear(1, size, bias=False) if config.state_age else None
         self.compression = MemoryCompression(config)
@@ -44,14 +46,19 @@ class StateMemory(nn.Module):
         self.future_classifier = None if config.shared_classifier else nn.Linear(size, classes)
 
     def forward(
-        self, rows: Tensor, stem_frames: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool
+        self, rows: Tensor, stem_frames: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool | Tensor
     ) -> tuple[MemoryOutput, SSMState]:
         """Take standardised rows [batch, rows, feature_size], and the stem's frames [batch, rows, hidden_size]."""
         written = self.write(self.embedding(rows))
         timeline = torch.cat([state.memory, written], 1)
         fits = Fits.kept(state)
-        if refit:
-            kept, fits = fits, self.compression.past(timeline, state)
+        if isinstance(refit, Tensor) or refit:
+            kept, compression = fits, self.compression
+            fits = (
+                compression.past_of(refit, timeline, state)
+                if isinstance(refit, Tensor)
+                else compression.past(timeline, state)
+            )
             state = state._replace(
                 critical_states=last_row(kept.states, fits.states, lengths)[:, 0],
                 critical_rows=last_row(kept.rows, fits.rows, lengths)[:, 0],
@@ -68,7 +75,7 @@ class StateMemory(nn.Module):
         missing = self.config.memory_rows - state.memory.shape[1]
         whole = F.pad(timeline, (0, 0, missing, 0)) if missing else timeline
         state = state._replace(memory=latest(whole, self.config.memory_rows, lengths))
-        return MemoryOutput(self._classify(cues), intention, timeline, attention, fits), state
+        return MemoryOutput(self._classify(cues), cues, intention, timeline, attention, fits), state
 
     def remember(self, rows: Tensor, real_rows: Tensor, state: SSMState) -> SSMState:
         """Fill the memory with standardised rows, of which each stream's last `real_rows` are real."""

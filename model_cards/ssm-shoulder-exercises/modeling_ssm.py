@@ -1,75 +1,31 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The State-Specific Model (arXiv 2510.10682): what is happening now and what comes next, from the past alone."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable
+from os import PathLike
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput
+from transformers.utils import can_return_tuple
 
 from .attention import TemporalWeightedAttention
+from .checks import check_inputs
 from .configuration_ssm import SSMConfig
 from .embedding import Standardiser
-from .losses import classification_loss, consistency_loss, horizon_targets
+from .fine_tuning import reset_outdated, stored_config
+from .losses import UNSCORED, classification_loss, consistency_loss, horizon_targets
 from .memory import MemoryOutput, StateMemory
+from .outputs import Collected, PartOutputs, SSMOutput
+from .propos import TARGET_MOMENTUM
+from .state import SSMState
 from .stem import CausalStem
-from .streaming import SSMState, SSMStream
+from .streaming import SSMStream
 
 # Attention costs rows × (memory + rows), so long input is cut into chunks of about the memory's length.
 CHUNK_ROWS = 256
-
-
-@dataclass
-class SSMOutput(ModelOutput):
-    """
-    Attributes:
-        loss: Given labels.
-        detection_logits: [batch, rows, classes].
-        anticipation_logits: [batch, rows, horizons, classes], for `config.horizon_seconds` ahead.
-        state: Pass it with the next chunk to continue the streams.
-        critical_rows: [batch, rows, clusters], the critical frames' rows, counted from the stream's start.
-        attention: [batch, rows, memory_rows + 1], the current state's weights, oldest first.
-        memory_features: [batch, rows, size], each row as a point of the space that is clustered.
-
-    The last three need `output_memory=True`, and a model with a memory.
-    """
-
-    loss: Tensor | None = None
-    detection_logits: Tensor | None = None
-    anticipation_logits: Tensor | None = None
-    state: SSMState | None = None
-    critical_rows: Tensor | None = None
-    attention: Tensor | None = None
-    memory_features: Tensor | None = None
-
-
-class Opinions(NamedTuple):
-    """What each part of the model makes of a chunk. Logits are [batch, rows, 1 + horizons, classes]."""
-
-    branches: list[Tensor]
-    recall: MemoryOutput | None
-
-    def logits(self, memory_share: float) -> Tensor:
-        """The branches' mean, with a share of the memory's correction."""
-        if self.recall is None:
-            return self._mean()
-        return self._mean() + memory_share * self.recall.logits if self.branches else self.recall.logits
-
-    def taught(self) -> Tensor:
-        """The logits that the loss scores, stacked: each branch alone, and the memory on what their mean misses.
-
-        The memory can learn a recording by heart. Branches that were taught together with it would lean on that.
-        """
-        if self.recall is None:
-            return torch.stack(self.branches)
-        corrected = self._mean().detach() + self.recall.logits if self.branches else self.recall.logits
-        return torch.stack([*self.branches, corrected])
-
-    def _mean(self) -> Tensor:
-        return torch.stack(self.branches).mean(0)
 
 
 class SSMModel(PreTrainedModel):
@@ -89,9 +45,20 @@ class SSMModel(PreTrainedModel):
         self.stem = CausalStem(config) if config.stem_layers else None
         self.memory = StateMemory(config) if config.memory_rows else None
         self.post_init()
-        if self.memory is not None and self.memory.compression.propos is not None:
-            self.memory.compression.propos.move_target(momentum=0)
+        self._move_target(momentum=0)
 
+    @classmethod
+    def from_pretrained(
+        cls, pretrained_model_name_or_path: str | PathLike[str] | None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """As in transformers. Weights that new classes, features or horizons outdate start anew, even if they fit."""
+        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        if (stored := stored_config(pretrained_model_name_or_path, kwargs)) is not None:
+            reset_outdated(model.standardiser, model.stem, model.memory, stored, model.config)
+        return loaded
+
+    @can_return_tuple
     def forward(
         self,
         features: Tensor,
@@ -101,65 +68,54 @@ class SSMModel(PreTrainedModel):
         history: Tensor | None = None,
         history_rows: Tensor | None = None,
         output_memory: bool = False,
+        output_hidden_states: bool | None = None,
     ) -> SSMOutput:
         """
         Args:
             features: [batch, rows, feature_size], as stored.
             attention_mask: [batch, rows], 1 for real rows and 0 for the padding on their right.
             state: From the chunk before; streams start afresh without it.
-            labels: Class ids [batch, rows], negative where unscored; or [batch, rows, classes] of 1, 0 and -1
-                (unscored). They may run on past the features, to teach the last rows their future.
+            labels: Class ids [batch, rows], or [batch, rows, classes] from 0 to 1. Negative is unscored. They may
+                run on past the features by up to the longest horizon, to give the last rows their future targets.
             history: [batch, earlier rows, feature_size], padded on the left. For training on windows, in place
                 of `state`: these rows fill the memory, but cost no stem and are not scored.
             history_rows: [batch], how many rows of `history` are real.
             output_memory: Also return what the memory chose and attended to.
+            output_hidden_states: Also return what each classifier reads.
         """
-        if features.dim() != 3 or not features.shape[1] or features.shape[2] != self.config.feature_size:
-            raise ValueError(f"Features must be [batch, rows, {self.config.feature_size}], not {list(features.shape)}.")
         mask = None if attention_mask is None else attention_mask.bool()
-        if mask is not None:
-            features = features.masked_fill(~mask[..., None], 0)
-        fresh = state is None and history is None and not output_memory
-        if state is None:
-            state = self.initial_state(len(features))
-        if history is not None and self.memory is not None:
-            real_rows = state.rows_seen + history.shape[1] if history_rows is None else history_rows
-            state = self.memory.remember(self.standardiser(history), real_rows, state)
+        check_inputs(self.config, features, mask, labels)
+        if self.training and torch.is_grad_enabled() and not torch.compiler.is_exporting():
+            self.standardiser.observe(features, mask)
+            self._move_target()
+        if output_hidden_states is None:
+            output_hidden_states = bool(self.config.output_hidden_states)
+        collected = Collected(labels is not None, output_memory, output_hidden_states)
+        if history is not None:
+            state = self._remember(history, history_rows, state)
+        state = self._run_chunks(features, mask, state, collected)
+        loss = None if labels is None else self._loss(collected, labels, mask)
+        return collected.output(loss, state)
 
-        chunks, views, taught, intentions, propos_loss = [], [], [], [], torch.zeros((), device=features.device)
-        for start in range(0, features.shape[1], CHUNK_ROWS):
-            rows = slice(start, start + CHUNK_ROWS)
-            if fresh and start < self.config.memory_rows:
-                # Slots that no stream can have filled yet are half the work of a training window.
-                state = state._replace(memory=state.memory[:, self.config.memory_rows - start :])
-            opinions, state = self._advance(features[:, rows], state, None if mask is None else mask[:, rows].sum(1))
-            chunks.append(opinions.logits(self.config.memory_share))
-            recall = opinions.recall
-            if recall is not None and output_memory:
-                views.append(self._view(recall))
-            if labels is not None:
-                taught.append(opinions.taught())
-            if recall is not None and self.memory is not None and labels is not None:
-                intentions.append(recall.intention)
-                propos_loss = propos_loss + self.memory.compression.propos_loss(recall.timeline, recall.fits)
-        logits = torch.cat(chunks, 1)
+    def step(self, row: Tensor, state: SSMState, refit: bool | Tensor = True) -> SSMOutput:
+        """`forward` for one row [batch, feature_size].
 
-        loss = None
-        if labels is not None:
-            loss = self._loss(torch.cat(taught, 2), intentions, labels, mask)
-            loss = loss + self.config.propos_weight * propos_loss / len(chunks)
-        memory = (torch.cat(parts, 1) for parts in zip(*views, strict=True))
-        return SSMOutput(loss, logits[:, :, 0], logits[:, :, 1:], state, *memory)
-
-    def step(self, row: Tensor, state: SSMState, refit: bool = True) -> SSMOutput:
-        """`forward` for one row [batch, feature_size]. Pass `refit=False` only when no stream is due one."""
-        opinions, state = self._advance(row[:, None], state, None, refit)
-        logits = opinions.logits(self.config.memory_share)
+        To save time, `refit` may be False when no stream is due one, or the indices of those that are.
+        """
+        parts, state = self._advance(row[:, None], state, None, refit)
+        logits = parts.logits(self.config.memory_share)
         return SSMOutput(detection_logits=logits[:, 0, 0], anticipation_logits=logits[:, 0, 1:], state=state)
 
     def stream(self, batch_size: int | None = None) -> SSMStream:
         """Start live streams, as many as the first step has rows unless `batch_size` says."""
         return SSMStream(self.eval(), batch_size)
+
+    def fit_scaling(self, features: Iterable[Any]) -> None:
+        """Fit the input scaling to an array or tensor [rows, feature_size], or to an iterable of them.
+
+        Without this, a model whose scaling is unfitted fits it to its first training batches.
+        """
+        self.standardiser.fit(features)
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """A softmax over the classes, or independent sigmoids where labels overlap."""
@@ -176,46 +132,87 @@ class SSMModel(PreTrainedModel):
             critical_rows=zeros(batch_size, config.clusters, dtype=torch.long),
         )
 
+    def _move_target(self, momentum: float = TARGET_MOMENTUM) -> None:
+        if self.memory is not None and self.memory.compression.propos is not None:
+            self.memory.compression.propos.move_target(momentum)
+
+    def _remember(self, history: Tensor, real_rows: Tensor | None, state: SSMState | None) -> SSMState:
+        state = state or self.initial_state(len(history))
+        if self.memory is None:
+            return state
+        real_rows = state.rows_seen + history.shape[1] if real_rows is None else real_rows
+        return self.memory.remember(self.standardiser.finite_rows(history)[0], real_rows, state)
+
+    def _run_chunks(
+        self, features: Tensor, mask: Tensor | None, state: SSMState | None, collected: Collected
+    ) -> SSMState:
+        if mask is not None:
+            features = features.masked_fill(~mask[..., None], 0)
+        fresh = state is None and not collected.for_memory
+        state = state or self.initial_state(features.shape[0])
+        for start in range(0, features.shape[1], CHUNK_ROWS):
+            rows = slice(start, start + CHUNK_ROWS)
+            if fresh and start < self.config.memory_rows:
+                # Slots that no stream can have filled yet are half the work of a training window.
+                state = state._replace(memory=state.memory[:, self.config.memory_rows - start :])
+            parts, state = self._advance(features[:, rows], state, None if mask is None else mask[:, rows].sum(1))
+            self._collect(parts, collected)
+        return state
+
     def _advance(
-        self, features: Tensor, state: SSMState, lengths: Tensor | None, refit: bool = True
-    ) -> tuple[Opinions, SSMState]:
+        self, features: Tensor, state: SSMState, lengths: Tensor | None, refit: bool | Tensor = True
+    ) -> tuple[PartOutputs, SSMState]:
         """One chunk through the stem and the memory. Every way of running the model ends here."""
-        rows = self.standardiser(features)
-        branches, stem_frames, recall = [], None, None
+        rows, finite = self.standardiser.finite_rows(features)
+        branches, frames, memory = [], [], None
         if self.stem is not None:
-            branches, stem_frames, state = self.stem(rows, state, lengths)
+            branches, frames, state = self.stem(rows, state, lengths)
         if self.memory is not None:
-            recall, state = self.memory(rows, stem_frames, state, lengths, refit)
+            memory, state = self.memory(rows, frames[0] if frames else None, state, lengths, refit)
         state = state._replace(rows_seen=state.rows_seen + (features.shape[1] if lengths is None else lengths))
-        return Opinions(branches, recall), state
+        return PartOutputs(branches, frames, memory, finite), state
 
-    def _loss(self, taught: Tensor, intentions: list[Tensor], labels: Tensor, mask: Tensor | None) -> Tensor:
-        config = self.config
-        taught = taught.to(torch.promote_types(taught.dtype, torch.float32))
-        targets = horizon_targets(labels, mask, taught.shape[2], config)
-        loss = classification_loss(taught, targets, config, self.training)
+    def _collect(self, parts: PartOutputs, collected: Collected) -> None:
+        collected.logits.append(parts.logits(self.config.memory_share))
+        if collected.for_hidden_states:
+            collected.hidden_states.append(parts.hidden_states())
+        if collected.for_loss:
+            collected.loss_logits.append(parts.loss_logits())
+            collected.finite.append(parts.finite)
+        if parts.memory is None or self.memory is None:
+            return
+        if collected.for_memory:
+            collected.memory_views.append(self._view(parts.memory))
+        if collected.for_loss:
+            collected.intentions.append(parts.memory.intention)
+            collected.propos_losses.append(
+                self.memory.compression.propos_loss(parts.memory.timeline, parts.memory.fits)
+            )
+
+    def _loss(self, collected: Collected, labels: Tensor, mask: Tensor | None) -> Tensor:
+        config, logits, finite = self.config, torch.cat(collected.loss_logits, 2), torch.cat(collected.finite, 1)
+        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        targets = horizon_targets(labels, mask, logits.shape[2], config).masked_fill(~finite[..., None], UNSCORED)
+        loss = classification_loss(logits, targets, config, self.training)
         if self.memory is not None and config.consistency_weight:
-            intended = self.memory.classify_future(torch.cat(intentions, 1)).to(taught.dtype)
-            divergence = consistency_loss(intended, taught[-1, :, :, 1:], mask, config.multi_label)
+            intended = self.memory.classify_future(torch.cat(collected.intentions, 1)).to(logits.dtype)
+            divergence = consistency_loss(intended, logits[-1, :, :, 1:], mask, config.multi_label)
             loss = loss + config.consistency_weight * divergence
-        return loss
+        return loss + config.propos_weight * sum(collected.propos_losses) / len(collected.logits)
 
-    def _view(self, recall: MemoryOutput) -> tuple[Tensor, Tensor, Tensor]:
+    def _view(self, memory: MemoryOutput) -> tuple[Tensor, Tensor, Tensor]:
         """A chunk's critical rows, attention and memory features, as `SSMOutput` has them."""
         assert self.memory is not None
         span = self.config.memory_rows
-        windows = recall.attention.unfold(2, span + 1, 1).diagonal(dim1=1, dim2=2).mT
-        return recall.fits.rows, windows, self.memory.compression.clustered_space(recall.timeline[:, span:])
+        windows = memory.attention.unfold(2, span + 1, 1).diagonal(dim1=1, dim2=2).mT
+        return memory.fits.rows, windows, self.memory.compression.clustered_space(memory.timeline[:, span:])
 
     def _init_weights(self, module: nn.Module) -> None:
         """PyTorch's own initialisation, which suits a small model better than the 0.02 of large transformers.
 
         transformers calls this only for modules that hold weights of their own.
         """
-        if isinstance(module, Standardiser):
-            init.zeros_(module.mean)
-            init.ones_(module.spread)
-        elif isinstance(module, TemporalWeightedAttention) and module.slopes is not None:
+        if isinstance(module, TemporalWeightedAttention) and module.slopes is not None:
             init.constant_(module.slopes, -0.5)
-        elif isinstance(module, nn.Linear | nn.LayerNorm | nn.Embedding):
+        elif isinstance(module, nn.Linear | nn.LayerNorm | nn.Embedding | Standardiser):
             module.reset_parameters()

@@ -1,6 +1,8 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """ProPos: a space in which the memory's rows cluster well (section III-A)."""
 
+from operator import attrgetter
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -15,13 +17,22 @@ def _perceptron(size: int, hidden: int, out: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(size, hidden), nn.LayerNorm(hidden), nn.ReLU(), nn.Linear(hidden, out))
 
 
+def _with_buffers(network: nn.Sequential) -> nn.Sequential:
+    """Turn the parameters into buffers of the same names. Frozen parameters would thaw in `from_pretrained`."""
+    for layer in network:
+        for name, weight in list(layer.named_parameters()):
+            delattr(layer, name)
+            layer.register_buffer(name, weight.detach())
+    return network
+
+
 class ProPos(nn.Module):
     """An online projector that the loss trains, and its moving average, whose output is clustered."""
 
     def __init__(self, size: int, projection_size: int) -> None:
         super().__init__()
         self.online = _perceptron(size, size, projection_size)
-        self.target = _perceptron(size, size, projection_size).requires_grad_(False)
+        self.target = _with_buffers(_perceptron(size, size, projection_size))
         self.predictor = _perceptron(projection_size, size, projection_size)
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -51,6 +62,8 @@ class ProPos(nn.Module):
 
     @torch.no_grad()
     def move_target(self, momentum: float = TARGET_MOMENTUM) -> None:
-        """Call after each optimiser step."""
-        for target, online in zip(self.target.parameters(), self.online.parameters(), strict=True):
-            target.lerp_(online, 1 - momentum)
+        """Move the target towards the online projector, unless that is frozen. Each training pass calls this."""
+        for name, target in self.target.named_buffers():
+            online = attrgetter(name)(self.online)
+            if online.requires_grad:
+                target.lerp_(online, 1 - momentum)

@@ -1,5 +1,5 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
-"""The default model's view of the recent past: a few small recurrent networks, each with its own opinion."""
+"""The default model's view of the recent past: a few small recurrent networks, each with its own logits."""
 
 import math
 from typing import cast
@@ -11,7 +11,7 @@ from transformers import initialization as init
 
 from .configuration_ssm import SSMConfig
 from .scan import running_average
-from .streaming import SSMState, last_row
+from .state import SSMState, last_row
 
 LONGEST_SPAN_ROWS = 200
 # A contrast is smaller than the frame that it is taken from, and would start out drowned by it.
@@ -86,23 +86,25 @@ class Branch(nn.Module):
 
 
 class CausalStem(nn.Module):
-    """Branches that share no weight. Each is taught to be right alone, so their errors differ and partly cancel."""
+    """Branches that share no weight. Each is trained to be right alone, so their errors differ and partly cancel."""
 
     def __init__(self, config: SSMConfig) -> None:
         super().__init__()
         self.config = config
         self.branches = nn.ModuleList(Branch(config) for _ in range(config.stem_branches))
 
-    def forward(self, rows: Tensor, state: SSMState, lengths: Tensor | None) -> tuple[list[Tensor], Tensor, SSMState]:
+    def forward(
+        self, rows: Tensor, state: SSMState, lengths: Tensor | None
+    ) -> tuple[list[Tensor], list[Tensor], SSMState]:
         """
         Args:
             rows: [batch, rows, feature_size], standardised.
 
         Returns:
-            Each branch's logits [batch, rows, 1 + horizons, classes], the first branch's frames
-            [batch, rows, hidden_size], and the state after them.
+            Each branch's logits [batch, rows, 1 + horizons, classes] and frames [batch, rows, hidden_size], and the
+            state after them.
         """
         pairs = zip(self.branches, state.averages.split(1 + self.config.stem_layers, 1), strict=True)
         logits, frames, averages = zip(*(branch(rows, before, lengths) for branch, before in pairs), strict=True)
-        opinions = [scores.unflatten(-1, (-1, self.config.num_labels)) for scores in logits]
-        return opinions, frames[0], state._replace(averages=torch.cat(averages, 1))
+        by_horizon = [scores.unflatten(-1, (-1, self.config.num_labels)) for scores in logits]
+        return by_horizon, list(frames), state._replace(averages=torch.cat(averages, 1))

@@ -28,6 +28,14 @@ def prepare(
     times: Annotated[
         str | None, Option(metavar="seconds|frames", help="What the annotations' numbers are, if they do not say.")
     ] = None,
+    rater: Annotated[str | None, Option(help="Keep only this rater's events.")] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE=NAME", help="Name the column of video, start, end, label, subject, rater, time or frame."),
+    ] = None,
+    channels: Annotated[str | None, Option(metavar="A,B", help="The columns of a sensor table to use.")] = None,
+    keypoints: Annotated[str | None, Option(metavar="A,B", help="The points that are the animals' bodies.")] = None,
+    animals: Annotated[int | None, Option(help="How many animals each pose file holds.")] = None,
     fold: Annotated[int | None, Option(help="Which split of the MS-TCN layout to use; the first by default.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing shards.")] = False,
 ) -> None:

@@ -18,14 +18,13 @@ from ssm_hf.demo.examples import find_examples
 from ssm_hf.demo.page import render
 from ssm_hf.errors import InputError, import_extra
 from ssm_hf.formats.pose.sleap import HDF5_SUFFIXES
-from ssm_hf.hub.contents import SPACE_MANIFEST, list_files, model_files
+from ssm_hf.hub.contents import SPACE_MANIFEST, model_files
 from ssm_hf.hub.locate import locate
 from ssm_hf.inference.detector import Detector
-from ssm_hf.outputs import refuse_other_folder, refuse_replacing_inputs, staged_folder
+from ssm_hf.outputs import list_files, output_folder, refuse_output
 from ssm_hf.processing.processor import Processor
 from ssm_hf.reports.cards import markdown_text
 
-_WRITTEN = (SPACE_MANIFEST, "README.md", "app.py", "requirements.txt", "examples/*", "model/*", "ssm_hf/**/*")
 _SLEAP_PATHS = {"video_path", "labels_path", "provenance"}
 # What setup.py ships. A checkout may hold other things beside them.
 _PACKAGE_FILES = ("*.py", "*.pyi", "*.css", "*.html", "*.js", "*.json", "*.md", "*.npy", "*.txt", "*.yaml", "LICENSE*")
@@ -41,14 +40,13 @@ def write_space(
 ) -> Path:
     """Write a Space that holds the demo, the checkpoint, the examples and this package, ready for `publish`."""
     out = Path(out)
-    refuse_other_folder(out, _WRITTEN, overwrite, "demo --space")
     folder = locate(model, "model")
-    refuse_replacing_inputs(out, folder, *examples, ssm_hf.__file__)
+    refuse_output(out, "demo --space", overwrite, (folder, *examples, ssm_hf.__file__))
     detector = Detector.from_pretrained(model)
     title = title or default_title(detector)
     own_examples = find_examples(examples, detector) if examples else {}
     requirements = _requirements(detector.processor)
-    with staged_folder(out, overwrite) as stage:
+    with output_folder(out, "demo --space", overwrite) as stage:
         _copy_package(stage / "ssm_hf")
         for name in model_files(folder):
             _copy(folder / name, stage / "model" / name)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.shards.gaps import bridged_rows
 
 DEFAULT_THRESHOLD = 0.5
 DEFAULT_WAIT_SECONDS = 0.2
@@ -22,19 +23,21 @@ class EventRules:
         on_rows: [classes]: a class switches on once it has reached its threshold for this many rows running.
         off_rows: [classes]: it switches off once it has not for this many.
         exclusive: Whether only one class can be on at a time.
+        bridged_rows: For how many rows without a measurement what is on stays on.
     """
 
     thresholds: np.ndarray
     on_rows: np.ndarray
     off_rows: np.ndarray
     exclusive: bool
+    bridged_rows: int = 1
 
     @classmethod
     def default(cls, description: Description, horizons: int) -> Self:
         thresholds = np.full((1 + horizons, len(description.classes)), np.inf)
         thresholds[:, description.action_classes] = DEFAULT_THRESHOLD
         wait_rows = np.full(len(description.classes), max(1, round(DEFAULT_WAIT_SECONDS * description.fps)))
-        return cls(thresholds, wait_rows, wait_rows.copy(), exclusive=not description.multi_label)
+        return cls(thresholds, wait_rows, wait_rows.copy(), not description.multi_label, bridged_rows(description.fps))
 
     @classmethod
     def stored(cls, description: Description, horizons: int, events: Mapping[str, Any] | None) -> Self:
@@ -73,9 +76,18 @@ class Debouncer:
         self.rules = rules
         self.active = np.zeros(self.rules.thresholds.shape, bool)
         self._contrary_rows = np.zeros(self.active.shape, np.int32)
+        self._unmeasured_rows = 0
 
-    def run(self, scores: np.ndarray) -> np.ndarray:
-        """Take the next rows [rows, 1 + horizons, classes], and return what is on after each of them."""
+    @property
+    def is_lost(self) -> bool:
+        """Whether nothing has been measured for longer than can be bridged."""
+        return self._unmeasured_rows > self.rules.bridged_rows
+
+    def run(self, scores: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
+        """Take the next rows [rows, 1 + horizons, classes], and return what is on after each of them.
+
+        Nothing switches on in a row that was not `measured` [rows], and all is off once the source is lost.
+        """
         rules = self.rules
         reached = scores >= rules.thresholds
         if rules.exclusive:
@@ -83,7 +95,11 @@ class Debouncer:
             reached &= best == np.arange(scores.shape[-1])
         history = np.empty_like(reached)
         for row, wanted in enumerate(reached):
-            self._advance(wanted)
+            self._unmeasured_rows = 0 if measured is None or measured[row] else self._unmeasured_rows + 1
+            if self.is_lost:
+                self.active, self._contrary_rows[:] = np.zeros_like(self.active), 0
+            elif not self._unmeasured_rows:
+                self._advance(wanted)
             history[row] = self.active
         return history
 

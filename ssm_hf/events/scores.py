@@ -46,13 +46,13 @@ def raise_alarms(split_scores: SplitScores, rules: EventRules, outputs: list[int
 def _follow(split_scores: SplitScores, video: Video, rules: EventRules, outputs: list[int]) -> VideoAlarms:
     lanes, classes = rules.thresholds.shape
     debouncer, truth, alarms = Debouncer(rules), BoutFinder(classes), defaultdict(list)
-    scored_rows = np.zeros(classes, np.int64)
+    scored_rows, measured = np.zeros(classes, np.int64), split_scores.shards.measured(video)
     active_rows, right_rows = np.zeros((2, lanes, classes), np.int64)
     for start, scores in split_scores.chunks(video):
         targets = split_scores.targets(video, start, start + len(scores))
         scored, true = targets != UNSCORED, targets == 1
         before = debouncer.active
-        active = debouncer.run(scores.stacked()[:, outputs])
+        active = debouncer.run(scores.stacked()[:, outputs], measured[start : start + len(scores)])
         switched_on = active & ~np.concatenate([before[None], active[:-1]])
         for row, lane, class_id in np.argwhere(switched_on & scored[:, None]).tolist():
             alarms[lane, class_id].append(start + row)

@@ -155,4 +155,4 @@ def _date_seconds(table: Table, column: int) -> np.ndarray:
     return (moments - moments.iloc[0]).dt.total_seconds().to_numpy()
 
 
-FORMAT = RecordingFormat("table", TABLE_SUFFIXES, read_samples)
+FORMAT = RecordingFormat("table", TABLE_SUFFIXES, lambda path, options: read_samples(path, options.fps))

@@ -191,7 +191,7 @@ def is_url(source: object) -> bool:
     return isinstance(source, str) and bool(re.match(r"[A-Za-z][\w+.-]+://", source))
 
 
-FORMAT = RecordingFormat("video", VIDEO_SUFFIXES, open_video)
+FORMAT = RecordingFormat("video", VIDEO_SUFFIXES, lambda path, options: open_video(path, options.fps))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from safetensors import SafetensorError, safe_open
 
 from ssm_hf.errors import InputError
+from ssm_hf.outputs import list_files
 
 RepoKind = Literal["model", "dataset", "space"]
 
@@ -31,7 +32,7 @@ def read_contents(folder: Path) -> Contents:
     """Recognise a checkpoint, shards or a Space, and check that it is whole and fit to share."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Give a checkpoint, shards or a Space.")
-    if folder.resolve().suffix == ".partial":
+    if any(part.endswith(".partial") for part in folder.resolve().parts[-2:]):
         raise InputError(f"{folder}: is unfinished work. Run the command that makes it again, and publish the result.")
     try:
         if (folder / SPACE_MANIFEST).is_file():
@@ -98,11 +99,6 @@ def _space_files(folder: Path) -> tuple[str, ...]:
     model_files(folder / "model")
     _refuse_local_paths(folder, ["README.md", "app.py", "requirements.txt"])
     return (*listed, SPACE_MANIFEST)
-
-
-def list_files(folder: Path) -> list[str]:
-    """Every file under `folder`, by its name in a repository."""
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
 def _require_inside(folder: Path, names: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ssm_hf.errors import InputError
 from ssm_hf.hub.failures import explaining_failures
-from ssm_hf.outputs import partial_path
+from ssm_hf.outputs import work_folder
 
 # Neither list can hold code or a pickle, so nothing that is downloaded can run.
 DOWNLOADED = {
@@ -34,7 +34,7 @@ def locate(folder_or_id: str | Path, kind: Literal["model", "dataset"]) -> Path:
         return path
     if path.exists():
         raise InputError(f"{path}: is a file, but a {kind} is a folder. Give the folder, or a Hub id (owner/name).")
-    if partial_path(path).is_dir():
+    if work_folder(path).is_dir():
         raise InputError(f"{path}: was not finished. Run the command that makes it again, and it will go on.")
     repo_id = folder_or_id if isinstance(folder_or_id, str) else path.as_posix()
     if not is_hub_id(repo_id):

@@ -9,9 +9,10 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from rich.filesize import decimal
 
 from ssm_hf.errors import InputError
-from ssm_hf.hub.contents import Contents, RepoKind, list_files, read_contents, with_repo_id
+from ssm_hf.hub.contents import Contents, RepoKind, read_contents, with_repo_id
 from ssm_hf.hub.failures import LOG_IN, explaining_failures
 from ssm_hf.hub.locate import is_hub_id
+from ssm_hf.outputs import RECORD_OF_FILES, list_files
 
 # The Hub puts these in a new repository, so they do not show that anything was published there.
 _FIRST_FILES = {".gitattributes", "README.md"}
@@ -60,7 +61,7 @@ def _announce(folder: Path, contents: Contents, destination: str, dry_run: bool)
     logger.info("%s to %s:", "Would send" if dry_run else "Sending", destination)
     for name in contents.files:
         logger.info("%10s  %s", decimal((folder / name).stat().st_size), name)
-    others = sorted(set(list_files(folder)) - set(contents.files))
+    others = sorted(set(list_files(folder)) - {*contents.files, RECORD_OF_FILES})
     if others:
         more = f" and {len(others) - 10} more" if len(others) > 10 else ""
         logger.info("Left out: %s%s", ", ".join(others[:10]), more)

@@ -21,6 +21,7 @@ from ssm_hf.metrics.split import SplitScores
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.gaps import in_gaps
 from ssm_hf.shards.store import Shards, Video
 
 if TYPE_CHECKING:
@@ -76,37 +77,49 @@ class Detector:
         return stored_processor(self.description)
 
     @overload
-    def __call__(self, recording: Path | str | np.ndarray, *, fps: float | None = None) -> Result: ...
+    def __call__(
+        self, recording: Path | str | np.ndarray, *, fps: float | None = None, live: bool = False
+    ) -> Result: ...
     @overload
-    def __call__(self, recording: list[Any], *, fps: float | None = None) -> list[Result]: ...
+    def __call__(self, recording: list[Any], *, fps: float | None = None, live: bool = False) -> list[Result]: ...
 
-    def __call__(self, recording: Any, *, fps: float | None = None) -> Result | list[Result]:
+    def __call__(self, recording: Any, *, fps: float | None = None, live: bool = False) -> Result | list[Result]:
         """The scores, bouts and totals of a recording, or of each in a list. Nothing is written.
 
         Args:
             recording: The path of a video, pose file, sensor table or .npy file, or an array of rows [rows, width].
             fps: The frames a second of a file that does not hold its own; by default that of the training files.
+            live: Give the bouts that a live detector would have, in place of those of hindsight.
         """
         if isinstance(recording, list | tuple):
-            return [self(each, fps=fps) for each in recording]
+            return [self(each, fps=fps, live=live) for each in recording]
         name = recording_name(recording) if isinstance(recording, str | Path) else "array"
-        return self.detect(self.processor.process(recording, fps), name)
+        return self.detect(self.processor.process(recording, fps), name, live=live)
 
     def detect(
-        self, rows: Rows, name: str, *, best_only: bool = False, watched_rows: np.ndarray | None = None
+        self,
+        rows: Rows,
+        name: str,
+        *,
+        live: bool = False,
+        best_only: bool = False,
+        watched_rows: np.ndarray | None = None,
     ) -> Result:
         """The result of rows that were made already.
 
         Args:
+            live: Give the bouts that a live detector would have, in place of those of hindsight.
             best_only: Of very many classes keep only each row's best few, since the rest would fill the memory.
             watched_rows: The rows at which to note what the memory holds.
         """
         classes = len(self.description.classes)
         debouncer, detected, foreseen = Debouncer(self.rules), BoutFinder(classes), BoutFinder(classes)
         kept, views, shown = [], [], 1 + shown_horizon(self.horizon_seconds)
+        stop, in_gap = 0, in_gaps(rows.measured, rows.fps)
         for chunk, memory in self.runtime.run(rows.features, watched_rows):
-            scores = chunk.stacked()
-            active = debouncer.run(scores)
+            scores, start, stop = chunk.stacked(), stop, stop + len(chunk)
+            # A live detector needs a moment to tell that its source is lost. The bout ended with the measurements.
+            active = debouncer.run(scores, rows.measured[start:stop]) & ~in_gap[start:stop, None, None]
             detected.add(active[:, 0], scores[:, 0])
             foreseen.add(active[:, shown])
             kept.append(KeptScores.of(scores, best_only))

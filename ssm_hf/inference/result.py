@@ -12,6 +12,7 @@ from ssm_hf.description import Description
 from ssm_hf.events.tables import bout_table, total_table
 from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.gaps import in_gaps
 
 # With more classes than this, `KeptScores` can hold only each row's best few.
 MAX_FULL_CLASSES = 200
@@ -76,6 +77,7 @@ class Result:
         detected: The bouts, in rows.
         foreseen: What was anticipated at the `shown_horizon`.
         memory: If it was watched, and the model has one.
+        hindsight: Probabilities [rows, 1, classes] with the whole recording in view, if the bouts come from those.
     """
 
     name: str
@@ -86,6 +88,17 @@ class Result:
     detected: Bouts
     foreseen: Bouts
     memory: MemoryViews | None
+    hindsight: KeptScores | None = None
+
+    @property
+    def bout_scores(self) -> KeptScores:
+        """The probabilities that the bouts were found from, as lane 0."""
+        return self.hindsight or self.kept
+
+    @cached_property
+    def in_gaps(self) -> np.ndarray:
+        """[rows] Where nothing was measured. The scores mean nothing there, and there are no bouts."""
+        return in_gaps(self.rows.measured, self.rows.fps)
 
     @property
     def detection(self) -> np.ndarray:

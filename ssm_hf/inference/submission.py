@@ -11,7 +11,7 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.formats.annotations.epic_kitchens import FACTOR_SIZES
 from ssm_hf.metrics.segments import KEPT_ACTIONS, SegmentPrediction
-from ssm_hf.outputs import refuse_existing_file, staged_file
+from ssm_hf.outputs import output_file, refuse_existing_file
 
 _OPENING = '{"version": "0.2", "challenge": "action_anticipation"'
 
@@ -49,7 +49,7 @@ class Submission:
         verbs, nouns = (description.factors[name]["of_class"] for name in FACTOR_SIZES)
         pairs = [f"{verb - 1},{noun - 1}" for verb, noun in zip(verbs, nouns, strict=True)]
         pretraining, labels, data = self.levels
-        with staged_file(self.path, self.overwrite) as stage, stage.open("w", encoding="utf-8") as file:
+        with output_file(self.path, self.overwrite) as stage, stage.open("w", encoding="utf-8") as file:
             file.write(f'{_OPENING}, "sls_pt": {pretraining}, "sls_tl": {labels}, "sls_td": {data}, "results": {{')
             for index, prediction in enumerate(predictions):
                 entry = json.dumps(_entry(prediction, pairs), separators=(",", ":"))

@@ -25,7 +25,7 @@ class TorchRuntime(Runtime):
 
         def step(row: np.ndarray) -> np.ndarray:
             output = stream.step(torch.from_numpy(row[None].astype(np.float32)))
-            return self._probabilities(torch.cat([output.detection_logits, output.anticipation_logits[0]]))
+            return self._probabilities(torch.cat([output["detection_logits"], output["anticipation_logits"][0]]))
 
         # The first step is slow, and should not be one that an experiment waits for.
         step(np.zeros(self.model.config.feature_size))

@@ -90,7 +90,12 @@ class LiveDetector:
         self._maker.add(piece)
         for made in self._maker.rows_until(piece.until_seconds):
             for index, features in enumerate(made.features):
-                yield self._read(made.first_row + index, features, float(made.cut.seconds[made.cut.lasts[index]]))
+                yield self._read(
+                    made.first_row + index,
+                    features,
+                    float(made.cut.seconds[made.cut.lasts[index]]),
+                    made.cut.measured[index],
+                )
 
     def skip_to(self, seconds: float) -> None:
         """Give up the rows that end by this time, to catch up after a pause. The next frame may be this late."""
@@ -98,10 +103,10 @@ class LiveDetector:
         if self.fps and seconds > self._start_seconds + self._counted / self.fps:
             self._start_seconds, self._counted = seconds, 0
 
-    def _read(self, row: int, features: np.ndarray, last_frame_seconds: float) -> Reading:
+    def _read(self, row: int, features: np.ndarray, last_frame_seconds: float, measured: bool) -> Reading:
         classes, seconds = self.description.classes, (row + 1) / self.processor.fps
         scores = self._score(features)
-        before, active = self._debouncer.active, self._debouncer.run(scores[None])[0]
+        before, active = self._debouncer.active, self._debouncer.run(scores[None], np.array([measured]))[0]
         fired = [signal for each in self._triggers if (signal := each.step(seconds, scores, active))]
 
         def signals(changed: np.ndarray) -> tuple[Signal, ...]:

@@ -16,7 +16,7 @@ from ssm_hf.errors import InputError, import_extra
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.onnx_runtime import CONFIG_KEY, NEXT
 from ssm_hf.modeling import SSMModel, SSMState
-from ssm_hf.outputs import refuse_existing, staged_file
+from ssm_hf.outputs import output_file, refuse_existing_file
 
 
 class _Step(nn.Module):
@@ -40,13 +40,13 @@ def export(model: ModelSource, out: Path | str, *, overwrite: bool = False) -> P
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: an exported model's name must end in .onnx.")
     import_extra("onnxscript", "onnx")
-    refuse_existing(out, overwrite)
+    refuse_existing_file(out, overwrite)
     loaded = copy.deepcopy(Detector.from_pretrained(model).model).to("cpu", torch.float32)
     config = loaded.config.to_diff_dict() | {
         "id2label": loaded.config.id2label,
         "horizon_rows": loaded.config.horizon_rows,
     }
-    with staged_file(out, overwrite) as stage:
+    with output_file(out, overwrite) as stage:
         program = _trace(_Step(loaded), loaded.initial_state(2), loaded.config.feature_size)
         program.model.metadata_props[CONFIG_KEY] = json.dumps(config)
         program.save(stage, external_data=False)

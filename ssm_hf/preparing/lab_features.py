@@ -16,7 +16,7 @@ from ssm_hf.bars import with_bar
 from ssm_hf.errors import InputError
 from ssm_hf.formats.folders import find_recordings, recording_name
 from ssm_hf.formats.registry import require_format
-from ssm_hf.outputs import staged_file
+from ssm_hf.outputs import output_file
 from ssm_hf.preparing.feature_folders import array_files, feature_folders, open_features
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.source import Source
@@ -33,6 +33,7 @@ class StoredRows:
 
     timing: Rows
     features: Callable[[], np.ndarray]
+    fingerprint: str = ""
 
 
 class RecordingFiles:
@@ -58,9 +59,9 @@ class RecordingFiles:
             if processor.takes_pictures and not sys.stderr.isatty():
                 logger.info("Making features of %s (%d of %d).", name, made + count + 1, len(names))
             rows = processor.process(self._paths[name], self._options.fps)
-            with staged_file(entries[name]) as stage:
+            with output_file(entries[name]) as stage:
                 np.savez(stage, **vars(rows))
-        return processor, {name: _stored(entry) for name, entry in entries.items()}
+        return processor, {name: _stored(entry, self._paths[name]) for name, entry in entries.items()}
 
     def _key(self, path: Path, processor: Processor) -> str:
         """Changes if the file does, or the way that its rows are made."""
@@ -95,11 +96,23 @@ def open_lab_folder(source: Source, ignore: Sequence[Path]) -> RecordingFiles | 
     return RecordingFiles(source, ignore)
 
 
-def _stored(entry: Path) -> StoredRows:
+def _stored(entry: Path, recording: Path) -> StoredRows:
     def features() -> np.ndarray:
         with np.load(entry) as arrays:
             return arrays["features"]
 
     with np.load(entry) as arrays:
         timing = {name: arrays[name][()] for name in arrays if name != "features"}
-    return StoredRows(Rows(features=np.empty((len(timing["measured"]), 0)), **timing), features)
+    return StoredRows(
+        Rows(features=np.empty((len(timing["measured"]), 0)), **timing), features, _fingerprint(recording)
+    )
+
+
+def _fingerprint(recording: Path) -> str:
+    """Of the content, so that a renamed copy is known, and a name cannot be guessed from it."""
+    digest = hashlib.sha256()
+    for path in sorted(recording.iterdir()) if recording.is_dir() else [recording]:
+        if path.is_file():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:16]

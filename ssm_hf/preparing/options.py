@@ -9,6 +9,8 @@ from ssm_hf.processing.processor import FeatureOptions
 from ssm_hf.processing.recording import require_rate
 from ssm_hf.recipes import Recipe
 
+ROLES = ("video", "start", "end", "label", "subject", "rater", "time", "frame")
+
 
 @dataclass(frozen=True)
 class PrepareOptions:
@@ -25,6 +27,11 @@ class PrepareOptions:
         rename: New names for labels; an empty new name drops the label.
         subject: Keep only this subject's events.
         times: "seconds" or "frames", where a table does not say what its numbers are.
+        rater: Keep only this rater's events.
+        column: The name of the column that has each role, for a table whose header is not known.
+        channels: The columns of a sensor table that are measurements.
+        keypoints: The points of a pose file that belong to the animals' bodies.
+        animals: How many animals each pose file holds.
         fold: Which of the MS-TCN layout's splits to use.
     """
 
@@ -38,6 +45,11 @@ class PrepareOptions:
     rename: dict[str, str] = field(default_factory=dict)
     subject: str | None = None
     times: str | None = None
+    rater: str | None = None
+    column: dict[str, str] = field(default_factory=dict)
+    channels: tuple[str, ...] = ()
+    keypoints: tuple[str, ...] = ()
+    animals: int | None = None
     fold: int | None = None
 
     def __post_init__(self) -> None:
@@ -46,6 +58,13 @@ class PrepareOptions:
         for path in (self.labels, self.splits):
             if path is not None and not path.exists():
                 raise InputError(f"{path}: no such file or folder.")
+        for role, name in self.column.items():
+            if role not in ROLES or not name:
+                raise InputError(
+                    f"--column {role}={name}: write ROLE=NAME, where the role is one of {', '.join(ROLES)}."
+                )
+        if self.animals is not None and self.animals < 1:
+            raise InputError(f"--animals {self.animals}: must be at least 1.")
         if self.times not in (None, "seconds", "frames"):
             raise InputError(f"--times {self.times}: must be seconds or frames.")
 
@@ -58,7 +77,18 @@ class PrepareOptions:
     def features(self) -> FeatureOptions:
         recipe_rate = self.recipe.rate if self.recipe else None
         # One subject's behaviour can be learnt only if the model can tell which animal is which.
-        return FeatureOptions(self.fps, self.rate, recipe_rate, self.encoder, self.streams, self.subject is not None)
+        return FeatureOptions(
+            self.fps,
+            self.column,
+            self.channels,
+            self.keypoints,
+            self.animals,
+            self.rate,
+            recipe_rate,
+            self.encoder,
+            self.streams,
+            identity=self.subject is not None,
+        )
 
     def allow_only(self, layout: str, *names: str) -> None:
         """Refuse any other option that was given, since ignoring it would give other shards than were asked for."""
@@ -71,9 +101,9 @@ class PrepareOptions:
                 raise InputError(f"--{option.name.replace('_', '-')}: has no meaning for {layout}. Leave it out.")
 
 
-def parse_streams(streams: str | Iterable[str] | None) -> tuple[str, ...]:
-    """Stream names from "A,B" or a list."""
-    names = streams.split(",") if isinstance(streams, str) else streams or ()
+def parse_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Names from "A,B" or a list."""
+    names = names.split(",") if isinstance(names, str) else names or ()
     return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
 
 
@@ -89,3 +119,10 @@ def parse_renames(rename: Mapping[str, str] | Iterable[str] | None) -> dict[str,
         if renames.setdefault(old, new) != new:
             raise InputError(f"--rename {text}: '{old}' is already renamed to '{renames[old]}'.")
     return renames
+
+
+def parse_columns(columns: Mapping[str, str] | Iterable[str] | None) -> dict[str, str]:
+    """Each role's column, from a mapping or from "ROLE=NAME" texts."""
+    texts = [columns] if isinstance(columns, str) else columns or ()
+    pairs = columns.items() if isinstance(columns, Mapping) else (text.partition("=")[::2] for text in texts)
+    return {role.strip().lower(): name.strip() for role, name in pairs}

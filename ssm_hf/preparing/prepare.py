@@ -1,26 +1,21 @@
 """`prepare`: from the files that a user holds to shards."""
 
 import logging
-import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.outputs import partial_path, refuse_other_folder, refuse_replacing_inputs, staged_folder
+from ssm_hf.outputs import output_folder, work_folder
 from ssm_hf.preparing.layouts import LAYOUTS
-from ssm_hf.preparing.options import PrepareOptions, parse_renames, parse_streams
+from ssm_hf.preparing.options import PrepareOptions, parse_columns, parse_names, parse_renames
 from ssm_hf.preparing.source import Source
 from ssm_hf.preparing.steps import settled
 from ssm_hf.recipes import Recipe, load_recipe
-from ssm_hf.shards.store import MANIFEST, SEGMENTS, SPLITS, Shards
+from ssm_hf.shards.store import SPLITS, Shards
 from ssm_hf.shards.writer import write_shards
 
 logger = logging.getLogger(__name__)
-
-_CACHE = "cache"
-# What prepare and check write, and what file managers leave.
-_REPLACEABLE = (MANIFEST, SEGMENTS, "README.md", "data/*.arrow", "ethogram.png")
 
 
 def prepare(
@@ -37,6 +32,11 @@ def prepare(
     rename: Mapping[str, str] | Iterable[str] | None = None,
     subject: str | None = None,
     times: str | None = None,
+    rater: str | None = None,
+    column: Mapping[str, str] | Iterable[str] | None = None,
+    channels: str | Iterable[str] | None = None,
+    keypoints: str | Iterable[str] | None = None,
+    animals: int | None = None,
     fold: int | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -54,25 +54,20 @@ def prepare(
         recipe=load_recipe(recipe) if recipe else None,
         fps=fps,
         rate=rate,
-        streams=parse_streams(streams),
+        streams=parse_names(streams),
         encoder=encoder,
         rename=parse_renames(rename),
         subject=subject,
         times=times,
+        rater=rater,
+        column=parse_columns(column),
+        channels=parse_names(channels),
+        keypoints=parse_names(keypoints),
+        animals=animals,
         fold=fold,
     )
-    for path in (out, partial_path(out)):
-        refuse_replacing_inputs(path, source, labels, splits, encoder, None if isinstance(recipe, Recipe) else recipe)
-    _refuse_other_content(out, overwrite)
-
-    with staged_folder(out, overwrite, resumable=True) as stage:
-        _clear(stage)
-        try:
-            _write(Source(source, options, stage / _CACHE), stage)
-        except BaseException:
-            _clear(stage)
-            raise
-        shutil.rmtree(stage / _CACHE, ignore_errors=True)
+    with output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe)) as stage:
+        _write(Source(source, options, work_folder(out)), stage)
     logger.info("Wrote %s", _summary(Shards.open(out)))
     return out
 
@@ -91,24 +86,6 @@ def _write(source: Source, folder: Path) -> None:
     write_shards(
         folder, description, collection.videos, recipe=recipe, notes=source.notes, segments=collection.segments
     )
-
-
-def _refuse_other_content(out: Path, overwrite: bool) -> None:
-    """Only shards are ever replaced, and only an unfinished `prepare` is ever resumed."""
-    refuse_other_folder(out, _REPLACEABLE, overwrite, "prepare")
-    stage = partial_path(out)
-    ours = {_CACHE, "data", "README.md", MANIFEST, SEGMENTS}
-    if stage.exists() and (stage.is_file() or any(path.name not in ours for path in stage.iterdir())):
-        raise InputError(f"{stage}: is in the way, and is not left from 'prepare'. Move it, or choose another name.")
-
-
-def _clear(stage: Path) -> None:
-    """Remove half-written shards, and keep only features that are worth resuming from."""
-    for path in list(stage.iterdir()):
-        if path.is_file():
-            path.unlink()
-        elif path.name != _CACHE or not any(path.iterdir()):
-            shutil.rmtree(path)
 
 
 def _summary(shards: Shards) -> str:

@@ -83,7 +83,8 @@ def _resampled(collection: Collection, source: Source) -> Collection:
         ends = np.arange(1, math.floor(video.labels.rows * rate / fps + 1e-9) + 1) * fps / rate
         kept = np.floor(ends + 1e-9).astype(np.int64) - 1
         features = partial(_take, video.features, kept)
-        videos.append(replace(video, features=features, labels=video.labels.take(kept)))
+        measured = None if video.measured is None else video.measured[kept]
+        videos.append(replace(video, features=features, labels=video.labels.take(kept), measured=measured))
     return replace(collection, description=replace(collection.description, fps=rate), videos=videos)
 
 

@@ -17,7 +17,7 @@ from ssm_hf.description import Extractor
 from ssm_hf.errors import InputError
 from ssm_hf.formats.arrays import read_features, to_storage
 from ssm_hf.formats.folders import find_recordings
-from ssm_hf.formats.recording_format import Kind
+from ssm_hf.formats.recording_format import Kind, ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.processing.cutting import RowCutter, RowFrames
 from ssm_hf.processing.recording import Frames, Recording, require_length, require_rate
@@ -33,7 +33,7 @@ _FRAMES_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class FeatureOptions:
+class FeatureOptions(ReadOptions):
     """What the user asks of the rows. Each is an option of `prepare`.
 
     Attributes:
@@ -41,7 +41,6 @@ class FeatureOptions:
         identity: Whether the labels concern one of several animals, which the rows must then tell apart.
     """
 
-    fps: float | None = None
     rate: float | None = None
     recipe_rate: float | None = None
     encoder: str | None = None

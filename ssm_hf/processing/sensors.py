@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ssm_hf.formats.arrays import to_storage
+from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.sensors import Samples
 from ssm_hf.processing.cutting import RowFrames
@@ -30,7 +31,7 @@ class SensorProcessor(Processor):
 
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
-        samples: Samples = require_format(paths[0]).read(paths[0], options.fps)
+        samples: Samples = require_format(paths[0]).read(paths[0], options)
         fps = require_known_rate(options.fps or (samples.fps and nominal_rate(samples.fps)), paths[0])
         rate = options.choose_rate(SENSOR_RATE, fps)
         streams = options.choose_streams(sensor_streams(fps / rate), paths[0])
@@ -45,7 +46,7 @@ class SensorProcessor(Processor):
 
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]:
         fps = self.source_rate(fps, path) or self.fps
-        samples: Samples = require_format(path).read(path, fps)
+        samples: Samples = require_format(path).read(path, ReadOptions(fps))
         values = samples.arranged_as(self.channels)
         return self._whole(values, samples.fps or fps, samples.seconds, float(np.isnan(values).mean()))
 

@@ -29,10 +29,11 @@ class CardScore:
     value: float
 
 
-def write_model_card(folder: Path, config: SSMConfig, training: dict[str, Any], scores: dict[str, Any] | None) -> Path:
+def write_model_card(
+    folder: Path, name: str, config: SSMConfig, training: dict[str, Any], scores: dict[str, Any] | None
+) -> Path:
     """Write README.md in `folder`, from an `SSMConfig`, the content of training.json and the validation scores."""
     description = Description.from_config(config)
-    name = folder.resolve().name.removesuffix(".partial")
     results = list(_results(scores)) if scores else []
     card = render(
         "model_card.md",

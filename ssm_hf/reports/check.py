@@ -13,9 +13,10 @@ import pandas as pd
 
 from ssm_hf.errors import InputError, some
 from ssm_hf.metrics.bouts import true_bouts
-from ssm_hf.outputs import staged_file
+from ssm_hf.outputs import add_to_record, output_file
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
+from ssm_hf.shards.gaps import in_gaps
 from ssm_hf.shards.store import SPLITS, Shards, Video
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, over
     videos = {
         video.name: {"split": video.split, "group": video.group, "seconds": video.rows / description.fps}
         | {"unscored_seconds": unscored_rows / description.fps}
+        | {"unmeasured_seconds": float(in_gaps(shards.measured(video), description.fps).sum() / description.fps)}
         | shards.notes.videos.get(video.name, {})
         for video, (_, unscored_rows) in zip(shards.videos, walked, strict=True)
     }
@@ -83,6 +85,7 @@ def _summarise(shards: Shards, split: str, bouts: pd.DataFrame, videos: dict[str
         "groups": len({video["group"] for video in members} - {None}),
         "seconds": sum(video["seconds"] for video in members),
         "unscored_seconds": sum(video["unscored_seconds"] for video in members),
+        "unmeasured_seconds": sum(video["unmeasured_seconds"] for video in members),
         "missing_share": float(
             np.average([video.get("missing_share", 0) for video in members], weights=[v["seconds"] for v in members])
         ),
@@ -131,6 +134,10 @@ def _about_videos(shards: Shards, bouts: pd.DataFrame, videos: dict[str, dict[st
     shares = {name: video.get("missing_share", 0) for name, video in videos.items()}
     if gappy := [f"{name} ({share:.0%})" for name, share in shares.items() if share > MANY_MISSING_SHARE]:
         yield f"Videos with over {MANY_MISSING_SHARE:.0%} of their points missing: {some(gappy)}."
+    if lost := [
+        f"{name} ({video['unmeasured_seconds']:g} s)" for name, video in videos.items() if video["unmeasured_seconds"]
+    ]:
+        yield f"Videos with time in which nothing was measured, which is unscored: {some(lost)}."
     past = {name: video.get("clipped", 0) + video.get("left_out", 0) for name, video in videos.items()}
     if late := [f"{name} ({count})" for name, count in past.items() if count]:
         yield f"Videos with labels past their end, which may be on another clock: {some(late)}."
@@ -179,6 +186,8 @@ def _draw(
         shards.description.action_names,
         f"Labels of {shards.name}",
     )
-    with staged_file(path, overwrite) as stage:
+    with output_file(path, overwrite) as stage:
         save_figure(figure, stage)
+    if ethogram is None:
+        add_to_record(path)
     return path

@@ -32,9 +32,9 @@ def print_check(report: dict[str, Any]) -> None:
 
 
 def _split_table(splits: dict[str, Any]) -> Table:
-    table = new_table("Splits", "", "Videos", "Groups", "Time", "Unscored", "Missing points")
+    table = new_table("Splits", "", "Videos", "Groups", "Time", "Unscored", "Not measured", "Missing points")
     for name, split in splits.items():
-        times = _duration(split["seconds"]), _duration(split["unscored_seconds"])
+        times = (_duration(split[key]) for key in ("seconds", "unscored_seconds", "unmeasured_seconds"))
         missing = f"{split['missing_share']:.0%}" if split["missing_share"] else "-"
         table.add_row(name, f"{split['videos']:,}", str(split["groups"] or "-"), *times, missing)
     return table

@@ -46,6 +46,7 @@ Give this folder or its Hub id to `ssm-hf train` or to `datasets.load_dataset`.
 | `features` | {description.feature_size:,} float16 values. |
 | `labels` | Ids of the classes that are active. |
 | `unscored` | Ids of the classes that were not annotated in this row; -1 stands for all. |
+| `measured` | Whether anything was measured in this row. |
 
 Feature streams, in order: {streams}.
 

@@ -63,6 +63,11 @@ class RowLabels:
             _sorted(self.unscored, _pairs(np.flatnonzero(empty & doubtful), background_class)),
         )
 
+    def without(self, rows: np.ndarray) -> "RowLabels":
+        """With the rows of a mask left unscored."""
+        active, unscored = (pairs[~rows[pairs[:, 0]]] for pairs in (self.active, self.unscored))
+        return RowLabels(self.rows, active, _sorted(unscored, _pairs(np.flatnonzero(rows), EVERY_CLASS)))
+
     def renumbered(self, new_ids: Sequence[int | None]) -> "RowLabels":
         """Give class i the id `new_ids[i]`, or drop it where that is None. `EVERY_CLASS` leaves its rows unscored."""
         dropped = EVERY_CLASS - 1

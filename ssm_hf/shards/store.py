@@ -4,7 +4,7 @@ import json
 import logging
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,13 +15,14 @@ import pyarrow as pa
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.hub.locate import locate
+from ssm_hf.processing.rows import Rows
 from ssm_hf.recipes import Recipe
 from ssm_hf.shards.row_labels import EVERY_CLASS, RowLabels
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "shards.json"
 SEGMENTS = "segments.arrow"
 SPLITS = ("train", "validation", "test", "challenge")
@@ -31,13 +32,17 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Video:
-    """One recording. Its rows are those from `offset` on in its split."""
+    """One recording. Its rows are those from `offset` on in its split.
+
+    `fingerprint` is a digest of the file that its rows were made from, if they were made from one.
+    """
 
     name: str
     split: str
     offset: int
     rows: int
     group: str | None = None
+    fingerprint: str = ""
 
 
 @dataclass
@@ -78,6 +83,7 @@ class _Batch:
     features: np.ndarray
     active: _IdLists
     unscored: _IdLists
+    measured: np.ndarray
 
 
 class Shards:
@@ -140,6 +146,14 @@ class Shards:
             rest[batch.active.pairs(first, last)] = 1
             rest = rest[last - first :]
         return targets
+
+    def measured(self, video: Video) -> np.ndarray:
+        """bool [rows]: whether anything was measured in each row."""
+        return np.concatenate([batch.measured[first:last] for batch, first, last in self._parts(video, 0, None)])
+
+    def rows(self, video: Video) -> Rows:
+        """The video as a `Detector` takes it."""
+        return replace(Rows.ready_made(self.features(video), self.description.fps), measured=self.measured(video))
 
     def labels(self, video: Video) -> RowLabels:
         """The same as `targets`, for a whole video and in little memory."""
@@ -213,7 +227,9 @@ class Shards:
         for ids, lowest in ((active.ids, 0), (unscored.ids, EVERY_CLASS)):
             if ((ids < lowest) | (ids >= len(self.description.classes))).any():
                 raise ValueError("class id out of range")
-        return _Batch(offset, features, active, unscored)
+        # Format 1 did not say which rows were measured.
+        measured = np.asarray(batch["measured"] if "measured" in batch.schema.names else np.ones(batch.num_rows), bool)
+        return _Batch(offset, features, active, unscored, measured)
 
 
 def shard_path(folder: Path, split: str, index: int) -> Path:

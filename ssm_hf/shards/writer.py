@@ -17,6 +17,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.formats.arrays import MAX_WIDTH, to_storage
 from ssm_hf.recipes import Recipe
 from ssm_hf.shards.card import dataset_card
+from ssm_hf.shards.gaps import in_gaps
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import FORMAT_VERSION, MANIFEST, SEGMENTS, SPLITS, Notes, Video, shard_path
 from ssm_hf.shards.validation import choose_validation
@@ -31,13 +32,18 @@ MAX_CLASSES = 20_000
 
 @dataclass(frozen=True)
 class LabelledVideo:
-    """A video to write. `features` gives its [rows, width] when its turn comes, so only one is in memory."""
+    """A video to write. `features` gives its [rows, width] when its turn comes, so only one is in memory.
+
+    `measured` [rows] says in which rows anything was measured; by default in all. `fingerprint` is as in `Video`.
+    """
 
     name: str
     features: Callable[[], np.ndarray]
     labels: RowLabels
     split: str = "train"
     group: str | None = None
+    measured: np.ndarray | None = None
+    fingerprint: str = ""
 
 
 def write_shards(
@@ -54,7 +60,7 @@ def write_shards(
     The manifest is written last, so an interrupted folder does not open.
     """
     notes = notes or Notes()
-    marked = [replace(r, labels=r.labels.with_background(description.background_class)) for r in recordings]
+    marked = [replace(r, labels=_complete_labels(r, description)) for r in recordings]
     _check(description, marked)
     marked = _with_validation(description, sorted(marked, key=lambda recording: recording.name), notes)
 
@@ -65,7 +71,8 @@ def write_shards(
             file_bytes[split] = _write_split(folder, split, _batches(description, split, members))
             offsets = np.cumsum([0] + [recording.labels.rows for recording in members]).tolist()
             videos += [
-                Video(r.name, split, at, r.labels.rows, r.group) for r, at in zip(members, offsets, strict=False)
+                Video(r.name, split, at, r.labels.rows, r.group, r.fingerprint)
+                for r, at in zip(members, offsets, strict=False)
             ]
     if segments is not None:
         _write_segments(folder, segments, videos)
@@ -82,6 +89,11 @@ def write_shards(
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
     return folder
+
+
+def _complete_labels(video: LabelledVideo, description: Description) -> RowLabels:
+    labels = video.labels if video.measured is None else video.labels.without(in_gaps(video.measured, description.fps))
+    return labels.with_background(description.background_class)
 
 
 def _check(description: Description, recordings: list[LabelledVideo]) -> None:
@@ -123,6 +135,7 @@ def _batches(description: Description, split: str, recordings: list[LabelledVide
         features, labels = recording.features(), recording.labels
         if features.shape != (labels.rows, width):
             raise InputError(f"{recording.name}: has features of shape {features.shape}, not {(labels.rows, width)}.")
+        measured = np.ones(labels.rows, bool) if recording.measured is None else recording.measured
         for start in range(0, labels.rows, step):
             stop = min(start + step, labels.rows)
             stored = to_storage(features[start:stop], recording.name)
@@ -132,6 +145,7 @@ def _batches(description: Description, split: str, recordings: list[LabelledVide
                     "features": pa.FixedSizeListArray.from_arrays(stored.reshape(-1), width),
                     "labels": _id_lists(labels.active, start, stop),
                     "unscored": _id_lists(labels.unscored, start, stop),
+                    "measured": measured[start:stop],
                 }
             )
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,12 @@ from ssm_hf.inference.loading import load_model
 from ssm_hf.metrics.processes import is_main_process
 from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.modeling.configuration_ssm import PRESETS
-from ssm_hf.outputs import refuse_replacing_inputs
+from ssm_hf.outputs import refuse_output, work_folder
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.reports.cards import write_model_card
 from ssm_hf.shards.store import MANIFEST, Shards
 from ssm_hf.training.defaults import preset_settings
-from ssm_hf.training.run_folder import RECORD, RunFolder
+from ssm_hf.training.run_folder import RECORD, last_checkpoint, running, saving
 from ssm_hf.training.settings import MODEL_KEYS, build_arguments, build_config, check_settings, explaining_setup_errors
 from ssm_hf.training.statistics import Statistics
 from ssm_hf.training.trainer import SSMTrainer, training_videos
@@ -66,9 +67,8 @@ def train(
     overrides = check_settings(settings or {})
     if not 0 <= seed < 2**32:
         raise InputError(f"--seed {seed}: must be from 0 to {2**32 - 1}.")
-    folder = RunFolder(Path(out), overwrite)
-    if start_from is not None:
-        refuse_replacing_inputs(folder.out, Path(start_from).expanduser())
+    out = Path(out)
+    refuse_output(out, "train", overwrite, (data, start_from))
     shards = Shards.open(data)
     if recipe is not None:
         shards = copy.copy(shards)
@@ -82,7 +82,7 @@ def train(
     asked = from_recipe | _architecture(source, from_recipe) | overrides
     chosen = preset_settings(preset, statistics, asked.get("hidden_size")) | asked
     config = build_config(shards.description, preset, chosen)
-    args = build_arguments(folder.checkpoints, seed, chosen)
+    args = build_arguments(work_folder(out), seed, chosen)
     _tell_of_idle_settings(config, overrides)
     if args.long_tail_loss:
         config.rare_classes = _rare_classes(shards, {video.name for video in videos}, statistics)
@@ -103,36 +103,31 @@ def train(
         "processes": args.world_size,
     }
     plan = record | {"fingerprint": _fingerprint(shards, statistics, model)}
-    folder.refuse_other_run(plan)
-    # The first process's trainer makes the folder, which a slower one would take for a stranger's.
-    PartialState(cpu=args.use_cpu).wait_for_everyone()
-    with explaining_setup_errors(from_recipe | overrides):
-        trainer = SSMTrainer(model, args, shards)
+    with running(out, plan, overwrite) if args.should_save else nullcontext() as stage:
+        # The first process clears away what another run left, before any looks for a checkpoint.
+        PartialState(cpu=args.use_cpu).wait_for_everyone()
+        with explaining_setup_errors(from_recipe | overrides):
+            trainer = SSMTrainer(model, args, shards)
+        where = f"{args.world_size} processes" if args.world_size > 1 else args.device.type.upper()
+        _tell("Training the %s model on %s rows of %d videos (%s).", preset, f"{statistics.rows:,}", len(videos), where)
+        if not trainer.validates:
+            _tell(
+                "No video is kept for validation, so the last weights are kept and event thresholds stay at defaults."
+            )
+        best, step = _fit(trainer, from_recipe | overrides)
+        trainer.accelerator.wait_for_everyone()
+        if stage is not None:
+            _save(best, stage, out.resolve().name, shards, trainer.validates, record | {"best_step": step})
+    _tell("Saved the weights of step %d.", step)
     trainer.accelerator.wait_for_everyone()
-    if args.should_save:
-        folder.start(plan)
-    trainer.accelerator.wait_for_everyone()
-
-    where = f"{args.world_size} processes" if args.world_size > 1 else args.device.type.upper()
-    _tell("Training the %s model on %s rows of %d videos (%s).", preset, f"{statistics.rows:,}", len(videos), where)
-    if not trainer.validates:
-        _tell("No video is kept for validation, so the last weights are kept and event thresholds stay at defaults.")
-    best, step = _fit(trainer, folder, from_recipe | overrides)
-    trainer.accelerator.wait_for_everyone()
-    if args.should_save:
-        _save(best, folder.path, shards, trainer.validates, record | {"best_step": step})
-        folder.finish()
-        _tell("Saved the weights of step %d.", step)
-    trainer.accelerator.wait_for_everyone()
-    return Path(out)
+    return out
 
 
-def _fit(trainer: SSMTrainer, folder: RunFolder, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
+def _fit(trainer: SSMTrainer, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
     try:
         best, step = trainer.fit()
     except BaseException as error:
-        resumable = trainer.args.should_save and folder.abandon()
-        if resumable and isinstance(error, KeyboardInterrupt):
+        if isinstance(error, KeyboardInterrupt) and last_checkpoint(trainer.folder):
             _tell("Stopped. Repeat the command to go on from the last checkpoint.")
         # The optimiser, the schedule and the loader are made only as training starts.
         with explaining_setup_errors({} if trainer.state.global_step else asked):
@@ -185,7 +180,7 @@ def _fingerprint(shards: Shards, statistics: Statistics, model: SSMModel) -> str
     return digest.hexdigest()
 
 
-def _save(model: SSMModel, folder: Path, shards: Shards, validates: bool, record: dict[str, Any]) -> None:
+def _save(model: SSMModel, folder: Path, name: str, shards: Shards, validates: bool, record: dict[str, Any]) -> None:
     scores = None
     if validates:
         validation = Detector(model).score_split(shards, "validation")
@@ -197,10 +192,10 @@ def _save(model: SSMModel, folder: Path, shards: Shards, validates: bool, record
         "rows": {split: sum(video.rows for video in videos) for split, videos in splits.items()},
         "validation": scores,
     }
-    with quiet_transformers():
+    with quiet_transformers(), saving(folder):
         model.save_pretrained(folder)
     (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
-    write_model_card(folder, model.config, record, scores)
+    write_model_card(folder, name, model.config, record, scores)
 
 
 def _public_name(source: Recipe | Path | str) -> str:

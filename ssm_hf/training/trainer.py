@@ -1,7 +1,6 @@
 """A `transformers.Trainer` that augments windows, averages weights and keeps the best of them on validation."""
 
 import copy
-import json
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,16 +11,15 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, Trainer, TrainerCallback
-from transformers.trainer import TRAINER_STATE_NAME
 
 from ssm_hf.errors import InputError
 from ssm_hf.inference.evaluation import score_split
 from ssm_hf.modeling import SSMModel
-from ssm_hf.modeling.propos import ProPos
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.augmentation import augment
 from ssm_hf.training.progress import Progress
+from ssm_hf.training.run_folder import last_checkpoint, saving
 from ssm_hf.training.windows import Windows
 
 AVERAGED = "averaged.safetensors"
@@ -122,6 +120,10 @@ class SSMTrainer(Trainer):
         if self.best is not None:
             save_file(self.best.weights, folder / BEST, {"step": str(self.best.step), "score": repr(self.best.score)})
 
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        with saving(self.folder):
+            super()._save_checkpoint(*args, **kwargs)
+
     def _restore(self, checkpoint: Path) -> None:
         if self.is_world_process_zero():
             logger.info("Resuming from step %s.", checkpoint.name.removeprefix("checkpoint-"))
@@ -132,21 +134,9 @@ class SSMTrainer(Trainer):
             self.best = Best(int(facts["step"]), float(facts["score"]), load_file(checkpoint / BEST))
 
 
-def last_checkpoint(folder: Path) -> Path | None:
-    """The latest checkpoint that was written to its end: the trainer's state is the last file in each."""
-    for checkpoint in sorted(folder.glob("checkpoint-*"), key=lambda path: -int(path.name.split("-")[-1])):
-        try:
-            json.loads((checkpoint / TRAINER_STATE_NAME).read_bytes())
-        except (OSError, ValueError):
-            continue
-        return checkpoint
-    return None
-
-
 class _EachStep(TrainerCallback):
     def __init__(self, model: PreTrainedModel, averaged: PreTrainedModel) -> None:
-        self.pairs = list(zip(averaged.parameters(), model.parameters(), strict=True))
-        self.projectors = [module for module in model.modules() if isinstance(module, ProPos)]
+        self.pairs = list(zip(averaged.state_dict().values(), model.state_dict().values(), strict=True))
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # Each process draws its own noise, and draws the same again after resuming.
@@ -155,8 +145,6 @@ class _EachStep(TrainerCallback):
 
     @torch.no_grad()
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        for projector in self.projectors:
-            projector.move_target()
         # The average spans about a tenth of the steps so far, so that the random start is soon forgotten.
         share = max(1 - args.average_decay, 10 / (state.global_step + 9))
         for average, weight in self.pairs:

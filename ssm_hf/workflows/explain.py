@@ -12,8 +12,7 @@ from ssm_hf.formats.folders import recording_name
 from ssm_hf.formats.registry import find_format
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.metrics.bouts import true_bouts
-from ssm_hf.outputs import refuse_other_folder, refuse_replacing_inputs, staged_folder
-from ssm_hf.processing.rows import Rows
+from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.memory_pictures import MIN_TSNE_ROWS, draw_memory, draw_tsne
 from ssm_hf.reports.timeline import Strips, draw_timeline
@@ -21,7 +20,6 @@ from ssm_hf.shards.store import Shards, Video
 
 logger = logging.getLogger(__name__)
 
-PICTURES = ("scores.png", "memory.png", "tsne.png")
 # About one for each pixel, and few enough for t-SNE to take seconds.
 MAX_SAMPLES = 1200
 
@@ -49,8 +47,7 @@ def explain(
         The pictures' paths.
     """
     out = Path(out)
-    refuse_replacing_inputs(out, *(source for source in (model, input) if isinstance(source, str | Path)))
-    refuse_other_folder(out, PICTURES, overwrite, "explain")
+    refuse_output(out, "explain", overwrite, (model, input))
     detector = Detector.from_pretrained(model)
     fps_of_rows = detector.description.fps
     if not isinstance(input, Shards) and _is_recording(Path(input)):
@@ -61,7 +58,7 @@ def explain(
         shards = Shards.open(input)
         detector.description.require_match(shards.description, detector.name, shards.name)
         video = _choose_video(shards, name)
-        name, rows, truth = video.name, Rows.ready_made(shards.features(video), fps_of_rows), true_bouts(shards, video)
+        name, rows, truth = video.name, shards.rows(video), true_bouts(shards, video)
 
     watched_rows = np.arange(0, len(rows.features), math.ceil(len(rows.features) / MAX_SAMPLES))
     result = detector.detect(rows, name, best_only=True, watched_rows=watched_rows)
@@ -74,7 +71,7 @@ def explain(
             figures["tsne.png"] = draw_tsne(result.memory, rows.features, strips, fps_of_rows, name)
         else:
             logger.warning("%s has too few rows for t-SNE.", name)
-    with staged_folder(out, overwrite) as stage:
+    with output_folder(out, "explain", overwrite) as stage:
         for file_name, figure in figures.items():
             save_figure(figure, stage / file_name)
     return [out / file_name for file_name in figures]

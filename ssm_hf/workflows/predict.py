@@ -12,7 +12,7 @@ from ssm_hf.events.tables import with_quiet_videos
 from ssm_hf.formats.folders import recording_name, video_beside
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.inference.detector import Detector, ModelSource
-from ssm_hf.outputs import refuse_other_folder, refuse_replacing_inputs, staged_folder
+from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.labelled_video import write_labelled_video
@@ -22,7 +22,6 @@ from ssm_hf.shards.store import MANIFEST
 logger = logging.getLogger(__name__)
 
 MOSTLY_MISSING = 0.75
-WRITTEN = ("ethogram.png", "bouts.csv", "totals.csv", "scores/*.csv", "timelines/*.png", "videos/*.mp4")
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,7 @@ def predict(
         raise InputError(f"{source}: no such file or folder.")
     if (source / MANIFEST).is_file():
         raise InputError(f"{source}: holds shards, but predict takes recordings. Use evaluate or explain for shards.")
-    refuse_replacing_inputs(out, source, model if isinstance(model, str | Path) else None)
-    refuse_other_folder(out, WRITTEN, overwrite, "predict")
+    refuse_output(out, "predict", overwrite, (source, model))
     detector = Detector.from_pretrained(model)
     description, processor = detector.description, detector.processor
     paths = processor.find(source, ignore=tuple(out.rglob("*")))
@@ -73,7 +71,7 @@ def predict(
             pass
 
     tables, durations = [], {}
-    with staged_folder(out, overwrite) as stage:
+    with output_folder(out, "predict", overwrite) as stage:
         for path in with_bar(paths, "Predicting"):
             name, rows = recording_name(path), processor.process(path, fps)
             if rows.missing_share > MOSTLY_MISSING:

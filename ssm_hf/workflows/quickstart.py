@@ -8,17 +8,16 @@ from typing import Any
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import evaluate
 from ssm_hf.metrics.bouts import true_bouts
-from ssm_hf.outputs import refuse_other_folder, staged_folder
+from ssm_hf.outputs import output_folder
 from ssm_hf.preparing.prepare import prepare
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.timeline import draw_timeline
 from ssm_hf.sample import SAMPLE_FOLDER, unseen_recordings
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.train import train
-from ssm_hf.workflows.predict import WRITTEN, predict
+from ssm_hf.workflows.predict import predict
 
 STEPS = 100
-_WRITTEN = ("timeline.png", "scores.json", "sample/**/*", "model/*", *(f"prediction/{name}" for name in WRITTEN))
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,8 @@ def quickstart(out: Path | str = "ssm-quickstart", *, steps: int = STEPS, overwr
     `out` gets sample/ (the shards), model/, scores.json, prediction/ and timeline.png, which shows the truth too.
     """
     out = Path(out)
-    refuse_other_folder(out, _WRITTEN, overwrite, "quickstart")
     recording = unseen_recordings()[0]
-    with staged_folder(out, overwrite) as stage:
+    with output_folder(out, "quickstart", overwrite) as stage:
         data = prepare(SAMPLE_FOLDER, stage / "sample")
         model = Detector.from_pretrained(train(data, stage / "model", settings={"max_steps": steps}))
         scores = evaluate(model, data)

@@ -14,7 +14,7 @@ import ssm_hf
 from ssm_hf.cli import app
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.hub.contents import list_files
+from ssm_hf.outputs import list_files
 from tests.builders import tiny_model
 from tests.hub_server import running_hub
 from tests.recording_builders import KEYPOINTS, processor_for, walk

@@ -7,6 +7,7 @@ import pytest
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.tracks import Skeleton
+from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
 from tests.recording_builders import KEYPOINTS, walk, write_dlc
 
@@ -109,4 +110,4 @@ def test_real_sleap_file(real_data):
 
 
 def read_pose(path):
-    return require_format(path).read(path, None)
+    return require_format(path).read(path, ReadOptions())

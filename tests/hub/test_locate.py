@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from ssm_hf.errors import InputError
 from ssm_hf.hub.locate import is_hub_id, locate
+from ssm_hf.outputs import work_folder
 from tests.hub_server import Repo
 
 FILES = {"config.json": b"{}", "model.safetensors": b"weights", "modeling_ssm.py": b"code", "pytorch_model.bin": b"."}
@@ -48,7 +49,7 @@ def test_a_folder_wins_over_an_id_of_the_same_name(hub):
     ],
 )
 def test_a_mistyped_path_is_named_without_asking_the_hub(hub, typed, cause):
-    Path("runs/model.partial").mkdir(parents=True)
+    work_folder(Path("runs/model")).mkdir(parents=True)
     Path("runs/config.json").touch()
     with pytest.raises(InputError, match=cause):
         locate(typed, "model")

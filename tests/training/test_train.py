@@ -102,7 +102,7 @@ def test_an_interrupted_run_is_resumed_only_by_the_same_call(data, tmp_path, mon
     with pytest.raises(InputError, match="unfinished run with other data or settings"):
         train(data, out, steps=9)
     # As a kill in the middle of saving leaves it.
-    (tmp_path / "model.partial/checkpoints/checkpoint-5/trainer_state.json").write_text("{")
+    (tmp_path / "model.partial/ssm-hf-work/checkpoint-5/trainer_state.json").write_text("{")
     assert torch.equal(weights(train(data, out, steps=8)), expected)
 
 
@@ -226,7 +226,7 @@ def test_a_run_stopped_while_saving_ends_alike_and_keeps_its_logs(data, tmp_path
         patch.setattr("ssm_hf.training.train.write_model_card", interrupt)
         train(data, tmp_path / "model", steps=2)
     expected = weights(tmp_path / "model.partial")
-    write_lines(tmp_path / "model.partial/checkpoints/runs/today/events", ["as TensorBoard leaves them"])
+    write_lines(tmp_path / "model.partial/ssm-hf-work/runs/today/events", ["as TensorBoard leaves them"])
     assert torch.equal(weights(train(data, tmp_path / "model", steps=2)), expected)
     assert (tmp_path / "model/runs/today/events").is_file()
 

@@ -16,6 +16,7 @@ from ssm_hf.preparing.matching import file_name, match_names
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.source import Collection, Layout, Source
 from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.gaps import in_gaps
 from ssm_hf.shards.store import Notes
 from ssm_hf.shards.writer import LabelledVideo
 
@@ -46,7 +47,11 @@ def _read(source: Source) -> Collection:
     for name in names:
         notes.videos[name] = {"missing_share": round(rows[name].missing_share, 4)}
         _note_ends(name, segments[name], rows[name], notes)
-        videos.append(LabelledVideo(name, stored[name].features, mark_rows(segments[name], class_ids, rows[name])))
+        labels, own = mark_rows(segments[name], class_ids, rows[name]), stored[name]
+        videos.append(
+            LabelledVideo(name, own.features, labels, measured=own.timing.measured, fingerprint=own.fingerprint)
+        )
+    _note_gaps(rows, notes)
     actions = {name: list(filter(_is_action, own)) for name, own in segments.items()}
     if empty := [name for name in names if not actions[name]]:
         notes.add(f"Annotated with no behaviour, so all of their scored time is background: {some(empty)}.")
@@ -155,9 +160,27 @@ def _note_ends(name: str, segments: Sequence[Segment], clock: Rows, notes: Notes
         notes.add(f"{name} lasts {end:g} s, but its per-frame table {table_end:g} s. Only what both hold is scored.")
 
 
+def _note_gaps(rows: Mapping[str, Rows], notes: Notes) -> None:
+    seconds = {name: in_gaps(own.measured, own.fps).sum() / own.fps for name, own in rows.items()}
+    if gappy := [f"{name} ({gap:g} s)" for name, gap in seconds.items() if gap]:
+        notes.add(f"Time in which nothing was measured is unscored: {some(gappy)}.")
+
+
 def _were(things: Sequence[object]) -> str:
     return "was" if len(things) == 1 else "were"
 
 
-_OPTIONS = ("labels", "streams", "encoder", "rename", "subject", "times")
+_OPTIONS = (
+    "labels",
+    "streams",
+    "encoder",
+    "rename",
+    "subject",
+    "times",
+    "rater",
+    "column",
+    "channels",
+    "keypoints",
+    "animals",
+)
 LAYOUT = Layout("a folder of recordings", lambda _: True, _read, _OPTIONS)

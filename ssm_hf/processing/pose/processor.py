@@ -11,6 +11,7 @@ import numpy as np
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.tracks import Skeleton
+from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import RECORDING_FORMATS, require_format
 from ssm_hf.processing.pose.bodies import is_seen
 from ssm_hf.processing.pose.features import PoseFeatures, pose_streams
@@ -36,7 +37,7 @@ class PoseProcessor(Processor):
 
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
-        skeleton: Skeleton = require_format(paths[0]).read(paths[0], options.fps).skeleton
+        skeleton: Skeleton = require_format(paths[0]).read(paths[0], options).skeleton
         if filtered := sum(any(each.looks_ahead(path) for each in RECORDING_FORMATS) for path in paths):
             logger.warning(
                 "%d of the pose files went through DeepLabCut's filter, which looks two frames ahead. "
@@ -81,7 +82,7 @@ class PoseProcessor(Processor):
 
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]:
         fps = self.source_rate(fps, path) or self.fps
-        values = require_format(path).read(path, fps).arranged_as(self.skeleton)
+        values = require_format(path).read(path, ReadOptions(fps)).arranged_as(self.skeleton)
         return self._whole(values, fps, missing_share=1 - float(is_seen(values).mean()))
 
     def _measured(self, values: np.ndarray) -> np.ndarray:

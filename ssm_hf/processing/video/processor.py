@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ssm_hf.errors import InputError
+from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.video import Picture, open_video
 from ssm_hf.processing.processor import FeatureOptions, Processor
@@ -67,7 +68,7 @@ class VideoProcessor(Processor):
 
     @contextmanager
     def _read(self, path: Path, fps: float | None) -> Iterator[Recording]:
-        with require_format(path).read(path, fps) as video:
+        with require_format(path).read(path, ReadOptions(fps)) as video:
             pieces = (self.frames([frame.seconds], [frame], frame.until_seconds) for frame in video.frames())
             yield Recording(video.fps, pieces, video.stated_seconds)
 
