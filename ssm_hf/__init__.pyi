@@ -4,7 +4,6 @@ from .demo.space import write_space as write_space
 from .errors import InputError as InputError
 from .hub.publish import publish as publish
 from .inference.detector import Detector as Detector
-from .inference.evaluation import evaluate as evaluate
 from .inference.result import Result as Result
 from .live.detector import LiveDetector as LiveDetector
 from .live.export import export as export
@@ -16,6 +15,7 @@ from .preparing.prepare import prepare as prepare
 from .reports.check import check as check
 from .shards.store import Shards as Shards
 from .training.train import train as train
+from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
 from .workflows.predict import predict as predict
 from .workflows.quickstart import quickstart as quickstart

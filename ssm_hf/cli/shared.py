@@ -7,3 +7,5 @@ from typer import Argument, Option
 Model = Annotated[str, Argument(help="A checkpoint's folder or Hub id.")]
 Data = Annotated[str, Argument(help="The shards' folder or Hub id.")]
 Fps = Annotated[float | None, Option(help="Frames a second, if not that of the training files.")]
+Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps; by default a GPU if there is one.")]

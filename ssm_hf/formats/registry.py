@@ -4,12 +4,10 @@ from pathlib import Path
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats import arrays, sensors, video
-from ssm_hf.formats.annotations import boris, frame_table, segment_table
-from ssm_hf.formats.pose import deeplabcut, sleap
+from ssm_hf.formats.pose import FORMATS as POSE_FORMATS
 from ssm_hf.formats.recording_format import RecordingFormat
 
-RECORDING_FORMATS = (deeplabcut.FORMAT, sleap.FORMAT, video.FORMAT, arrays.FORMAT, sensors.FORMAT)
-ANNOTATION_FORMATS = (boris.FORMAT, segment_table.FORMAT, frame_table.FORMAT)
+RECORDING_FORMATS = (*POSE_FORMATS, video.FORMAT, arrays.FORMAT, sensors.FORMAT)
 
 
 def find_format(path: Path) -> RecordingFormat | None:

@@ -71,7 +71,7 @@ def _remote_code(folder: Path) -> list[str]:
     references = _read_json(folder / "config.json").get("auto_map", {}).values()
     named = [folder / f"{name}.py" for name in re.findall(r"(\w+)\.\w+$", "\n".join(references), re.MULTILINE)]
     try:
-        return sorted({Path(file).name for path in named for file in (path, *get_relative_import_files(path))})
+        return sorted({Path(file).name for path in named for file in (str(path), *get_relative_import_files(path))})
     except FileNotFoundError as error:
         raise _damaged(Path(error.filename)) from error
     except UnicodeDecodeError as error:

@@ -25,7 +25,7 @@ def is_hub_id(text: str) -> bool:
     return "/" in text and text.isascii()
 
 
-def locate(folder_or_id: str | Path, kind: Literal["model", "dataset"]) -> Path:
+def locate(folder_or_id: str | Path, kind: Literal["model", "dataset"], revision: str | None = None) -> Path:
     """The folder itself if there is one, or else the cached download of the Hub repository with that id."""
     if folder_or_id == "":
         raise InputError(f"The {kind} is an empty name: no folder or Hub id was given.")
@@ -44,14 +44,14 @@ def locate(folder_or_id: str | Path, kind: Literal["model", "dataset"]) -> Path:
         raise InputError(
             f"{path}: no such folder. It is not taken for a Hub id, because {path.parent} is a folder here."
         )
-    return _download(repo_id, kind)
+    return _download(repo_id, kind, revision)
 
 
-def _download(repo_id: str, kind: str) -> Path:
+def _download(repo_id: str, kind: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
 
     with explaining_failures(f"{repo_id}: no such folder, and no download of a {kind} with this id"):
-        folder = Path(snapshot_download(repo_id, repo_type=kind, allow_patterns=DOWNLOADED[kind]))
+        folder = Path(snapshot_download(repo_id, repo_type=kind, revision=revision, allow_patterns=DOWNLOADED[kind]))
     if not folder.is_dir():
         raise InputError(f"{repo_id}: this Hub repository holds no {kind}. Check the id.")
     return folder

@@ -52,10 +52,16 @@ class Detector:
         self.rules = EventRules.stored(self.description, len(self.horizon_rows), model.config.get("events"))
 
     @classmethod
-    def from_pretrained(cls, model: ModelSource) -> "Detector":
+    def from_pretrained(
+        cls, model: ModelSource, *, revision: str | None = None, device: str | None = None
+    ) -> "Detector":
         """Open a checkpoint's folder or Hub id, or an exported .onnx file, which needs no torch.
 
         A model or detector that is loaded already is taken as it is.
+
+        Args:
+            revision: The branch, tag or commit of a Hub id.
+            device: Where to run, such as "cpu", "cuda:1" or "mps". By default a GPU if there is one.
         """
         if not isinstance(model, str | Path):
             return model if isinstance(model, Detector) else cls(model)
@@ -64,7 +70,7 @@ class Detector:
         from ssm_hf.inference.loading import load_model
         from ssm_hf.inference.torch_runtime import TorchRuntime
 
-        return cls(TorchRuntime(load_model(model), str(model)))
+        return cls(TorchRuntime(load_model(model, revision, device), str(model)))
 
     @property
     def model(self) -> "SSMModel":

@@ -14,9 +14,9 @@ from ssm_hf.hub.locate import locate
 from ssm_hf.modeling import SSMConfig, SSMModel
 
 
-def load_model(model: Path | str) -> SSMModel:
+def load_model(model: Path | str, revision: str | None = None, device: str | None = None) -> SSMModel:
     """A checkpoint from a folder or a Hub id, in eval mode, on the GPU if there is one. Its code is never run."""
-    folder = locate(model, "model")
+    folder = locate(model, "model", revision)
     config = _read_config(folder)
     weights = folder / "model.safetensors"
     if not weights.is_file():
@@ -35,7 +35,7 @@ def load_model(model: Path | str) -> SSMModel:
         raise InputError(
             f"{weights}: does not fit config.json (at {wrong[0]}). Keep the two files of one run together."
         )
-    return loaded.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    return loaded.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
 
 
 def _read_config(folder: Path) -> SSMConfig:

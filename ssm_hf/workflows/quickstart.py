@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ssm_hf.inference.detector import Detector
-from ssm_hf.inference.evaluation import evaluate
 from ssm_hf.metrics.bouts import true_bouts
 from ssm_hf.outputs import output_folder
 from ssm_hf.preparing.prepare import prepare
@@ -15,6 +14,7 @@ from ssm_hf.reports.timeline import draw_timeline
 from ssm_hf.sample import SAMPLE_FOLDER, unseen_recordings
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.train import train
+from ssm_hf.workflows.evaluate import evaluate
 from ssm_hf.workflows.predict import predict
 
 STEPS = 100

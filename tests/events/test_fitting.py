@@ -5,7 +5,7 @@ import pytest
 
 from ssm_hf.events.fitting import fit_events
 from ssm_hf.inference.detector import Detector
-from ssm_hf.inference.evaluation import evaluate
+from ssm_hf.workflows.evaluate import evaluate
 from tests.score_builders import echo_case, foresight, one_hot, runs
 
 TARGETS = one_hot(runs((0, 40), (1, 20), (0, 40), (2, 20), (0, 40), (1, 20), (0, 60)), 3)

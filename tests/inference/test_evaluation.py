@@ -12,10 +12,11 @@ from typer.testing import CliRunner
 from ssm_hf.cli import app
 from ssm_hf.errors import InputError
 from ssm_hf.inference import torch_runtime
-from ssm_hf.inference.evaluation import evaluate, score_split, score_videos
+from ssm_hf.inference.evaluation import score_split, score_videos
 from ssm_hf.metrics import split
 from ssm_hf.recipes import Recipe
 from ssm_hf.shards.store import Shards
+from ssm_hf.workflows.evaluate import evaluate
 from tests.builders import scores_of, tiny_model
 from tests.score_builders import echo_case, foresight, one_hot
 from tests.shard_builders import write_toy_shards

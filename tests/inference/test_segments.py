@@ -10,13 +10,14 @@ from ssm_hf.errors import InputError
 from ssm_hf.events.fitting import fit_events
 from ssm_hf.inference import torch_runtime
 from ssm_hf.inference.detector import Detector
-from ssm_hf.inference.evaluation import evaluate, score_split
+from ssm_hf.inference.evaluation import score_split
 from ssm_hf.metrics import split
 from ssm_hf.recipes import Recipe
 from ssm_hf.reports.score_tables import print_scores
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
 from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.workflows.evaluate import evaluate
 from ssm_hf.workflows.predict import predict
 from tests.builders import tiny_model
 from tests.score_builders import echo_case, one_hot

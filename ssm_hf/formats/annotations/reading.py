@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.annotations import ANNOTATION_FORMATS
 from ssm_hf.formats.annotations.frame_table import with_absent_columns_unscored
 from ssm_hf.formats.annotations.segment import (
     BACKGROUND_LABEL,
@@ -16,7 +17,7 @@ from ssm_hf.formats.annotations.segment import (
     class_names,
     label_key,
 )
-from ssm_hf.formats.registry import ANNOTATION_FORMATS, is_tracker_output
+from ssm_hf.formats.registry import is_tracker_output
 from ssm_hf.formats.tables.columns import LABEL_COLUMNS
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES, TOP_ROWS
 from ssm_hf.formats.tables.table import Table, first_rows, name_key, read_tables
