@@ -1,8 +1,14 @@
+import sys
+
 import evaluate
 import numpy as np
 import pytest
+import torch
+from sklearn.metrics import average_precision_score
 
-from ssm_hf.metrics.modules import MeanAveragePrecision, MeanCalibratedAveragePrecision, MeanTop5Recall
+from ssm_hf.errors import InputError
+from ssm_hf.metrics.modules import MeanAveragePrecision, MeanCalibratedAveragePrecision, MeanTop5Recall, write_metric
+from tests.hub_server import Repo, running_hub
 
 ROWS = np.linspace(0.9, 0.2, 8)[:, None], np.array([1, 0, 1, 0, 0, 0, 1, 0])[:, None]
 SEGMENTS = (
@@ -33,3 +39,84 @@ def test_options_reach_the_score(tmp_path):
     metric = MeanAveragePrecision(cache_dir=str(tmp_path))
     result = metric.compute(predictions=[[0, 0.2], [1, 0.8]], references=[[1, 0], [0, 1]], background_class=0)
     assert result == {"map": 1.0, "per_class": {1: 1.0}}
+
+
+@pytest.fixture(scope="module")
+def trainers():
+    """Logits and class ids as a Trainer joins them, and the mAP of their real rows by scikit-learn."""
+    rng = np.random.default_rng(0)
+    logits, ids = 3 * rng.normal(size=(3, 20, 4)), rng.integers(4, size=(3, 24))
+    # The second example came in a shorter batch, so labels that ran on now lie beside padded logits.
+    logits[1, 12:], ids[1, 16:], ids[2, :5] = -100, -100, -100
+    real = np.ones((3, 20), bool)
+    real[1, 12:] = real[2, :5] = False
+    shares = torch.tensor(logits[real]).softmax(-1).numpy()
+    return logits, ids, average_precision_score(np.eye(4)[ids[:, :20][real]], shares)
+
+
+def test_what_a_trainer_hands_over_is_scored_on_its_real_rows(tmp_path, trainers):
+    (logits, ids, expected), metric = trainers, MeanAveragePrecision(cache_dir=str(tmp_path))
+    assert metric.compute(predictions=logits, references=ids)["map"] == pytest.approx(expected)
+    ragged = {
+        "predictions": [logits[0], logits[1, :12], logits[2]],
+        "references": [ids[0, :20], ids[1, :12], ids[2, :20]],
+    }
+    assert metric.compute(**ragged)["map"] == pytest.approx(expected)
+    metric.add_batch(predictions=torch.tensor(logits[:2], requires_grad=True), references=torch.tensor(ids[:2]))
+    metric.add(prediction=logits[2], reference=ids[2, :20])
+    assert metric.compute()["map"] == pytest.approx(expected)
+
+
+def test_padding_is_left_out_of_targets_and_of_recall(tmp_path):
+    scores, targets = (
+        np.concatenate([part, np.full((1, 1), fill)])[None] for part, fill in zip(ROWS, (1, -100), strict=True)
+    )
+    metric = MeanAveragePrecision(cache_dir=str(tmp_path))
+    assert metric.compute(predictions=scores, references=targets)["map"] == pytest.approx(0.6984127)
+    scores, ids = np.stack([SEGMENTS[0]] * 2), np.stack([SEGMENTS[1], np.full(6, -100)])
+    metric = MeanTop5Recall(cache_dir=str(tmp_path))
+    assert metric.compute(predictions=scores, references=ids)["top5_recall"] == pytest.approx(0.611111)
+
+
+@pytest.mark.parametrize(
+    ("references", "cause"), [([0, 2], "from 0 to 1"), ([0], "not .2, 2. and .1,."), ([[0.5, 0], [0, 1]], "Targets")]
+)
+def test_labels_that_do_not_fit_are_named(tmp_path, references, cause):
+    with pytest.raises(InputError, match=cause):
+        MeanAveragePrecision(cache_dir=str(tmp_path)).compute(predictions=np.eye(2), references=references)
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    """`evaluate` has its own settings for the Hub and its caches, and would report each load to a counter."""
+    home = tmp_path_factory.mktemp("hf-home")
+    with running_hub(home) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(evaluate.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+        patch.setattr(evaluate.config, "HUB_EVALUATE_URL", server.url + "/spaces/{path}/resolve/{revision}/{name}")
+        for cache in ("HF_MODULES_CACHE", "HF_METRICS_CACHE", "HF_EVALUATE_CACHE", "DOWNLOADED_EVALUATE_PATH"):
+            patch.setattr(evaluate.config, cache, home / cache)
+        patch.setattr(sys, "path", list(sys.path))
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "key", "expected"),
+    [
+        ("map", ROWS, "map", 0.6984127),
+        ("tv-mcap", ROWS, "mcap", 0.7749288),
+        ("top5-recall", SEGMENTS, "top5_recall", 0.611111),
+    ],
+)
+def test_a_written_metric_opens_from_its_folder_and_from_the_hub(hub, tmp_path, name, inputs, key, expected):
+    folder = write_metric(name, tmp_path / name)
+    assert "ssm_hf" not in (folder / f"{name}.py").read_text()
+    hub.repos["space", f"org/{name}"] = Repo(False, {path.name: path.read_bytes() for path in folder.iterdir()})
+    for place in (str(folder), f"org/{name}"):
+        assert evaluate.load(place).compute(predictions=inputs[0], references=inputs[1])[key] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["accuracy", "../map", "heatmap"])
+def test_an_unknown_metric_is_refused_with_the_choices(tmp_path, name):
+    with pytest.raises(InputError, match="map, mcap, top5_recall"):
+        write_metric(name, tmp_path / "metric")
+    assert not any(tmp_path.iterdir())
