@@ -1,6 +1,6 @@
 """Online action detection and anticipation with the State-Specific Model.
 
-Importing this package is enough for `AutoModel.from_pretrained` and `transformers.pipeline` to know the model.
+Importing this package is enough for `AutoModel`, `AutoProcessor` and `transformers.pipeline` to know the model.
 Nothing heavy is loaded until it is used, which keeps the command line quick.
 """
 
@@ -22,6 +22,14 @@ def _register_pipeline(pipelines: Any) -> None:
     pipelines.PIPELINE_REGISTRY.supported_tasks["online-action-detection"] = task
 
 
+def _register_processor(processing_auto: Any) -> None:
+    from ssm_hf.inference.auto_processor import SSMProcessor
+    from ssm_hf.modeling.configuration_ssm import SSMConfig
+
+    processing_auto.AutoProcessor.register(SSMConfig, SSMProcessor)
+
+
 # The module registers itself with transformers, whichever of the two packages is imported first.
 register_post_import_hook(lambda _: import_module("ssm_hf.modeling"), "transformers")
 register_post_import_hook(_register_pipeline, "transformers.pipelines")
+register_post_import_hook(_register_processor, "transformers.models.auto.processing_auto")

@@ -3,6 +3,7 @@ from .demo.app import serve_demo as serve_demo
 from .demo.space import write_space as write_space
 from .errors import InputError as InputError
 from .hub.publish import publish as publish
+from .inference.auto_processor import SSMProcessor as SSMProcessor
 from .inference.detector import Detector as Detector
 from .inference.result import Result as Result
 from .live.detector import LiveDetector as LiveDetector
@@ -14,7 +15,13 @@ from .modeling import SSMModel as SSMModel
 from .preparing.prepare import prepare as prepare
 from .reports.check import check as check
 from .shards.store import Shards as Shards
+from .training.arguments import SSMTrainingArguments as SSMTrainingArguments
+from .training.as_dataset import as_dataset as as_dataset
+from .training.collator import SSMDataCollator as SSMDataCollator
+from .training.freezing import freeze as freeze
+from .training.scoring import compute_metrics as compute_metrics
 from .training.train import train as train
+from .training.trainer import SSMTrainer as SSMTrainer
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
 from .workflows.predict import predict as predict

@@ -1,5 +1,6 @@
 """Turn "a folder or a Hub id" into a folder."""
 
+import json
 from pathlib import Path
 from typing import Literal
 
@@ -7,10 +8,11 @@ from ssm_hf.errors import InputError
 from ssm_hf.hub.failures import explaining_failures
 from ssm_hf.outputs import work_folder
 
+WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 # Neither list can hold code or a pickle, so nothing that is downloaded can run.
 DOWNLOADED = {
-    "model": ["config.json", "model.safetensors", "training.json", "README.md"],
-    "dataset": ["*.json", "*.arrow", "README.md"],
+    "model": ["config.json", WEIGHTS, WEIGHTS_INDEX, "model-*.safetensors", "training.json", "README.md"],
+    "dataset": ["*.json", "*.arrow", "*.parquet", "README.md"],
 }
 
 
@@ -31,6 +33,8 @@ def locate(folder_or_id: str | Path, kind: Literal["model", "dataset"], revision
         raise InputError(f"The {kind} is an empty name: no folder or Hub id was given.")
     path = Path(folder_or_id).expanduser()
     if path.is_dir():
+        if revision is not None:
+            raise InputError(f"--revision {revision}: {path} is a folder, and only a Hub id has revisions.")
         return path
     if path.exists():
         raise InputError(f"{path}: is a file, but a {kind} is a folder. Give the folder, or a Hub id (owner/name).")
@@ -45,6 +49,21 @@ def locate(folder_or_id: str | Path, kind: Literal["model", "dataset"], revision
             f"{path}: no such folder. It is not taken for a Hub id, because {path.parent} is a folder here."
         )
     return _download(repo_id, kind, revision)
+
+
+def weight_files(folder: Path) -> list[str]:
+    """The names of a checkpoint's safetensors files: one, or those that the index of a sharded checkpoint lists."""
+    index = folder / WEIGHTS_INDEX
+    if (folder / WEIGHTS).is_file() or not index.is_file():
+        return [WEIGHTS]
+    try:
+        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        # transformers would open whatever the index names, and take any other suffix for a pickle.
+        if names and all(Path(name).name == name and name.endswith(".safetensors") for name in names):
+            return names
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{index}: is damaged, or names other files than safetensors beside it. Copy the model again.")
 
 
 def _download(repo_id: str, kind: str, revision: str | None) -> Path:

@@ -6,28 +6,36 @@ from typing import Any
 
 import torch
 from huggingface_hub.errors import StrictDataclassError
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from ssm_hf.bars import quiet_transformers
 from ssm_hf.errors import InputError
-from ssm_hf.hub.locate import locate
+from ssm_hf.hub.locate import WEIGHTS_INDEX, locate, weight_files
 from ssm_hf.modeling import SSMConfig, SSMModel
 
 
 def load_model(model: Path | str, revision: str | None = None, device: str | None = None) -> SSMModel:
     """A checkpoint from a folder or a Hub id, in eval mode, on the GPU if there is one. Its code is never run."""
+    place = choose_device(device)
     folder = locate(model, "model", revision)
     config = _read_config(folder)
-    weights = folder / "model.safetensors"
-    if not weights.is_file():
-        raise InputError(f"{weights}: is missing. Weights are read from safetensors only, never from a pickle.")
+    files = [folder / name for name in weight_files(folder)]
+    for path in files:
+        _require_whole(path)
+    weights = files[0] if len(files) == 1 else folder / WEIGHTS_INDEX
     try:
         with quiet_transformers():
             result: Any = SSMModel.from_pretrained(
-                folder, config=config, use_safetensors=True, ignore_mismatched_sizes=True, output_loading_info=True
+                folder,
+                config=config,
+                # The type that the model was trained and checked in, and one that every GPU has.
+                dtype=torch.float32,
+                use_safetensors=True,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
             )
-    except SafetensorError as error:
-        raise InputError(f"{weights}: is cut off or damaged. Copy or train the model again.") from error
+    except (SafetensorError, KeyError) as error:
+        raise _damaged(weights) from error
     loaded, report = result
     # transformers would carry on with random weights in their place.
     wrong = sorted([*report["missing_keys"], *report["unexpected_keys"], *(k[0] for k in report["mismatched_keys"])])
@@ -35,7 +43,35 @@ def load_model(model: Path | str, revision: str | None = None, device: str | Non
         raise InputError(
             f"{weights}: does not fit config.json (at {wrong[0]}). Keep the two files of one run together."
         )
-    return loaded.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
+    return loaded.to(place).eval()
+
+
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """The device of this name, or by default the GPU if there is one, Apple's included."""
+    gpu = torch.accelerator.current_accelerator(check_available=True)
+    if device is None:
+        return gpu or torch.device("cpu")
+    names = ["cpu"]
+    if gpu is not None:
+        names += [gpu.type, *(f"{gpu.type}:{index}" for index in range(torch.accelerator.device_count()))]
+    name = str(device).strip().lower()
+    if name not in (*names, "cpu:0"):
+        raise InputError(f"--device {device}: PyTorch finds no such device here. Choose from {', '.join(names)}.")
+    return torch.device(name)
+
+
+def _require_whole(weights: Path) -> None:
+    if not weights.is_file():
+        raise InputError(f"{weights}: is missing. Weights are read from safetensors only, never from a pickle.")
+    try:
+        with safe_open(weights, "pt"):
+            pass
+    except SafetensorError as error:
+        raise _damaged(weights) from error
+
+
+def _damaged(weights: Path) -> InputError:
+    return InputError(f"{weights}: is cut off or damaged. Copy or train the model again.")
 
 
 def _read_config(folder: Path) -> SSMConfig:
@@ -54,6 +90,8 @@ def _read_config(folder: Path) -> SSMConfig:
             f"{folder}: has checkpoint format {version}, but this ssm-hf reads up to {SSMConfig.format_version}. "
             "Update ssm-hf."
         )
+    # This key would have transformers open another file than those that are checked here.
+    values.pop("transformers_weights", None)
     try:
         return SSMConfig.from_dict(values)
     except (ValueError, TypeError, StrictDataclassError) as error:

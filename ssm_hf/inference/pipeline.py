@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import torch
 from transformers import Pipeline, PreTrainedModel
 
 from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.loading import choose_device
 from ssm_hf.inference.result import Result
 from ssm_hf.modeling import SSMModel
 
@@ -13,7 +15,8 @@ from ssm_hf.modeling import SSMModel
 class OnlineActionPipeline(Pipeline):
     """Takes the path of a video, pose file, sensor table or .npy file, or an array [rows, width], or a list of these.
 
-    `fps` is the rate of a file that does not hold its own. Each result is a dict:
+    `fps` is the rate of a file that does not hold its own. `live=True` gives the bouts that a live detector would
+    have, in place of those of hindsight. Each result is a dict:
 
     - `bouts`: a list of dicts of start, end, label, duration and score, as in the table that `predict` writes.
     - `seconds` [rows]: when each row ends.
@@ -31,19 +34,27 @@ class OnlineActionPipeline(Pipeline):
     def __init__(self, model: PreTrainedModel, **options: Any) -> None:
         if not isinstance(model, SSMModel):
             raise InputError(f"{model.name_or_path}: is not an SSM. Give a checkpoint made by `ssm-hf train`.")
+        if isinstance(options.get("device"), str | torch.device):
+            options["device"] = choose_device(options["device"])
         super().__init__(model.eval(), **options)
         self.detector = Detector(model)
 
-    def _sanitize_parameters(self, fps: float | None = None, **unknown: Any) -> tuple[dict, dict, dict]:
+    def _sanitize_parameters(
+        self, fps: float | None = None, live: bool | None = None, **unknown: Any
+    ) -> tuple[dict, dict, dict]:
         if unknown:
-            raise InputError(f"{', '.join(unknown)}: this pipeline has no such option. It takes only fps.")
-        return {} if fps is None else {"fps": fps}, {}, {}
+            raise InputError(f"{', '.join(unknown)}: this pipeline has no such option. It takes only fps and live.")
+        return {} if fps is None else {"fps": fps}, {} if live is None else {"live": live}, {}
+
+    def get_iterator(self, inputs: Any, num_workers: int, batch_size: int, *options: Any, **named: Any) -> Any:
+        """Whatever the batch size, recordings run one by one: the rows of each are a batch already."""
+        return super().get_iterator(inputs, num_workers, 1, *options, **named)
 
     def preprocess(self, input_: Any, **options: Any) -> dict[str, Any]:
         return {"rows": self.detector.processor.process(input_, options.get("fps"))}
 
-    def _forward(self, input_tensors: dict[str, Any], **_: Any) -> Any:
-        return self.detector.detect(input_tensors["rows"], "")
+    def _forward(self, input_tensors: dict[str, Any], **options: Any) -> Any:
+        return self.detector.detect(input_tensors["rows"], "", **options)
 
     def postprocess(self, model_outputs: Any, **_: Any) -> dict[str, Any]:
         result: Result = model_outputs

@@ -1,13 +1,16 @@
 """`prepare`: from the files that a user holds to shards."""
 
 import logging
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from ssm_hf.errors import InputError, some
+from ssm_hf.hub.locate import locate
 from ssm_hf.outputs import output_folder, work_folder
 from ssm_hf.preparing.layouts import LAYOUTS
+from ssm_hf.preparing.layouts.datasets import IN_MEMORY, AnyDataset, dataset_source, holds_dataset
 from ssm_hf.preparing.options import PrepareOptions, parse_columns, parse_names, parse_renames
 from ssm_hf.preparing.source import Source
 from ssm_hf.preparing.steps import settled
@@ -19,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def prepare(
-    source: Path | str,
+    source: "AnyDataset | Path | str",
     out: Path | str,
     *,
     labels: Path | str | None = None,
@@ -42,12 +45,11 @@ def prepare(
 ) -> Path:
     """Write the shards of `source` to the folder `out`, and return it. `PrepareOptions` explains the options.
 
+    `source` is a folder, or a Hugging Face data set: a `Dataset` or `DatasetDict`, or the folder or Hub id of one.
     Features that take long to make are kept if the work is interrupted, and the same call goes on from there.
     """
-    source, out = Path(source), Path(out)
-    if not source.is_dir():
-        cause = "is a file. Give the folder that holds the recordings" if source.exists() else "no such folder"
-        raise InputError(f"{source}: {cause}.")
+    out, name = Path(out), Path(source) if isinstance(source, str | Path) else IN_MEMORY
+    source = _folder(name) if isinstance(source, str | Path) else source
     options = PrepareOptions(
         labels=Path(labels) if labels else None,
         splits=Path(splits) if splits else None,
@@ -67,12 +69,22 @@ def prepare(
         fold=fold,
     )
     with output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe)) as stage:
-        _write(Source(source, options, work_folder(out)), stage)
+        if isinstance(source, Path) and not holds_dataset(source):
+            write_source(Source(source, options, work_folder(out)), stage)
+        else:
+            with tempfile.TemporaryDirectory(dir=stage.parent, ignore_cleanup_errors=True) as cache:
+                write_source(dataset_source(source, name, options, Path(cache)), stage)
     logger.info("Wrote %s", _summary(Shards.open(out)))
     return out
 
 
-def _write(source: Source, folder: Path) -> None:
+def _folder(source: Path) -> Path:
+    if source.is_file():
+        raise InputError(f"{source}: is a file. Give the folder that holds the recordings.")
+    return locate(source, "dataset")
+
+
+def write_source(source: Source, folder: Path) -> None:
     layout = next(layout for layout in LAYOUTS if layout.recognises(source))
     source.options.allow_only(layout.name, *layout.options)
     logger.info("Found %s in %s.", layout.name, source.path)

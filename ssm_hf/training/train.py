@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import PartialState
-from transformers import set_seed
+from transformers import TrainerCallback, set_seed
 
 from ssm_hf.bars import quiet_transformers
 from ssm_hf.errors import InputError
@@ -25,10 +25,12 @@ from ssm_hf.metrics.processes import is_main_process
 from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.modeling.configuration_ssm import PRESETS
 from ssm_hf.outputs import refuse_output, work_folder
+from ssm_hf.preparing.as_shards import DataSource, as_shards, removing_afterwards
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.reports.cards import write_model_card
 from ssm_hf.shards.store import MANIFEST, Shards
 from ssm_hf.training.defaults import preset_settings
+from ssm_hf.training.freezing import freeze_kept, parse_parts
 from ssm_hf.training.run_folder import RECORD, last_checkpoint, running, saving
 from ssm_hf.training.settings import MODEL_KEYS, build_arguments, build_config, check_settings, explaining_setup_errors
 from ssm_hf.training.statistics import Statistics
@@ -42,12 +44,16 @@ logger = logging.getLogger(__name__)
 
 
 def train(
-    data: Shards | Path | str,
+    data: DataSource,
     out: Path | str,
     *,
+    fps: float | None = None,
     recipe: Recipe | Path | str | None = None,
     preset: str | None = None,
-    start_from: Path | str | None = None,
+    start_from: SSMModel | Path | str | None = None,
+    revision: str | None = None,
+    freeze: str | Iterable[str] | None = None,
+    callbacks: Sequence[TrainerCallback] = (),
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     overwrite: bool = False,
@@ -55,11 +61,15 @@ def train(
     """Train a model, or resume the same call if it was interrupted, and return the model's folder.
 
     Args:
-        data: The shards' folder or Hub id.
+        data: Shards, a `Dataset` or a `DatasetDict`, or the folder or Hub id of one.
         out: The folder to write.
+        fps: The rows a second of a `Dataset`. Shards hold their own.
         recipe: By default the one that the shards were prepared with.
         preset: "default" or "paper"; when fine-tuning, that of the checkpoint.
-        start_from: The folder or Hub id of a checkpoint to fine-tune.
+        start_from: The folder or Hub id of a checkpoint to fine-tune, or a model, which is left as it is.
+        revision: The branch, tag or commit of that Hub id.
+        freeze: Its parts that are not trained: "input", "stem" or "memory".
+        callbacks: As a `transformers.Trainer` takes them.
         settings: Fields of `SSMConfig` and `SSMTrainingArguments`. They overrule the recipe, as it does the preset.
         seed: Decides the first weights, the windows and the noise.
         overwrite: Whether a model, or an unfinished run with other settings, may be replaced.
@@ -69,11 +79,11 @@ def train(
         raise InputError(f"--seed {seed}: must be from 0 to {2**32 - 1}.")
     out = Path(out)
     refuse_output(out, "train", overwrite, (data, start_from))
-    shards = Shards.open(data)
+    frozen, source = parse_parts(freeze), _starting_model(start_from, revision)
+    shards = as_shards(data, fps=fps)
     if recipe is not None:
         shards = copy.copy(shards)
         shards.recipe = load_recipe(recipe)
-    source = None if start_from is None else load_model(start_from)
     preset = _choose_preset(preset, source)
 
     from_recipe = check_settings(shards.recipe.settings, f"Recipe {shards.recipe.name}:") if shards.recipe else {}
@@ -90,24 +100,31 @@ def train(
     set_seed(seed)
     model = SSMModel(config)
     statistics.apply_to(model.standardiser)
-    if source is not None:
-        _tell("Starting from %s. %s", start_from, transfer(source, model))
+    taken = None if source is None else transfer(source, model)
+    freeze_kept(model, frozen, taken)
+    if start_from is not None:
+        _tell("Starting from %s. %s", _public_name(start_from), taken)
     record = {
         "data": shards.name,
         "recipe": None if recipe is None else _public_name(recipe),
         "preset": preset,
         "seed": seed,
         "start_from": None if start_from is None else _public_name(start_from),
+        "revision": revision,
+        "frozen": frozen,
         "settings": chosen,
         "overrides": overrides,
         "processes": args.world_size,
     }
     plan = record | {"fingerprint": _fingerprint(shards, statistics, model)}
-    with running(out, plan, overwrite) if args.should_save else nullcontext() as stage:
+    with (
+        removing_afterwards(shards, data),
+        running(out, plan, overwrite) if args.should_save else nullcontext() as stage,
+    ):
         # The first process clears away what another run left, before any looks for a checkpoint.
         PartialState(cpu=args.use_cpu).wait_for_everyone()
         with explaining_setup_errors(from_recipe | overrides):
-            trainer = SSMTrainer(model, args, shards)
+            trainer = SSMTrainer(model, args, shards, callbacks)
         where = f"{args.world_size} processes" if args.world_size > 1 else args.device.type.upper()
         _tell("Training the %s model on %s rows of %d videos (%s).", preset, f"{statistics.rows:,}", len(videos), where)
         if not trainer.validates:
@@ -144,6 +161,14 @@ def _tell_of_idle_settings(config: SSMConfig, overrides: Mapping[str, Any]) -> N
     for key in ("stem_branches", "contrast_rows", "memory_share"):
         if key in overrides and not config.stem_layers:
             _tell("%s has no effect on a model without a stem; see stem_layers.", key)
+
+
+def _starting_model(start_from: SSMModel | Path | str | None, revision: str | None) -> SSMModel | None:
+    if isinstance(start_from, str | Path):
+        return load_model(start_from, revision, "cpu")
+    if revision is not None:
+        raise InputError(f"--revision {revision}: is that of a checkpoint on the Hub. Name one with --from.")
+    return start_from
 
 
 def _choose_preset(preset: str | None, source: SSMModel | None) -> str:
@@ -198,10 +223,12 @@ def _save(model: SSMModel, folder: Path, name: str, shards: Shards, validates: b
     write_model_card(folder, name, model.config, record, scores)
 
 
-def _public_name(source: Recipe | Path | str) -> str:
+def _public_name(source: Recipe | SSMModel | Path | str) -> str:
     """What a card may say: a Hub id or a bare name, never a local path."""
     if isinstance(source, Recipe):
         return source.name
+    if isinstance(source, SSMModel):
+        return _public_name(source.name_or_path) if source.name_or_path else "a model in memory"
     return str(source) if not Path(source).exists() and is_hub_id(str(source)) else Path(source).resolve().name
 
 

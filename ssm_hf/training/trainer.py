@@ -2,9 +2,10 @@
 
 import copy
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -15,10 +16,12 @@ from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, Tra
 from ssm_hf.errors import InputError
 from ssm_hf.inference.evaluation import score_split
 from ssm_hf.modeling import SSMModel
+from ssm_hf.preparing.as_shards import DataSource
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.augmentation import augment
 from ssm_hf.training.progress import Progress
+from ssm_hf.training.readying import fill_in, shards_for
 from ssm_hf.training.run_folder import last_checkpoint, saving
 from ssm_hf.training.windows import Windows
 
@@ -40,21 +43,29 @@ class Best:
 
 
 class SSMTrainer(Trainer):
-    """Trains any model that has the `standardiser`, inputs and outputs of an `SSMModel`."""
+    """Trains any model that has the `standardiser`, inputs and outputs of an `SSMModel`, on whatever `train` takes."""
 
     args: SSMTrainingArguments
     model: SSMModel
 
-    def __init__(self, model: SSMModel, args: SSMTrainingArguments, shards: Shards) -> None:
+    def __init__(
+        self, model: SSMModel, args: SSMTrainingArguments, data: DataSource, callbacks: Sequence[TrainerCallback] = ()
+    ) -> None:
+        shards = shards_for(model, data)
+        fill_in(model, args, shards, training_videos(shards, args.train_on_validation))
         self.shards, self.folder = shards, Path(str(args.output_dir))
         self.validates = bool(shards.split("validation")) and not args.train_on_validation
         args.eval_strategy = "steps" if self.validates else "no"
+        if callbacks and self.validates:
+            # Callbacks such as `EarlyStoppingCallback` ask the trainer for its best score.
+            args.metric_for_best_model, args.greater_is_better = "score", True
         super().__init__(
             model,
             args,
             data_collator=torch.utils.data.default_collate,
             train_dataset=Windows(shards, training_videos(shards, args.train_on_validation), model.config, args),
             eval_dataset=shards.split("validation"),
+            callbacks=list(callbacks),
         )
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
@@ -65,8 +76,6 @@ class SSMTrainer(Trainer):
     def fit(self) -> tuple[SSMModel, int]:
         """Train, going on from the last whole checkpoint if there is one. Returns the best model and its step."""
         checkpoint = last_checkpoint(self.folder)
-        if checkpoint is not None:
-            self._restore(checkpoint)
         progress = Progress()
         if not self.args.disable_tqdm and self.is_world_process_zero():
             self.add_callback(progress)
@@ -109,11 +118,18 @@ class SSMTrainer(Trainer):
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
 
+    def predict(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError("SSMTrainer only trains. Give the model that `fit` returns to ssm_hf.Detector.")
+
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """A checkpoint holds the averaged and the best weights too, or resuming would lose them."""
         if not self.args.should_save:
             return
         folder = Path(output_dir or self.folder)
+        if not _internal_call:
+            # What a user saves is the model that `fit` returns.
+            self.averaged.save_pretrained(folder, state_dict=self.best and dict(self.best.weights))
+            return
         folder.mkdir(parents=True, exist_ok=True)
         save_file(self.model.state_dict(), folder / "model.safetensors", {"format": "pt"})
         save_file(self.averaged.state_dict(), folder / AVERAGED)
@@ -124,7 +140,9 @@ class SSMTrainer(Trainer):
         with saving(self.folder):
             super()._save_checkpoint(*args, **kwargs)
 
-    def _restore(self, checkpoint: Path) -> None:
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: torch.nn.Module | None = None) -> None:
+        super()._load_from_checkpoint(resume_from_checkpoint, model)
+        checkpoint = Path(resume_from_checkpoint)
         if self.is_world_process_zero():
             logger.info("Resuming from step %s.", checkpoint.name.removeprefix("checkpoint-"))
         self.averaged.load_state_dict(load_file(checkpoint / AVERAGED))

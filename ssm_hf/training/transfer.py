@@ -48,7 +48,7 @@ class _Blocks:
         old, new = old.unflatten(0, (self.old_count, -1)), new.unflatten(0, (self.new_count, -1))
         if old.shape[1:] != new.shape[1:]:
             return False
-        new[list(self.matches)] = old[list(self.matches.values())].to(new.device)
+        new[list(self.matches)] = old[list(self.matches.values())].to(new)
         return True
 
 
@@ -73,19 +73,22 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
         "horizon queries": horizons,
     }
     same_input = _same_input(old, new)
+    # Wholly other classes come with other data, whose features may have the same width and quite other units.
+    related = not set(_match_classes(old, new)).isdisjoint(new.action_classes)
+    outdated = {"input": not same_input, "scaling": not (same_input and related and has_scaling(source))}
     old_weights, new_weights = source.state_dict(), model.state_dict()
     copied: set[str] = set()
     fresh: set[str] = set()
     for name, weight in new_weights.items():
-        role = _role(name)
-        usable = name in old_weights and (same_input or role not in ("scaling", "input"))
+        role = role_of(name)
+        usable = name in old_weights and not outdated.get(role)
         fits = usable and blocks.get(role, _WHOLE).copy(old_weights[name], weight)
         (copied if fits else fresh).add(role)
 
     kept: list[str] = []
     made: list[str] = []
     dropped: list[str] = []
-    unused = {_role(name) for name in old_weights.keys() - new_weights.keys()}
+    unused = {role_of(name) for name in old_weights.keys() - new_weights.keys()}
 
     def report(what: str, names: list[str], kept_ids: list[int]) -> None:
         for side, wanted in ((kept, True), (made, False)):
@@ -96,6 +99,8 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
         sides = [side for side, roles in ((kept, copied), (made, fresh), (dropped, unused)) if role in roles]
         for side in sides:
             side.append(part if len(sides) == 1 else f"part of {part}")
+    if same_input and outdated["scaling"] and has_scaling(source):
+        made.append("the input scaling")
     report("classes", list(new.classes), list(classes.matches))
     if "classifier" in copied and "future classifier" in fresh:
         made.append("the classifier for what comes next")
@@ -104,7 +109,11 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
     return Transfer(tuple(kept), tuple(made), tuple(dropped))
 
 
-def _role(weight_name: str) -> str:
+def has_scaling(model: SSMModel) -> bool:
+    return bool(model.standardiser.mean.any() or (model.standardiser.spread != 1).any())
+
+
+def role_of(weight_name: str) -> str:
     return next(role for part, role in _ROLES.items() if part in weight_name)
 
 

@@ -1,0 +1,202 @@
+"""A `Dataset` or `DatasetDict` of the `datasets` library: in memory, saved to disk, or as Parquet files."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ssm_hf.description import Description
+from ssm_hf.errors import InputError, quote
+from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL
+from ssm_hf.preparing.dataset_labels import SplitLabels, class_ids, is_background, name_classes, read_labels
+from ssm_hf.preparing.dataset_rows import DatasetRows, Run
+from ssm_hf.preparing.options import PrepareOptions
+from ssm_hf.preparing.renaming import renamed
+from ssm_hf.preparing.source import Collection, Layout, Source
+from ssm_hf.shards.provenance import Provenance, checksums
+from ssm_hf.shards.writer import LabelledVideo
+
+if TYPE_CHECKING:
+    from datasets import Dataset, DatasetDict
+
+AnyDataset: TypeAlias = "Dataset | DatasetDict"
+# What messages, and the cards of models, call a data set that is in memory.
+IN_MEMORY = Path("dataset")
+_SPLITS = {"training": "train", "testing": "test", **dict.fromkeys(("val", "valid", "dev", "eval"), "validation")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetSource(Source):
+    """
+    Attributes:
+        like: The model that will be given the rows, whose classes and rate they take.
+        provenance: The shards that the rows came from, if they did.
+    """
+
+    splits: Mapping[str, "Dataset"]
+    like: Description | None
+    provenance: Provenance | None
+
+
+@dataclass(frozen=True)
+class _Split:
+    rows: DatasetRows
+    runs: list[Run]
+    labels: SplitLabels
+
+
+def holds_dataset(folder: Path) -> bool:
+    """Whether `save_to_disk` or `push_to_hub` made this folder. A Parquet file may also be a sensor's table."""
+    if _is_saved(folder):
+        return True
+    for path in (next(folder.glob(f"{'*/' * depth}*.parquet"), None) for depth in range(3)):
+        with suppress(OSError, pa.ArrowException):
+            if path is not None and "features" in pq.read_schema(path).names:
+                return True
+    return False
+
+
+def dataset_source(
+    data: "AnyDataset | Path",
+    name: Path,
+    options: PrepareOptions,
+    cache: Path,
+    like: Description | None = None,
+    lone_split: str = "train",
+) -> DatasetSource:
+    """Open a data set, or the folder that holds one. If it is not split, all of it is the `lone_split`."""
+    from datasets import Dataset
+
+    data = _load(data, name, cache) if isinstance(data, Path) else data
+    given = dict(data) if isinstance(data, Mapping) else {"train": data}
+    if not all(isinstance(split, Dataset) for split in given.values()):
+        raise InputError(
+            f"The data is a {type(data).__name__}, but a folder, a Hub id, a Dataset or a DatasetDict is needed. "
+            "Make one from arrays with Dataset.from_dict({'features': [...], 'labels': [...]})."
+        )
+    splits = {lone_split: given["train"]} if list(given) == ["train"] else given
+    if not (splits := {key: split for key, split in splits.items() if len(split)}):
+        raise InputError(f"{name}: has no examples.")
+    first, *others = (Provenance.of_column(split.features.get("row")) for split in splits.values())
+    if any(other != first for other in others):
+        raise InputError(f"{name}: its splits come from different shards, whose class ids may differ. Prepare as one.")
+    if first is not None and options.recipe is None:
+        # The recipe's own rate was applied, or overruled, when the shards were made.
+        options = replace(options, recipe=first.recipe, rate=options.rate or options.fps or first.description.fps)
+    return DatasetSource(name, options, cache, splits=splits, like=like, provenance=first)
+
+
+def _is_saved(folder: Path) -> bool:
+    return (folder / "dataset_dict.json").is_file() or all(
+        (folder / name).is_file() for name in ("state.json", "dataset_info.json")
+    )
+
+
+def _load(folder: Path, name: Path, cache: Path) -> AnyDataset:
+    """The library runs no script that comes with a data set."""
+    from datasets import load_dataset, load_from_disk
+    from datasets.exceptions import DatasetsError
+
+    place = str(folder.absolute())
+    try:
+        return load_from_disk(place) if _is_saved(folder) else load_dataset(place, cache_dir=str(cache))
+    except (DatasetsError, OSError, ValueError, KeyError, TypeError, IndexError, RuntimeError) as error:
+        raise InputError(f"{name}: cannot be opened as a data set: {error.__cause__ or error}") from error
+
+
+def _read(source: Source) -> Collection:
+    assert isinstance(source, DatasetSource)
+    known = source.provenance.description if source.provenance else source.like
+    fps = source.options.fps or (known.fps if known else None)
+    if fps is None:
+        raise InputError(f"{source.path}: a data set does not hold its rate. Pass its rows a second with --fps.")
+    splits = [_read_split(source, name, fps) for name in source.splits]
+    seen = Counter(video for split in splits for video in {run.video for run in split.runs})
+    if twice := [video for video, count in seen.items() if count > 1]:
+        raise InputError(f"{source.path}: {quote(twice[0])} is in two splits. Split by video, and not by row.")
+
+    names = name_classes([split.labels for split in splits], known, source.path)
+    description = _with_classes(_of_features(source, splits, fps), source, splits, names)
+    videos = []
+    for split, own in zip(splits, names, strict=True):
+        ids = class_ids(own, np.unique(split.labels.labels.active[:, 1]), description, source.path)
+        parts = zip(split.runs, split.labels.of_runs(split.runs, ids), _measured(split), strict=True)
+        videos += [
+            LabelledVideo(run.name, partial(split.rows.features, run), labels, split.rows.split, run.group, measured)
+            for run, labels, measured in parts
+        ]
+    return renamed(Collection(description, videos), source)
+
+
+def _read_split(source: DatasetSource, name: str, fps: float) -> _Split:
+    split, place = str(name).strip().lower(), f"{source.path}[{str(name)!r}]"
+    rows = DatasetRows(source.splits[name], _SPLITS.get(split, split), place, source.options.column, fps)
+    runs = rows.runs(source.notes)
+    return _Split(rows, runs, read_labels(rows, runs))
+
+
+def _measured(split: _Split) -> Sequence[np.ndarray | None]:
+    if "measured" not in split.rows.types:
+        return [None] * len(split.runs)
+    measured = np.asarray(split.rows.values("measured", split.runs), bool)
+    return np.split(measured, np.cumsum([run.rows for run in split.runs[:-1]], dtype=int))
+
+
+def _of_features(source: DatasetSource, splits: list[_Split], fps: float) -> Description:
+    """A description with no classes yet. A model must not make its rows by an extractor that these were not made by."""
+    width = splits[0].rows.features(splits[0].runs[0], [0]).shape[1]
+    plain, like = Description((), fps, {"features": width}), source.like
+    if source.provenance is not None:
+        shards = source.provenance.description
+        if math.isclose(fps, shards.fps) and all(map(_has_its_features, splits)):
+            return shards
+        source.notes.add("The features are no longer those of their shards, so a model of them takes only arrays.")
+        return replace(plain, credit=shards.credit, precision=shards.precision)
+    if like is not None and like.feature_size == width:
+        return replace(plain, streams=like.streams, precision=like.precision)
+    return plain
+
+
+def _has_its_features(split: _Split) -> bool:
+    if "checksum" not in split.rows.types:
+        return False
+    stored, start = np.asarray(split.rows.values("checksum", split.runs)), 0
+    for run in split.runs:
+        some_rows = np.unique(np.linspace(0, run.rows - 1, 16, dtype=int))
+        if checksums(split.rows.features(run, some_rows)) != stored[start + some_rows].tolist():
+            return False
+        start += run.rows
+    return True
+
+
+def _with_classes(
+    description: Description, source: DatasetSource, splits: list[_Split], names: list[list[str]]
+) -> Description:
+    numbered = all(split.labels.names is None for split in splits)
+    known = source.like or (source.provenance.description if source.provenance and numbered else None)
+    if known is not None:
+        fields = ("classes", "background_class", "ignored_class", "factors")
+        return replace(description, **{field: getattr(known, field) for field in fields})
+    classes = list(dict.fromkeys(name for own in names for name in own))
+    if any(split.labels.free_text for split in splits):
+        classes = sorted(set(classes) - {UNSCORED_LABEL}, key=lambda name: (not is_background(name), name))
+    # Rows without a label must teach something, or the model would find an action in each of them.
+    if not any(map(is_background, classes)) and any(split.labels.has_empty_rows for split in splits):
+        classes.append(BACKGROUND_LABEL)
+    background = next((i for i, name in enumerate(classes) if is_background(name)), None)
+    if background is None:
+        source.notes.add("No class is called background, so each is an action to detect.")
+    return replace(description, classes=tuple(classes), background_class=background, ignored_class=None, factors={})
+
+
+LAYOUT = Layout(
+    "a Hugging Face data set", lambda source: isinstance(source, DatasetSource), _read, ("rename", "column")
+)

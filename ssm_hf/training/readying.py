@@ -1,0 +1,31 @@
+"""What `train` settles before it makes an `SSMTrainer`, for those who make one themselves."""
+
+import math
+from collections.abc import Sequence
+
+from ssm_hf.description import Description
+from ssm_hf.modeling import SSMModel
+from ssm_hf.preparing.as_shards import DataSource, as_shards
+from ssm_hf.shards.store import Shards, Video
+from ssm_hf.training.arguments import SSMTrainingArguments
+from ssm_hf.training.settings import VALIDATIONS
+from ssm_hf.training.statistics import Statistics
+from ssm_hf.training.transfer import has_scaling
+
+
+def shards_for(model: SSMModel, data: DataSource) -> Shards:
+    description = Description.from_config(model.config)
+    shards = as_shards(data, like=description, lone_split="train")
+    description.require_match(shards.description, "that was given", shards.name)
+    return shards
+
+
+def fill_in(model: SSMModel, args: SSMTrainingArguments, shards: Shards, videos: Sequence[Video]) -> None:
+    """Fit a scaling that is not fitted, and give a value to each argument that has none."""
+    if not videos or not has_scaling(model):
+        Statistics.of(shards, videos).apply_to(model.standardiser)
+    if args.max_steps <= 0:
+        window_rows = min(args.window_rows, max(video.rows for video in videos))
+        step_rows = window_rows * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+        args.max_steps = math.ceil(args.num_train_epochs * sum(video.rows for video in videos) / step_rows)
+    args.eval_steps = args.eval_steps or math.ceil(args.max_steps / VALIDATIONS)
