@@ -13,9 +13,10 @@ from transformers.utils import can_return_tuple
 from .attention import TemporalWeightedAttention
 from .checks import check_inputs
 from .configuration_ssm import SSMConfig
-from .embedding import Standardiser
+from .embedding import Change, Standardiser
 from .fine_tuning import reset_outdated, stored_config
-from .losses import UNSCORED, classification_loss, consistency_loss, horizon_targets
+from .hindsight import Hindsight
+from .losses import UNSCORED, classification_loss, consistency_loss, hindsight_loss, horizon_targets
 from .memory import MemoryOutput, StateMemory
 from .outputs import Collected, PartOutputs, SSMOutput
 from .propos import TARGET_MOMENTUM
@@ -41,8 +42,10 @@ class SSMModel(PreTrainedModel):
         config.validate()
         super().__init__(config)
         self.standardiser = Standardiser(config.feature_size)
+        self.change = Change(config.feature_size) if config.change_input else None
         self.stem = CausalStem(config) if config.stem_layers else None
         self.memory = StateMemory(config) if config.memory_rows else None
+        self.hindsight = Hindsight(config) if config.hindsight_branches else None
         self.post_init()
         self._move_target(momentum=0)
 
@@ -54,7 +57,7 @@ class SSMModel(PreTrainedModel):
         loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         if (stored := stored_config(pretrained_model_name_or_path, kwargs)) is not None:
-            reset_outdated(model.standardiser, model.stem, model.memory, stored, model.config)
+            reset_outdated(model, stored, model.config)
         return loaded
 
     @can_return_tuple
@@ -85,8 +88,7 @@ class SSMModel(PreTrainedModel):
         mask = None if attention_mask is None else attention_mask.bool()
         check_inputs(self.config, features, mask, labels)
         if self.training and torch.is_grad_enabled() and not torch.compiler.is_exporting():
-            self.standardiser.observe(features, mask)
-            self._move_target()
+            self._note_training_batch(features, mask, labelled=labels is not None)
         if output_hidden_states is None:
             output_hidden_states = bool(self.config.output_hidden_states)
         collected = Collected(labels is not None, output_memory, output_hidden_states)
@@ -104,6 +106,17 @@ class SSMModel(PreTrainedModel):
         parts, state = self._advance(row[:, None], state, None, refit)
         logits = parts.logits(self.config.memory_share)
         return SSMOutput(detection_logits=logits[:, 0, 0], anticipation_logits=logits[:, 0, 1:], state=state)
+
+    def hindsight_logits(self, features: Tensor, attention_mask: Tensor | None = None) -> Tensor:
+        """Detection logits [batch, rows, classes] that use later rows too, and so are no online result."""
+        if self.hindsight is None:
+            raise ValueError("This model has no hindsight network: its hindsight_branches is 0.")
+        mask = None if attention_mask is None else attention_mask.bool()
+        check_inputs(self.config, features, mask, None)
+        rows, _ = self.standardiser.finite_rows(features, self.config.input_limit)
+        if self.change is not None:
+            rows, _ = self.change(rows, self.initial_state(len(rows)), None)
+        return self.hindsight(rows, mask).mean(0)
 
     def stream(self, batch_size: int | None = None) -> SSMStream:
         """Start live streams, as many as the first step has rows unless `batch_size` says."""
@@ -129,7 +142,17 @@ class SSMModel(PreTrainedModel):
             memory=zeros(batch_size, config.memory_rows, config.memory_size),
             critical_states=zeros(batch_size, config.clusters, config.memory_size),
             critical_rows=zeros(batch_size, config.clusters, dtype=torch.long),
+            last_row=zeros(batch_size, int(config.change_input), config.feature_size),
         )
+
+    def _note_training_batch(self, features: Tensor, mask: Tensor | None, labelled: bool) -> None:
+        """What training changes besides the gradients is done here, so that any loop trains rightly."""
+        self.standardiser.observe(features, mask)
+        if self.change is not None:
+            self.change.observe(self.standardiser(features), mask)
+        if self.hindsight is not None and labelled and all(w.requires_grad for w in self.hindsight.parameters()):
+            self.hindsight.trained.fill_(1)
+        self._move_target()
 
     def _move_target(self, momentum: float = TARGET_MOMENTUM) -> None:
         if self.memory is not None and self.memory.compression.propos is not None:
@@ -140,7 +163,9 @@ class SSMModel(PreTrainedModel):
         if self.memory is None:
             return state
         real_rows = state.rows_seen + history.shape[1] if real_rows is None else real_rows
-        return self.memory.remember(self.standardiser.finite_rows(history)[0], real_rows, state)
+        rows, _ = self.standardiser.finite_rows(history, self.config.input_limit)
+        state = state if self.change is None else state._replace(last_row=rows[:, -1:])
+        return self.memory.remember(rows, real_rows, state)
 
     def _run_chunks(
         self, features: Tensor, mask: Tensor | None, state: SSMState | None, collected: Collected
@@ -162,14 +187,15 @@ class SSMModel(PreTrainedModel):
         self, features: Tensor, state: SSMState, lengths: Tensor | None, refit: bool | Tensor = True
     ) -> tuple[PartOutputs, SSMState]:
         """One chunk through the stem and the memory. Every way of running the model ends here."""
-        rows, finite = self.standardiser.finite_rows(features)
+        rows, finite = self.standardiser.finite_rows(features, self.config.input_limit)
+        inputs, state = (rows, state) if self.change is None else self.change(rows, state, lengths)
         branches, frames, memory = [], [], None
         if self.stem is not None:
-            branches, frames, state = self.stem(rows, state, lengths)
+            branches, frames, state = self.stem(inputs, state, lengths)
         if self.memory is not None:
             memory, state = self.memory(rows, frames[0] if frames else None, state, lengths, refit)
         state = state._replace(rows_seen=state.rows_seen + (features.shape[1] if lengths is None else lengths))
-        return PartOutputs(branches, frames, memory, finite), state
+        return PartOutputs(inputs, branches, frames, memory, finite), state
 
     def _collect(self, parts: PartOutputs, collected: Collected) -> None:
         collected.logits.append(parts.logits(self.config.memory_share))
@@ -178,6 +204,7 @@ class SSMModel(PreTrainedModel):
         if collected.for_loss:
             collected.loss_logits.append(parts.loss_logits())
             collected.finite.append(parts.finite)
+            collected.inputs += [] if self.hindsight is None else [parts.inputs]
         if parts.memory is None or self.memory is None:
             return
         if collected.for_memory:
@@ -193,6 +220,9 @@ class SSMModel(PreTrainedModel):
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
         targets = horizon_targets(labels, mask, logits.shape[2], config).masked_fill(~finite[..., None], UNSCORED)
         loss = classification_loss(logits, targets, config, self.training)
+        if self.hindsight is not None:
+            hindsight = self.hindsight(torch.cat(collected.inputs, 1), mask)
+            loss = loss + hindsight_loss(hindsight, logits, targets, config, self.training)
         if self.memory is not None and config.consistency_weight:
             intended = self.memory.classify_future(torch.cat(collected.intentions, 1)).to(logits.dtype)
             divergence = consistency_loss(intended, logits[-1, :, :, 1:], mask, config.multi_label)
@@ -213,5 +243,5 @@ class SSMModel(PreTrainedModel):
         """
         if isinstance(module, TemporalWeightedAttention) and module.slopes is not None:
             init.constant_(module.slopes, -0.5)
-        elif isinstance(module, nn.Linear | nn.LayerNorm | nn.Embedding | Standardiser):
+        elif isinstance(module, nn.Linear | nn.LayerNorm | nn.Embedding | Standardiser | Hindsight):
             module.reset_parameters()

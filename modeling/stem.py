@@ -17,7 +17,7 @@ LONGEST_SPAN_ROWS = 200
 CONTRAST_GAIN = 2
 
 
-def _normalise(frames: Tensor) -> Tensor:
+def normalise(frames: Tensor) -> Tensor:
     return F.layer_norm(frames, frames.shape[-1:])
 
 
@@ -28,15 +28,15 @@ class Contrast(nn.Module):
     has to be taken before a nonlinearity mixes the shift with the action.
     """
 
-    def __init__(self, config: SSMConfig) -> None:
+    def __init__(self, size: int, contrast_rows: int) -> None:
         super().__init__()
-        self.rate = 1 / config.contrast_rows
-        self.mix = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
+        self.rate = 1 / contrast_rows
+        self.mix = nn.Linear(size, size, bias=False)
 
     def forward(self, frames: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         """Frames [batch, rows, size] and the averages before them [batch, 1, size] to new frames and averages."""
         averages = running_average(before.new_full((1, frames.shape[1], 1), self.rate), frames, before)
-        return F.gelu(_normalise(frames + CONTRAST_GAIN * self.mix(frames - averages))), averages
+        return F.gelu(normalise(frames + CONTRAST_GAIN * self.mix(frames - averages))), averages
 
 
 class RateLogits(nn.Linear):
@@ -59,10 +59,11 @@ class RecurrentBlock(nn.Module):
         self.gate = nn.Linear(size, size)
         self.out = nn.Linear(size, size)
 
-    def forward(self, frames: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
-        """Takes and gives what `Contrast` does."""
-        normed = _normalise(frames)
-        averages = running_average(self.rate(normed).sigmoid(), self.value(normed), before)
+    def forward(self, frames: Tensor, before: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Takes and gives what `Contrast` does. Rows outside `mask` [batch, rows] leave the averages as they are."""
+        normed = normalise(frames)
+        rates = self.rate(normed).sigmoid()
+        averages = running_average(rates if mask is None else rates * mask[..., None], self.value(normed), before)
         return frames + self.out(F.silu(self.gate(normed)) * averages), averages
 
 
@@ -70,8 +71,9 @@ class Branch(nn.Module):
     def __init__(self, config: SSMConfig) -> None:
         super().__init__()
         size = config.hidden_size
-        self.projection = nn.Linear(config.feature_size, size)
-        self.layers = nn.ModuleList([Contrast(config), *(RecurrentBlock(size) for _ in range(config.stem_layers))])
+        self.projection = nn.Linear(config.input_size, size)
+        self.layers = nn.ModuleList([Contrast(size, config.contrast_rows)])
+        self.layers.extend(RecurrentBlock(size) for _ in range(config.stem_layers))
         self.heads = nn.Linear(size, (1 + len(config.horizon_rows)) * cast(int, config.num_labels))
 
     def forward(self, rows: Tensor, averages: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -80,7 +82,7 @@ class Branch(nn.Module):
         for layer, before in zip(self.layers, averages.split(1, 1), strict=True):
             frames, after = layer(frames, before)
             kept.append(last_row(before, after, lengths))
-        frames = _normalise(frames)
+        frames = normalise(frames)
         return self.heads(frames), frames, torch.cat(kept, 1)
 
 
@@ -97,7 +99,7 @@ class CausalStem(nn.Module):
     ) -> tuple[list[Tensor], list[Tensor], SSMState]:
         """
         Args:
-            rows: [batch, rows, feature_size], standardised.
+            rows: [batch, rows, input_size], standardised.
 
         Returns:
             Each branch's logits [batch, rows, 1 + horizons, classes] and frames [batch, rows, hidden_size], and the

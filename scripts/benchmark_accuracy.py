@@ -56,7 +56,7 @@ def run_recurrent(
     settings = training(statistics) | {"save_strategy": "no", "warm_memory": False}
     set_seed(seed)
     model = cast(SSMModel, build(build_config(shards.description, "default", settings)))
-    statistics.apply_to(model.standardiser)
+    statistics.apply_to(model)
 
     def run() -> Result:
         start = time.process_time()

@@ -7,6 +7,7 @@ from ssm_hf.metrics.scores import Scores
 from ssm_hf.modeling import SSMConfig, SSMModel
 
 TINY = {"hidden_size": 16, "memory_size": 8, "projection_size": 4, "memory_rows": 23, "refit_rows": 4}
+TINY |= {"hindsight_size": 8}
 QUICK_TRAINING = TINY | {"window_rows": 48, "per_device_train_batch_size": 4}
 
 

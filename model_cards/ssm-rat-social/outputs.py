@@ -50,6 +50,7 @@ class SSMOutput(ModelOutput):
 class PartOutputs(NamedTuple):
     """What each part of the model makes of a chunk. Logits are [batch, rows, 1 + horizons, classes]."""
 
+    inputs: Tensor  # [batch, rows, input_size], as the stem read them
     branches: list[Tensor]
     frames: list[Tensor]  # each branch's, [batch, rows, hidden_size]
     memory: MemoryOutput | None
@@ -89,6 +90,7 @@ class Collected:
     for_hidden_states: bool
     logits: list[Tensor] = field(default_factory=list)
     loss_logits: list[Tensor] = field(default_factory=list)
+    inputs: list[Tensor] = field(default_factory=list)
     finite: list[Tensor] = field(default_factory=list)
     intentions: list[Tensor] = field(default_factory=list)
     propos_losses: list[Tensor | float] = field(default_factory=list)

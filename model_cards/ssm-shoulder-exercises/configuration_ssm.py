@@ -32,6 +32,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "graph": "complete",
         "graph_layers": 2,
         "consistency_weight": 0.7,
+        "hindsight_branches": 0,
     },
     "default": {
         "stem_layers": 2,
@@ -42,11 +43,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "graph": "star",
         "graph_layers": 1,
         "consistency_weight": 0.0,
+        "hindsight_branches": 2,
     },
 }
+# What a format 1 config means by leaving out the fields that came later.
+_FORMAT_1 = {"hindsight_branches": 0, "input_limit": 1e12}
+INPUT_LIMIT = 50.0
 
 # Fields that come of training on one data set. They are cleared when the classes, the width or the timing change.
-FITTED_FIELDS = ("events", "rare_classes", "credit")
+FITTED_FIELDS = ("events", "bout_rules", "rare_classes", "credit")
 # The settings that say what the data is, in the order that overrides are applied, and what else each one outdates.
 _OUTDATES = {
     "id2label": ("label2id", "background_class", "ignored_class", "factors"),
@@ -63,8 +68,9 @@ _BY_NAME: Any = object()
 _LEAST = {
     **dict.fromkeys(("feature_size", "num_labels", "hidden_size", "memory_size", "projection_size"), 1),
     **dict.fromkeys(("clusters", "refit_rows", "em_steps", "graph_layers", "stem_branches", "contrast_rows"), 1),
-    **dict.fromkeys(("memory_rows", "memory_share", "stem_layers", "novelty"), 0),
-    **dict.fromkeys(("anticipation_weight", "consistency_weight", "propos_weight"), 0),
+    **dict.fromkeys(("hindsight_size", "input_limit"), 1),
+    **dict.fromkeys(("memory_rows", "memory_share", "stem_layers", "novelty", "hindsight_branches"), 0),
+    **dict.fromkeys(("anticipation_weight", "consistency_weight", "propos_weight", "teacher_weight"), 0),
 }
 
 
@@ -87,7 +93,8 @@ class SSMConfig(PreTrainedConfig):
     """Settings of an `SSMModel`. Those left unset follow from the `preset` and the data.
 
     A row is the features of one moment. The stem is a few small recurrent networks that follow the recent rows. The
-    memory is the paper's three modules, which look further back.
+    memory is the paper's three modules, which look further back. Hindsight is a network beside them that looks both
+    ways, for recordings that are over.
 
     Changing the classes, `feature_size`, `fps` or `horizon_seconds` of a config, by assignment or as an argument of
     `from_pretrained`, clears the fields that described the old data.
@@ -107,9 +114,14 @@ class SSMConfig(PreTrainedConfig):
         factors: Coarser label sets, such as verbs, that each add a loss:
             `{"verb": {"names": [...], "of_class": [the verb id of each class]}}`.
         extractor: How rows are made from a recording; None for ready-made features.
-        events: For each class name, the thresholds and waits that turn its scores into alarms.
+        events: For each class name, the rules that turn its live scores into alarms.
+        bout_rules: How the scores of a finished recording are cut into bouts.
+        trained_on: Digests of the recordings that the model was trained and validated on, by split.
         credit: Who made the training data, and on what terms.
         precision: The type that the package rounds rows to, as the training rows were.
+        input_limit: Scaled features are cut off this many spreads from their mean, so that one saturated sample is
+            soon forgotten.
+        change_input: Whether the stem and hindsight are also given each feature's change since the row before.
         hidden_size: The width of each branch of the stem, or without a stem that of the frame embedding.
         stem_layers: Recurrent blocks in each branch. 0 switches the stem off.
         stem_branches: How many branches are trained apart and averaged.
@@ -133,6 +145,9 @@ class SSMConfig(PreTrainedConfig):
         edges: What an edge of the graph holds (the paper's figure 5).
         interaction: Which of past, present and intention attend to one another (the paper's table II).
         shared_classifier: Whether the memory has one classifier for now and ahead.
+        hindsight_branches: How many networks that look both ways are trained apart and averaged. 0 switches them off.
+        hindsight_size: The width of each.
+        teacher_weight: The weight of the loss that draws live detection towards what hindsight says.
         anticipation_weight: The weight of the anticipation loss (the paper's λ₁).
         consistency_weight: The weight of the logical consistency loss (the paper's λ₂).
         propos_weight: The weight of the ProPos loss, which alone trains the projector.
@@ -157,8 +172,12 @@ class SSMConfig(PreTrainedConfig):
     factors: dict[str, dict[str, list[Any]]] | None = None
     extractor: dict[str, Any] | None = None
     events: dict[str, Any] | None = None
+    bout_rules: dict[str, Any] | None = None
+    trained_on: dict[str, list[str]] | None = None
     credit: str = ""
     precision: str = "float16"
+    input_limit: float = _UNSET
+    change_input: bool = False
 
     # The stem, which the paper does not have.
     hidden_size: int = _UNSET
@@ -187,6 +206,11 @@ class SSMConfig(PreTrainedConfig):
     interaction: str = "all"
     shared_classifier: bool = True
 
+    # Hindsight, which the paper does not have.
+    hindsight_branches: int = _UNSET
+    hindsight_size: int = 64
+    teacher_weight: float = 1.0
+
     # The loss.
     anticipation_weight: float = 1.1
     consistency_weight: float = _UNSET
@@ -195,7 +219,8 @@ class SSMConfig(PreTrainedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         self._check_choice("preset")
-        for name, value in PRESETS[self.preset].items():
+        unset = {"input_limit": INPUT_LIMIT} | PRESETS[self.preset] | (_FORMAT_1 if self.format_version == 1 else {})
+        for name, value in unset.items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
         if self.hidden_size is None:
@@ -235,6 +260,11 @@ class SSMConfig(PreTrainedConfig):
     def horizon_rows(self) -> list[int]:
         """How many rows ahead each anticipation looks: the whole numbers nearest `horizon_seconds`."""
         return sorted({max(1, math.floor(seconds * self.fps + 0.5)) for seconds in self.horizon_seconds})
+
+    @property
+    def input_size(self) -> int:
+        """How many values of a row the stem and hindsight read."""
+        return self.feature_size * (2 if self.change_input else 1)
 
     def validate(self) -> None:
         """Raise a `ValueError` that names the first setting that cannot work."""

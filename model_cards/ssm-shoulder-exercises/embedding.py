@@ -9,11 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .moments import Moments
+from .state import SSMState, last_row
 
 # A model that starts training with no scaling fits it to this many batches.
 FITTING_BATCHES = 32
-# No measurement lies this many spreads from the mean, and not far beyond it squares overflow.
-_LARGEST_VALUE = 1e12
 _BLOCK_ROWS = 4096
 
 
@@ -35,11 +34,10 @@ class Standardiser(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return (features.to(self.mean.dtype) - self.mean) / self.spread
 
-    def finite_rows(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Scaled rows, with the mean in place of each that is not finite; and which were finite, [batch, rows, 1]."""
-        rows = self(features)
-        finite = (rows.abs() < _LARGEST_VALUE).all(-1, keepdim=True)
-        return rows.where(finite, 0), finite
+    def finite_rows(self, features: Tensor, limit: float) -> tuple[Tensor, Tensor]:
+        """Scaled rows within ±`limit`, with the mean in place of each that is not finite; and which were finite."""
+        finite = features.isfinite().all(-1, keepdim=True)
+        return self(features).clamp(-limit, limit).where(finite, 0), finite
 
     def fit(self, features: Iterable[Any]) -> None:
         """Fit to an array [..., width], or to each of an iterable of them."""
@@ -83,6 +81,31 @@ class Standardiser(nn.Module):
         """The mean and the spread. A feature that never changed is left at its own scale."""
         spread = moments.spread().to(self.spread)
         return moments.mean.to(self.mean), spread.where(spread > 0, 1)
+
+
+class Change(nn.Module):
+    """Puts beside each feature its change since the row before, in units of its usual change.
+
+    In a smooth signal such as a position, what moves is a tiny share of the feature's spread.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        # Of the changes' absolute values, so that its mean is the usual change.
+        self.sizes = Standardiser(size)
+
+    def forward(self, rows: Tensor, state: SSMState, lengths: Tensor | None) -> tuple[Tensor, SSMState]:
+        """Scaled rows [batch, rows, size] to [batch, rows, 2 × size]. A stream's first row has not changed."""
+        before = state.last_row.where(state.rows_seen[:, None, None] > 0, rows[:, :1])
+        changes = rows - torch.cat([before, rows[:, :-1]], 1)
+        usual = self.sizes.mean.where(self.sizes.mean > 0, 1)
+        state = state._replace(last_row=last_row(state.last_row, rows, lengths))
+        # A tracker's jumps are hundreds of usual changes.
+        return torch.cat([rows, (changes / usual).asinh()], -1), state
+
+    def observe(self, rows: Tensor, mask: Tensor | None) -> None:
+        """As `Standardiser.observe`, for scaled rows."""
+        self.sizes.observe(rows.diff(dim=1).abs(), None if mask is None else mask[:, 1:])
 
 
 class FrameEmbedding(nn.Module):

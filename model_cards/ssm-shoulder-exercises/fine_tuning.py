@@ -10,8 +10,7 @@ from transformers.utils import logging
 
 from .configuration_ssm import SSMConfig
 from .embedding import Standardiser
-from .memory import StateMemory
-from .stem import CausalStem
+from .hindsight import Hindsight
 
 _HUB_ARGUMENTS = ("cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token")
 
@@ -27,21 +26,22 @@ def stored_config(checkpoint: str | PathLike[str] | None, arguments: dict[str, A
 
 
 @torch.no_grad()
-def reset_outdated(
-    standardiser: Standardiser, stem: CausalStem | None, memory: StateMemory | None, old: SSMConfig, new: SSMConfig
-) -> None:
-    """Start anew the weights that were trained under `old` and mean something else under `new`."""
-    branches: list[Any] = [] if stem is None else list(stem.branches)
-    new_width, new_classes = old.feature_size != new.feature_size, old.id2label != new.id2label
+def reset_outdated(model: nn.Module, old: SSMConfig, new: SSMConfig) -> None:
+    """Start anew the weights of an `SSMModel` that were trained under `old` and mean something else under `new`."""
+    parts: dict[str, Any] = dict(model.named_children())
+    memory, hindsight = parts.get("memory"), parts.get("hindsight")
+    branches, both_ways = (list(parts[name].branches) if name in parts else [] for name in ("stem", "hindsight"))
+    new_width, new_classes = old.input_size != new.input_size, old.id2label != new.id2label
     if new_width or new_classes:
         # Other classes come with other data, whose features may have the same width and quite other units.
-        _reset("the input scaling", [standardiser])
+        _reset("the input scaling", [each for each in model.modules() if isinstance(each, Standardiser)])
     if new_width:
         embedding = None if memory is None else memory.embedding.linear
-        _reset("the input layers", [*(branch.projection for branch in branches), embedding])
+        _reset("the input layers", [*(branch.projection for branch in branches + both_ways), embedding, hindsight])
     if new_classes or old.multi_label != new.multi_label:
         classifiers = [] if memory is None else [memory.classifier, memory.future_classifier]
-        _reset("the classifiers", [*(branch.heads for branch in branches), *classifiers])
+        classifiers += [*(branch.heads for branch in branches), *(branch.head for branch in both_ways)]
+        _reset("the classifiers", [*classifiers, hindsight])
     if old.horizon_rows != new.horizon_rows:
         # A branch's heads score the present first, which other horizons do not outdate.
         heads = [weight[: new.num_labels] for branch in branches for weight in branch.heads.parameters()]
@@ -52,7 +52,7 @@ def reset_outdated(
             weight.copy_(kept)
 
 
-def _reset(what: str, layers: list[nn.Linear | nn.Embedding | Standardiser | None]) -> None:
+def _reset(what: str, layers: list[nn.Linear | nn.Embedding | Standardiser | Hindsight | None]) -> None:
     logger.warning("The checkpoint was made for other data. Train the model before use, to fit anew %s.", what)
     for layer in layers:
         if layer is not None:

@@ -48,16 +48,27 @@ def classification_loss(logits: Tensor, targets: Tensor, config: SSMConfig, trai
 
     Logits may hold those of several parts along a leading axis. Each is scored alone, and the losses are averaged.
     """
-    wanted, active, scored = targets.clamp(min=0).to(logits.dtype), targets > 0, targets != UNSCORED
-    if config.multi_label:
-        errors = F.binary_cross_entropy_with_logits(logits, wanted.expand_as(logits), reduction="none")
-        losses, counted = (errors * scored).sum(-1), scored.any(-1)
-    else:
-        if training and config.rare_classes:
-            scored = scored & (active | ~_spared_rare_classes(logits, config.rare_classes))
-        losses, counted = _cross_entropy(logits.masked_fill(~scored, _LEFT_OUT), wanted, config), active.any(-1)
-    means = losses.sum((-3, -2)) / counted.sum((0, 1)).clamp(min=1)
+    means = _lane_losses(logits, targets, config, training)
     return means[..., 0].mean() + config.anticipation_weight * means[..., 1:].mean()
+
+
+def hindsight_loss(hindsight: Tensor, live: Tensor, targets: Tensor, config: SSMConfig, training: bool) -> Tensor:
+    """Hindsight's own detection loss, and the live model's against it.
+
+    Where labels switch at a guessed row, hindsight gives a smoother and more consistent target.
+
+    Args:
+        hindsight: Each branch's logits [branches, batch, rows, classes].
+        live: As in `classification_loss`, and likewise `targets`.
+    """
+    hindsight, live, targets = hindsight[..., None, :].to(live.dtype), live[..., :1, :], targets[..., :1, :]
+    mean = hindsight.detach().mean(0)
+    if config.multi_label:
+        beliefs = mean.sigmoid().masked_fill(targets == UNSCORED, UNSCORED)
+    else:
+        beliefs = mean.softmax(-1).where((targets > 0).any(-1, keepdim=True) & (targets != UNSCORED), UNSCORED)
+    own, taught = _lane_losses(hindsight, targets, config, training), _lane_losses(live, beliefs, config, training)
+    return own.mean() + config.teacher_weight * taught.mean()
 
 
 def consistency_loss(intention: Tensor, anticipation: Tensor, mask: Tensor | None, multi_label: bool) -> Tensor:
@@ -68,6 +79,19 @@ def consistency_loss(intention: Tensor, anticipation: Tensor, mask: Tensor | Non
         expected, predicted = intention.log_softmax(-1), anticipation.log_softmax(-1)
     divergence = F.kl_div(predicted, expected, reduction="none", log_target=True).sum(-1).mean(-1)
     return divergence.mean() if mask is None else (divergence * mask).sum() / mask.sum().clamp(min=1)
+
+
+def _lane_losses(logits: Tensor, targets: Tensor, config: SSMConfig, training: bool) -> Tensor:
+    """The mean loss of detection and of each horizon: [..., 1 + horizons]."""
+    wanted, active, scored = targets.clamp(min=0).to(logits.dtype), targets > 0, targets != UNSCORED
+    if config.multi_label:
+        errors = F.binary_cross_entropy_with_logits(logits, wanted.expand_as(logits), reduction="none")
+        losses, counted = (errors * scored).sum(-1), scored.any(-1)
+    else:
+        if training and config.rare_classes:
+            scored = scored & (active | ~_spared_rare_classes(logits, config.rare_classes))
+        losses, counted = _cross_entropy(logits.masked_fill(~scored, _LEFT_OUT), wanted, config), active.any(-1)
+    return losses.sum((-3, -2)) / counted.sum((0, 1)).clamp(min=1)
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor, config: SSMConfig) -> Tensor:

@@ -16,6 +16,7 @@ class SSMState(NamedTuple):
     memory: Tensor  # [batch, memory_rows, memory_size], oldest first
     critical_states: Tensor  # [batch, clusters, memory_size]
     critical_rows: Tensor  # [batch, clusters]
+    last_row: Tensor  # [batch, 1 with change_input or else 0, feature_size], scaled
 
     def select(self, streams: Tensor) -> "SSMState":
         """The state of the streams with these indices."""

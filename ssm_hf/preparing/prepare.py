@@ -84,7 +84,13 @@ def _write(source: Source, folder: Path) -> None:
         collection.description, credit=collection.description.credit or (recipe.credit if recipe else "")
     )
     write_shards(
-        folder, description, collection.videos, recipe=recipe, notes=source.notes, segments=collection.segments
+        folder,
+        description,
+        collection.videos,
+        recipe=recipe,
+        notes=source.notes,
+        segments=collection.segments,
+        grows=layout.grows,
     )
 
 

@@ -69,6 +69,7 @@ class Layout:
         name: For messages.
         options: The options that it gives a meaning, beside --recipe, --splits, --fps and --rate.
         recipe: The recipe that goes with it if the user names none.
+        grows: Whether users add recordings to it over time, as they do not to a published data set.
     """
 
     name: str
@@ -76,3 +77,4 @@ class Layout:
     read: Callable[[Source], Collection]
     options: tuple[str, ...]
     recipe: str | None = None
+    grows: bool = False

@@ -1,12 +1,45 @@
 """Choosing validation videos. A random tenth of THUMOS'14 would lack six of its twenty classes."""
 
+import hashlib
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 VALIDATION_SHARE = 0.15
+# A draw by name is not balanced, so it takes more.
+DRAWN_SHARE, MAX_SHARE = 0.2, 1 / 3
 _SIZE_WEIGHT = 4
 _MAX_ROUNDS = 200
+
+
+def choose_stable_validation(class_rows: np.ndarray, units: Sequence[str]) -> np.ndarray:
+    """As `choose_validation`, for a collection that will grow. `units` names each video's group, or else the video.
+
+    Units are taken in the order of their names, and each is decided by its own name and those before it, so that
+    later recordings move none. It is held out if a digest of its name says so, or if it brings a class that
+    validation lacks; but never before its classes have been seen in training, or past a third of the units so far.
+    """
+    members: dict[str, list[int]] = {}
+    for video, unit in enumerate(units):
+        members.setdefault(unit, []).append(video)
+    held_out, count = np.zeros(len(units), bool), 0
+    trained, validated = np.zeros((2, class_rows.shape[1]), bool)
+    for place, unit in enumerate(sorted(members, key=_in_counting_order)):
+        classes = class_rows[members[unit]].any(axis=0)
+        drawn = int.from_bytes(hashlib.sha256(unit.encode()).digest()[:4]) < DRAWN_SHARE * 2**32
+        has_room = count + 1 <= max(1, MAX_SHARE * (place + 1))
+        if classes.any() and has_room and trained[classes].all() and (drawn or not validated[classes].all()):
+            held_out[members[unit]], count = True, count + 1
+            validated |= classes
+        else:
+            trained |= classes
+    return held_out
+
+
+def _in_counting_order(name: str) -> tuple[str, str]:
+    """So that rat10 comes after rat9."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name.casefold()), name
 
 
 def choose_validation(class_rows: np.ndarray, rows: np.ndarray, groups: Sequence[str | None]) -> np.ndarray:

@@ -20,7 +20,7 @@ from ssm_hf.shards.card import dataset_card
 from ssm_hf.shards.gaps import in_gaps
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import FORMAT_VERSION, MANIFEST, SEGMENTS, SPLITS, Notes, Video, shard_path
-from ssm_hf.shards.validation import choose_validation
+from ssm_hf.shards.validation import choose_stable_validation, choose_validation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,15 +54,17 @@ def write_shards(
     recipe: Recipe | None = None,
     notes: Notes | None = None,
     segments: "pd.DataFrame | None" = None,
+    grows: bool = False,
 ) -> Path:
     """Fill `folder`, holding out some training videos for validation unless some are marked so already.
 
-    The manifest is written last, so an interrupted folder does not open.
+    The manifest is written last, so an interrupted folder does not open. `grows` says that more recordings may
+    follow, which must not move these between splits.
     """
     notes = notes or Notes()
     marked = [replace(r, labels=_complete_labels(r, description)) for r in recordings]
     _check(description, marked)
-    marked = _with_validation(description, sorted(marked, key=lambda recording: recording.name), notes)
+    marked = _with_validation(description, sorted(marked, key=lambda recording: recording.name), notes, grows)
 
     (folder / "data").mkdir(parents=True, exist_ok=True)
     videos, file_bytes = [], {}
@@ -113,15 +115,18 @@ def _check(description: Description, recordings: list[LabelledVideo]) -> None:
             raise InputError(f"{recording.name}: is too short to give one row. Leave it out.")
 
 
-def _with_validation(description: Description, recordings: list[LabelledVideo], notes: Notes) -> list[LabelledVideo]:
+def _with_validation(
+    description: Description, recordings: list[LabelledVideo], notes: Notes, grows: bool
+) -> list[LabelledVideo]:
     training = [recording for recording in recordings if recording.split == "train"]
     if not training or any(recording.split == "validation" for recording in recordings):
         return recordings
-    held_out = choose_validation(
-        np.stack([recording.labels.class_rows(len(description.classes)) for recording in training]),
-        np.array([recording.labels.rows for recording in training]),
-        [recording.group for recording in training],
-    )
+    class_rows = np.stack([recording.labels.class_rows(len(description.classes)) for recording in training])
+    if grows:
+        held_out = choose_stable_validation(class_rows, [r.group or r.name for r in training])
+    else:
+        rows = np.array([recording.labels.rows for recording in training])
+        held_out = choose_validation(class_rows, rows, [recording.group for recording in training])
     if not held_out.any():
         notes.add("There is no validation split: holding out any video or group would leave a class untaught.")
     names = {recording.name for recording, held in zip(training, held_out, strict=True) if held}

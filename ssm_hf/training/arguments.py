@@ -19,4 +19,5 @@ class SSMTrainingArguments(TrainingArguments):
     average_decay: float = 0.0
     decoupled_weight_decay: bool = True
     long_tail_loss: bool = False
+    patience: int = 3
     train_on_validation: bool = False

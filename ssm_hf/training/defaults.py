@@ -32,6 +32,9 @@ AIDS = {
     "input_mix": (0.0, 0.4, 0.7),
     "time_stretch": (0.0, 0.0, 0.3),
 }
+# The change since the row before helps with signals this smooth, such as positions. In noisier ones it is only noise,
+# and features this wide come from a network, which has taken motion in already.
+CHANGE_SMOOTHNESS, CHANGE_WIDTH = 0.25, 384
 
 
 def preset_settings(preset: str, statistics: Statistics, hidden_size: int | None = None) -> dict[str, Any]:
@@ -46,6 +49,8 @@ def preset_settings(preset: str, statistics: Statistics, hidden_size: int | None
     window_rows = 2 ** round(float(np.interp(strength, [0, 1, 2], np.log2(WINDOW_ROWS))))
     steps = PASSES * statistics.rows / BATCH_ROWS
     hidden_size = hidden_size or hidden_size_for(len(statistics.mean), preset)
+    aids = {key: round(float(np.interp(strength, [0, 1, 2], levels)), 3) for key, levels in AIDS.items()}
+    change_input = statistics.smoothness > CHANGE_SMOOTHNESS and len(statistics.mean) < CHANGE_WIDTH
     return {
         # Adam moves a wider layer's output further at the same rate.
         "learning_rate": round(6e-3 * min(1, 96 / hidden_size), 5),
@@ -58,5 +63,7 @@ def preset_settings(preset: str, statistics: Statistics, hidden_size: int | None
         "contrast_rows": SSMConfig.contrast_rows if window_rows > min(WINDOW_ROWS) else 1,
         "max_steps": int(np.clip(round(steps, -2), *STEP_RANGE)),
         "average_decay": 0.999,
-        **{key: round(float(np.interp(strength, [0, 1, 2], levels)), 3) for key, levels in AIDS.items()},
+        "change_input": change_input,
+        # Noise would bury the changes.
+        **aids | ({"input_noise": 0.0} if change_input else {}),
     }

@@ -16,12 +16,12 @@ from transformers import PreTrainedConfig
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.modeling import SSMConfig
-from ssm_hf.modeling.configuration_ssm import CHOICES
+from ssm_hf.modeling.configuration_ssm import CHOICES, FITTED_FIELDS
 from ssm_hf.training.arguments import SSMTrainingArguments
 
 VALIDATIONS = 8
 
-_FROM_DATA = {f.name for f in fields(Description)} | {"feature_size", "num_labels", "events", "rare_classes"}
+_FROM_DATA = {f.name for f in fields(Description)} | {"feature_size", "num_labels", "trained_on", *FITTED_FIELDS}
 _REFUSED = {
     **dict.fromkeys(_FROM_DATA, "comes from the data; change it with 'ssm-hf prepare'"),
     **dict.fromkeys(("output_dir", "format_version", "remove_unused_columns"), "is set by ssm-hf"),
@@ -48,9 +48,10 @@ _RANGES = {
     ),
     "memory_rows": (0, 16_384),
     "window_rows": (1, 16_384),
-    **dict.fromkeys(("hidden_size", "memory_size", "projection_size"), (1, 8192)),
+    **dict.fromkeys(("hidden_size", "memory_size", "projection_size", "hindsight_size"), (1, 8192)),
     **dict.fromkeys(("clusters", "em_steps", "stem_branches", "graph_layers"), (1, 64)),
-    "stem_layers": (0, 64),
+    **dict.fromkeys(("stem_layers", "hindsight_branches"), (0, 64)),
+    "patience": (0, math.inf),
     "memory_share": (0, 1),
 }
 _INTERVALS = ("eval_steps", "save_steps", "logging_steps")

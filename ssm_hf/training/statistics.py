@@ -1,17 +1,21 @@
 """What the training rows are like. Input scaling and the default settings follow from this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import torch
+from torch import nn
 
 from ssm_hf.errors import InputError
-from ssm_hf.modeling.embedding import Standardiser
+from ssm_hf.modeling.embedding import Change, Standardiser
 from ssm_hf.shards.store import Shards, Video
 
 BLOCK_ROWS = 1024
+SAMPLE_VALUES = 2**22
+# A value counts as lying at most this many times the range of the middle 98% outside that range.
+OUTLIER_RANGES = 10
 
 
 @dataclass(frozen=True)
@@ -20,9 +24,12 @@ class Statistics:
     Attributes:
         rows: How many rows there are.
         mean: [width].
-        spread: [width], the standard deviation.
+        spread: [width], the standard deviation, with saturated samples cut off so that they do not drown the signal.
         class_rows: [classes], in how many rows each class is active.
         separability: The share of a feature's variance that lies between the classes' means, averaged over features.
+        usual_change: [width], the mean absolute change from one row to the next, in spreads.
+        smoothness: The correlation of one change with the next, as a median over the features. It is above 0 for
+            what has inertia, and -0.5 for noise.
     """
 
     rows: int
@@ -30,6 +37,8 @@ class Statistics:
     spread: np.ndarray
     class_rows: np.ndarray
     separability: float
+    usual_change: np.ndarray
+    smoothness: float
 
     @classmethod
     def of(cls, shards: Shards, videos: Sequence[Video]) -> Self:
@@ -37,27 +46,63 @@ class Statistics:
         if not videos or not class_rows[shards.description.action_classes].any():
             raise InputError(f"{shards.name}: no training row has an action. 'ssm-hf check' shows what it holds.")
         width, classes = shards.description.feature_size, len(class_rows)
+        sample = _sample(shards, videos)
+        low, centre, high = np.quantile(sample[:, 0], [0.01, 0.5, 0.99], axis=0, method="nearest")
+        margin = np.where(high > low, OUTLIER_RANGES * (high - low), np.inf)
+
+        def centred(features: np.ndarray) -> np.ndarray:
+            """Sums of squares about the median keep a small signal that rides on a large offset."""
+            return features.astype(np.float64).clip(low - margin, high + margin) - centre
+
         # The last slot takes the rows with no label.
         sums, counts, squares = np.zeros((classes + 1, width)), np.zeros(classes + 1), np.zeros(width)
-        for video in videos:
-            for start in range(0, video.rows, BLOCK_ROWS):
-                features = shards.features(video, start, start + BLOCK_ROWS).astype(np.float64)
-                active = shards.targets(video, start, start + BLOCK_ROWS) == 1
-                labels = np.where(active.any(1), active.argmax(1), classes)
-                squares += np.einsum("ij,ij->j", features, features)
-                for label in np.unique(labels):
-                    sums[label] += features[labels == label].sum(0)
-                counts += np.bincount(labels, minlength=classes + 1)
+        for features, active in _measured_blocks(shards, videos):
+            features, labels = centred(features), np.where(active.any(1), active.argmax(1), classes)
+            squares += np.einsum("ij,ij->j", features, features)
+            for label in np.unique(labels):
+                sums[label] += features[labels == label].sum(0)
+            counts += np.bincount(labels, minlength=classes + 1)
 
-        rows = int(counts.sum())
-        mean = sums.sum(0) / rows
-        variance = squares / rows - mean**2
-        varies = variance > 1e-12 * mean**2
-        between = np.einsum("ij,ij,i->j", sums, sums, 1 / np.maximum(counts, 1)) / rows - mean**2
+        mean = sums.sum(0) / counts.sum()
+        variance = np.maximum(squares / counts.sum() - mean**2, 0)
+        varies, spread = variance > 0, np.sqrt(variance)
+        between = np.einsum("ij,ij,i->j", sums, sums, 1 / np.maximum(counts, 1)) / counts.sum() - mean**2
         separability = float((between[varies] / variance[varies]).sum() / max(1, varies.sum()))
-        return cls(rows, mean, np.sqrt(np.where(varies, variance, 0)), class_rows, separability)
+        changes = np.diff(centred(sample), axis=1) / np.where(varies, spread, 1)
+        rows = sum(video.rows for video in videos)
+        return cls(rows, centre + mean, spread, class_rows, separability, *_usual_change_and_smoothness(changes))
 
-    def apply_to(self, standardiser: Standardiser) -> None:
-        """A feature that never changed in training is left at its own scale."""
-        standardiser.mean.copy_(torch.from_numpy(self.mean))
-        standardiser.spread.copy_(torch.from_numpy(np.where(self.spread > 0, self.spread, 1)))
+    def apply_to(self, model: nn.Module) -> None:
+        """Set a model's input scaling. A feature that never changed in training is left at its own scale."""
+        for part in model.children():
+            if isinstance(part, Standardiser):
+                part.mean.copy_(torch.from_numpy(self.mean))
+                part.spread.copy_(torch.from_numpy(np.where(self.spread > 0, self.spread, 1)))
+            elif isinstance(part, Change):
+                part.sizes.mean.copy_(torch.from_numpy(self.usual_change))
+
+
+def _measured_blocks(shards: Shards, videos: Sequence[Video]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Features [rows, width] and which classes are active in them [rows, classes]."""
+    for video in videos:
+        measured = shards.measured(video)
+        for start in range(0, video.rows, BLOCK_ROWS):
+            stop, kept = start + BLOCK_ROWS, measured[start : start + BLOCK_ROWS]
+            yield shards.features(video, start, stop)[kept], shards.targets(video, start, stop)[kept] == 1
+
+
+def _sample(shards: Shards, videos: Sequence[Video]) -> np.ndarray:
+    """[samples, 3, width]: evenly spread rows that were measured, each with the two after it."""
+    stride = 1 + sum(video.rows for video in videos) * 3 * shards.description.feature_size // SAMPLE_VALUES
+    parts = []
+    for video in videos:
+        rows = np.flatnonzero(shards.measured(video))[::stride, None] + np.arange(3)
+        parts.append(shards.features(video)[rows.clip(max=video.rows - 1)])
+    return np.concatenate(parts).astype(np.float64)
+
+
+def _usual_change_and_smoothness(changes: np.ndarray) -> tuple[np.ndarray, float]:
+    """From pairs of consecutive changes [samples, 2, width]."""
+    squares = np.square(changes).mean((0, 1))
+    correlations = changes.prod(1).mean(0)[squares > 0] / squares[squares > 0]
+    return np.abs(changes).mean((0, 1)), float(np.median(correlations)) if len(correlations) else 0.0

@@ -89,7 +89,7 @@ def train(
 
     set_seed(seed)
     model = SSMModel(config)
-    statistics.apply_to(model.standardiser)
+    statistics.apply_to(model)
     if source is not None:
         _tell("Starting from %s. %s", start_from, transfer(source, model))
     record = {

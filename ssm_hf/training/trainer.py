@@ -104,6 +104,8 @@ class SSMTrainer(Trainer):
         # A tie goes to the later weights, which have learned from more.
         if self.best is None or score >= self.best.score:
             self.best = Best(self.state.global_step, score, copy.deepcopy(self.averaged.state_dict()))
+        if self.state.global_step - self.best.step >= self.args.patience * self.state.eval_steps > 0:
+            self.control.should_training_stop = True
         metrics = {"eval_score": score}
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)

@@ -15,10 +15,13 @@ OLD = {
     "streams": [["posture", 6]],
     "extractor": {"kind": "pose"},
     "events": {"rear": {"threshold": 0.3}},
+    "bout_rules": {"switch_penalty": 2},
     "rare_classes": [2],
     "credit": "A lab",
 }
-FITTED, OF_CLASSES = {"events", "rare_classes", "credit"}, {"id2label", "background_class", "ignored_class", "factors"}
+FITTED = {"events", "bout_rules", "rare_classes", "credit"}
+OF_CLASSES = {"id2label", "background_class", "ignored_class", "factors"}
+CLASSIFIERS = {"heads", "classifier", "head", "hindsight"}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +44,7 @@ def load(checkpoint, **overrides):
 @pytest.mark.parametrize("names", ["abcde", "abcd"], ids=["another size", "the same size"])
 def test_new_classes_keep_nothing_of_the_old(checkpoint, names):
     model, fields, layers = load(checkpoint, num_labels=len(names), id2label=dict(enumerate(names)))
-    assert (fields, layers) == (FITTED | OF_CLASSES, {"standardiser", "heads", "classifier"})
+    assert (fields, layers) == (FITTED | OF_CLASSES, CLASSIFIERS | {"standardiser"})
     assert not any(getattr(model.config, name) for name in fields - {"id2label"})
     assert (model.config.background_class, list(model.config.label2id)) == (None, list(names))
     assert (model.standardiser.mean.tolist(), model.standardiser.spread.tolist()) == ([0] * 6, [1] * 6)
@@ -50,9 +53,9 @@ def test_new_classes_keep_nothing_of_the_old(checkpoint, names):
 @pytest.mark.parametrize(
     ("overrides", "fields", "layers"),
     [
-        ({"num_labels": 5}, FITTED | OF_CLASSES, {"standardiser", "heads", "classifier"}),
-        ({"feature_size": 9}, FITTED | {"streams", "extractor"}, {"standardiser", "projection", "linear"}),
-        ({"problem_type": "multi_label_classification"}, FITTED, {"heads", "classifier"}),
+        ({"num_labels": 5}, FITTED | OF_CLASSES, CLASSIFIERS | {"standardiser"}),
+        ({"feature_size": 9}, FITTED | {"streams", "extractor"}, {"standardiser", "projection", "linear", "hindsight"}),
+        ({"problem_type": "multi_label_classification"}, FITTED, CLASSIFIERS),
         ({"fps": 4.1}, FITTED, set()),
         ({"horizon_seconds": [1.0]}, FITTED, {"heads", "horizon_queries"}),
         ({"num_labels": 4, "feature_size": 6, "fps": 4, "horizon_seconds": [0.51, 1, 2]}, set(), set()),
@@ -85,7 +88,7 @@ def test_a_class_named_background_is_the_background_unless_the_caller_says(check
 def test_a_config_changed_by_hand_counts_as_overrides_do(checkpoint):
     config = AutoConfig.from_pretrained(checkpoint)
     config.id2label = dict(enumerate("abcd"))
-    assert load(checkpoint, config=config)[1:] == (FITTED | OF_CLASSES, {"standardiser", "heads", "classifier"})
+    assert load(checkpoint, config=config)[1:] == (FITTED | OF_CLASSES, CLASSIFIERS | {"standardiser"})
 
 
 def test_naming_a_field_as_fitted_is_enough_to_clear_it(checkpoint, monkeypatch):

@@ -20,6 +20,7 @@ SIZES = {
     "clusters": st.integers(1, 5),
     "stem_branches": st.integers(1, 3),
     "contrast_rows": st.integers(1, 40),
+    "change_input": st.booleans(),
 }
 VARIANTS = {name: st.sampled_from(CHOICES[name]) for name in ("selection", "edges", "interaction", "graph")}
 settings = st.fixed_dictionaries(SIZES, optional=VARIANTS)

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from ssm_hf.modeling import SSMConfig
 from tests.builders import tiny_model
 
-DETECTION = {"anticipation_weight": 0.0, "propos_weight": 0.0, "stem_layers": 0}
+DETECTION = {"anticipation_weight": 0.0, "propos_weight": 0.0, "stem_layers": 0, "hindsight_branches": 0}
 generator = torch.Generator().manual_seed(0)
 FEATURES, IDS = torch.randn(2, 10, 6, generator=generator), torch.randint(4, (2, 10), generator=generator)
 SOFT = torch.randn(2, 10, 4, generator=generator).softmax(-1)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -5,8 +7,9 @@ from torch.testing import assert_close
 
 from ssm_hf.modeling.configuration_ssm import CHOICES
 from ssm_hf.modeling.losses import consistency_loss
-from tests.builders import tiny_model
+from tests import builders
 
+tiny_model = partial(builders.tiny_model, hindsight_branches=0)
 PLAIN = {"horizon_seconds": [0.5], "consistency_weight": 0.0, "propos_weight": 0.0, "stem_layers": 0}
 VERBS = {"verb": {"names": ["take", "put"], "of_class": [0, 0, 1, 1]}}
 generator = torch.Generator().manual_seed(0)

@@ -164,7 +164,7 @@ def test_propos_scatters_prototypes_and_its_target_trails():
 
 
 def test_the_contrast_adds_the_difference_from_an_exponential_average():
-    contrast, frames = Contrast(tiny_model(contrast_rows=5).config), torch.randn(1, 80, 16)
+    contrast, frames = Contrast(16, contrast_rows=5), torch.randn(1, 80, 16)
     output, averages = contrast(frames, frames[:, :1])
     expected = torch.tensor(pd.DataFrame(frames[0]).ewm(alpha=0.2, adjust=False).mean().to_numpy(np.float32))[None]
     assert_close(averages, expected)

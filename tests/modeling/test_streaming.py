@@ -10,7 +10,7 @@ from tests.modeling.test_invariants import assert_same, logits, presets, rows, s
 
 
 @presets
-@pytest.mark.parametrize("bad", [torch.nan, -torch.inf, 1e200])
+@pytest.mark.parametrize("bad", [torch.nan, -torch.inf])
 def test_a_row_that_is_not_finite_scores_nan_and_counts_as_the_mean(preset, bad):
     model, features = tiny_model(preset=preset).double(), rows(2, 30)
     model.fit_scaling(features + 1)
@@ -78,3 +78,14 @@ def test_streams_out_of_phase_take_no_more_arithmetic_than_in_phase():
                 stream.step(torch.zeros(8, 6))
         costs.append(counter.get_total_flops())
     assert costs[0] == costs[1]
+
+
+@presets
+@pytest.mark.parametrize("saturated", [2.0**23, -3e38])
+def test_a_saturated_sample_is_scored_and_soon_forgotten(preset, saturated):
+    model, features = tiny_model(preset=preset, change_input=True, contrast_rows=8), rows(1, 400).float()
+    clean = logits(model(features))
+    features[0, 5, 2] = saturated
+    spoiled = logits(model(features))
+    assert spoiled.isfinite().all()
+    assert_close(spoiled[:, -20:], clean[:, -20:], rtol=0, atol=0.02)

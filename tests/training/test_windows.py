@@ -68,7 +68,9 @@ def test_first_and_last_rows_are_seen_at_least_half_as_often_as_the_rest(shards)
 
 def test_a_constant_feature_is_centred_and_not_divided_by_zero(shards):
     standardiser = Standardiser(3)
-    Statistics.of(shards, [video for video in shards.videos if video.rows == 200]).apply_to(standardiser)
+    Statistics.of(shards, [video for video in shards.videos if video.rows == 200]).apply_to(
+        torch.nn.Sequential(standardiser)
+    )
     assert standardiser(torch.tensor([99.5, 0, 203]))[[0, 2]].tolist() == [0, 3]
 
 

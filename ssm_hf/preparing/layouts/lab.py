@@ -183,4 +183,4 @@ _OPTIONS = (
     "keypoints",
     "animals",
 )
-LAYOUT = Layout("a folder of recordings", lambda _: True, _read, _OPTIONS)
+LAYOUT = Layout("a folder of recordings", lambda _: True, _read, _OPTIONS, grows=True)
