@@ -1,6 +1,7 @@
 """From a checkpoint and a recording to a result. Every command, the pipeline and the demo go through here."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
@@ -9,12 +10,14 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.events.bout_fitting import fit_bout_rules
 from ssm_hf.events.debouncer import Debouncer, EventRules
+from ssm_hf.events.decoding import BoutDecoder, BoutRules
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
 from ssm_hf.inference.runtime import Runtime
-from ssm_hf.metrics.bouts import BoutFinder
+from ssm_hf.metrics.bouts import BoutFinder, Bouts
 from ssm_hf.metrics.processes import ALONE, Processes
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.split import SplitScores
@@ -37,7 +40,8 @@ class Detector:
         name: What to call it in a message.
         description: Its classes, rate and features.
         horizon_rows: How far ahead each anticipation looks.
-        rules: When each class switches on and off.
+        rules: When each class switches on and off, live.
+        bout_rules: How a finished recording's scores are cut into bouts.
     """
 
     def __init__(self, model: "SSMModel | Runtime") -> None:
@@ -50,6 +54,7 @@ class Detector:
         self.horizon_seconds = tuple(model.config["horizon_seconds"])
         self.horizon_rows = tuple(round(seconds * self.description.fps) for seconds in self.horizon_seconds)
         self.rules = EventRules.stored(self.description, len(self.horizon_rows), model.config.get("events"))
+        self.bout_rules = BoutRules.stored(self.description, model.config.get("bout_rules"), self._bout_source)
 
     @classmethod
     def from_pretrained(
@@ -122,6 +127,7 @@ class Detector:
         debouncer, detected, foreseen = Debouncer(self.rules), BoutFinder(classes), BoutFinder(classes)
         kept, views, shown = [], [], 1 + shown_horizon(self.horizon_seconds)
         stop, in_gap = 0, in_gaps(rows.measured, rows.fps)
+        decoder = None if live or self.runtime.has_hindsight else BoutDecoder(self.bout_rules)
         for chunk, memory in self.runtime.run(rows.features, watched_rows):
             scores, start, stop = chunk.stacked(), stop, stop + len(chunk)
             # A live detector needs a moment to tell that its source is lost. The bout ended with the measurements.
@@ -130,13 +136,22 @@ class Detector:
             foreseen.add(active[:, shown])
             kept.append(KeptScores.of(scores, best_only))
             views += [memory] if memory else []
-        found = (
-            KeptScores.joined(kept),
-            detected.bouts(),
-            foreseen.bouts(),
-            MemoryViews.joined(views) if views else None,
-        )
-        return Result(name, self.description, self.horizon_seconds, rows, *found)
+            if decoder:
+                decoder.add(chunk.detection, in_gap[start:stop])
+        bouts, watched = detected.bouts(), MemoryViews.joined(views) if views else None
+        found = KeptScores.joined(kept), bouts, foreseen.bouts(), watched
+        result = Result(name, self.description, self.horizon_seconds, rows, *found, live=bouts)
+        if decoder:
+            return replace(result, detected=decoder.bouts())
+        if live:
+            return result
+        bouts, hindsight = self._in_hindsight(rows.features, in_gap, best_only)
+        return replace(result, detected=bouts, hindsight=hindsight)
+
+    def fitted_bout_rules(self, shards: Shards, split: str) -> dict[str, Any]:
+        """The value for `config.bout_rules`."""
+        rules = fit_bout_rules(shards, split, lambda video: self.runtime.finished_scores(shards.features(video)))
+        return rules.to_config(self.description, self._bout_source)
 
     def score_split(
         self, shards: Shards, split: str, processes: Processes = ALONE, show_progress: bool = False
@@ -145,3 +160,15 @@ class Detector:
             return (scores for scores, _ in self.runtime.run(shards.features(video)))
 
         return SplitScores(shards, split, self.horizon_rows, scores_of, processes, show_progress).cached()
+
+    @property
+    def _bout_source(self) -> str:
+        return "hindsight" if self.runtime.has_hindsight else "live"
+
+    def _in_hindsight(self, features: np.ndarray, in_gap: np.ndarray, best_only: bool) -> tuple[Bouts, KeptScores]:
+        decoder, kept, stop = BoutDecoder(self.bout_rules), [], 0
+        for scores in self.runtime.finished_scores(features):
+            start, stop = stop, stop + len(scores)
+            decoder.add(scores, in_gap[start:stop])
+            kept.append(KeptScores.of(scores[:, None], best_only))
+        return decoder.bouts(), KeptScores.joined(kept)

@@ -19,6 +19,7 @@ class Runtime(ABC):
 
     name: str
     config: Mapping[str, Any]
+    has_hindsight = False
 
     @abstractmethod
     def new_stream(self) -> Step:
@@ -29,6 +30,10 @@ class Runtime(ABC):
         self, features: np.ndarray, watched_rows: np.ndarray | None = None
     ) -> Iterator[tuple[Scores, MemoryViews | None]]:
         """The scores of one video [rows, width] in consecutive chunks, each with the memory at its `watched_rows`."""
+
+    def finished_scores(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        """The best detection probabilities [rows, classes] for a video that is over, in consecutive chunks."""
+        return (scores.detection for scores, _ in self.run(features))
 
 
 def refuse_nan(probabilities: np.ndarray) -> np.ndarray:

@@ -14,11 +14,15 @@ from ssm_hf.modeling import SSMModel
 
 MAX_CHUNK_ROWS = 4096
 MAX_CHUNK_VALUES = 2**22
+# Hindsight sees this many rows beyond each end of a chunk, which is more than its averages span.
+CONTEXT_ROWS = 512
 
 
 class TorchRuntime(Runtime):
     def __init__(self, model: SSMModel, name: str | None = None) -> None:
         self.model, self.name, self.config = model, name or model.name_or_path or "in memory", vars(model.config)
+        hindsight = getattr(model, "hindsight", None)
+        self.has_hindsight = hindsight is not None and bool(hindsight.trained)
 
     def new_stream(self) -> Step:
         stream = self.model.stream()
@@ -51,6 +55,17 @@ class TorchRuntime(Runtime):
                 memory = MemoryViews(rows, *(part[0, (rows - start).tolist()].cpu().numpy() for part in parts))
             logits = output.detection_logits[0], output.anticipation_logits[0]
             yield Scores(*map(self._probabilities, logits)), memory
+
+    def finished_scores(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        if not self.has_hindsight:
+            yield from super().finished_scores(features)
+            return
+        for start in range(0, len(features), MAX_CHUNK_ROWS):
+            first = max(0, start - CONTEXT_ROWS)
+            chunk = features[first : start + MAX_CHUNK_ROWS + CONTEXT_ROWS].astype(np.float32)
+            with self._evaluating():
+                logits = self.model.hindsight_logits(torch.from_numpy(chunk).to(self.model.device)[None])
+            yield self._probabilities(logits[0, start - first :][:MAX_CHUNK_ROWS])
 
     def _probabilities(self, logits: torch.Tensor) -> np.ndarray:
         return refuse_nan(self.model.probabilities(logits.float()).cpu().numpy())

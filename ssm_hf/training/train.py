@@ -185,6 +185,7 @@ def _save(model: SSMModel, folder: Path, name: str, shards: Shards, validates: b
     if validates:
         validation = Detector(model).score_split(shards, "validation")
         model.config.events, scores = fit_events(validation), report_of(validation)
+        model.config.bout_rules = Detector(model).fitted_bout_rules(shards, "validation")
     splits = {"train": training_videos(shards, not validates)}
     splits |= {"validation": shards.split("validation")} if validates else {}
     record = record | {

@@ -11,12 +11,15 @@ from ssm_hf.modeling import SSMModel
 # What a weight does, by a part of its name. The first match counts.
 _ROLES = {
     "standardiser.": "scaling",
+    "change.": "scaling",
     ".embedding.linear.": "input",
     ".projection.": "input",
     ".heads.": "heads",
+    ".head.": "hindsight's head",
     ".classifier.": "classifier",
     ".future_classifier.": "future classifier",
     ".horizon_queries.": "horizon queries",
+    "hindsight.": "hindsight",
     "stem.": "the stem",
     "memory.": "the memory",
 }
@@ -68,6 +71,7 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
     horizons = _Blocks(_match_horizons(source, model) if alike else {}, *horizon_counts)
     blocks = {
         "heads": _heads(horizons, classes),
+        "hindsight's head": classes,
         "classifier": classes,
         "future classifier": classes,
         "horizon queries": horizons,
@@ -92,7 +96,8 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
             if chosen := [name for i, name in enumerate(names) if (i in kept_ids) == wanted]:
                 side.append(f"{what} {some(chosen)}")
 
-    for role, part in (("input", "the input layer"), ("the stem", "the stem"), ("the memory", "the memory")):
+    for role in ("input", "the stem", "the memory", "hindsight"):
+        part = "the input layer" if role == "input" else role
         sides = [side for side, roles in ((kept, copied), (made, fresh), (dropped, unused)) if role in roles]
         for side in sides:
             side.append(part if len(sides) == 1 else f"part of {part}")

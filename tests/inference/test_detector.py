@@ -3,9 +3,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import ssm_hf
 from ssm_hf import Detector, InputError
+from ssm_hf.description import Description
+from ssm_hf.inference import torch_runtime
+from tests.builders import tiny_model
 from tests.recording_builders import walk, write_dlc
 
 RAT = Path(__file__).parents[2] / "model_cards" / "ssm-rat-social"
@@ -34,3 +38,25 @@ def test_an_export_scores_a_recording_as_its_checkpoint_does():
     )
     with pytest.raises(InputError, match="needs the checkpoint"):
         ssm_hf.export(exported, "again.onnx")
+
+
+def with_hindsight():
+    model = tiny_model(Description(("a", "b", "c"), 4, {"features": 6}), contrast_rows=4)
+    model.hindsight.trained.fill_(1)
+    return model
+
+
+def test_hindsight_in_chunks_equals_the_whole_and_leaves_the_live_scores_alone(monkeypatch):
+    model, features = with_hindsight(), np.random.default_rng(0).normal(size=(2500, 6)).astype(np.float16)
+    monkeypatch.setattr(torch_runtime, "MAX_CHUNK_ROWS", 700)
+    result, live = Detector(model)(features), Detector(model)(features, live=True)
+    whole = model.hindsight_logits(torch.from_numpy(features)[None])[0].softmax(-1).detach()
+    np.testing.assert_allclose(result.hindsight.values[:, 0], whole, atol=0.01)
+    np.testing.assert_array_equal(result.detection, live.detection)
+    assert (live.hindsight, result.live.start.tolist()) == (None, live.detected.start.tolist())
+
+
+def test_hindsight_that_was_never_trained_is_not_used():
+    model = with_hindsight()
+    model.hindsight.reset_parameters()
+    assert Detector(model)(np.ones((50, 6))).hindsight is None

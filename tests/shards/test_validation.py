@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ssm_hf.shards.validation import choose_validation
+from ssm_hf.shards.validation import choose_stable_validation, choose_validation
 
 
 @given(videos=st.integers(1, 40), classes=st.integers(1, 12), seed=st.integers(0, 1_000))
@@ -26,3 +27,25 @@ def test_thousands_of_videos_are_still_stratified():
     counts = np.eye(4, dtype=int)[np.repeat(np.arange(4), [2_000, 900, 80, 20])]
     held = choose_validation(counts, counts.sum(axis=1), [None] * 3_000)
     np.testing.assert_allclose(counts[held].sum(axis=0) / counts.sum(axis=0), 0.15, atol=0.05)
+
+
+@given(st.integers(0, 999), st.integers(2, 40), st.integers(1, 40))
+def test_later_recordings_move_no_earlier_one_and_every_class_is_trained_on(seed, earlier, later):
+    class_rows = np.random.default_rng(seed).random((earlier + later, 6)) < 0.6
+    names = [f"rat{number}" for number in range(earlier + later)]
+    before, after = (choose_stable_validation(class_rows[:count], names[:count]) for count in (earlier, len(names)))
+    assert after[:earlier].tolist() == before.tolist()
+    assert class_rows[~after].any(0).tolist() == class_rows.any(0).tolist()
+    assert after.sum() <= max(1, len(names) / 3)
+
+
+def test_about_a_fifth_of_the_animals_are_held_out_whole_wherever_others_are_added():
+    animals = [f"animal{number // 2}" for number in range(600)]
+    held_out = choose_stable_validation(np.ones((600, 2)), animals)
+    assert held_out[::2].tolist() == held_out[1::2].tolist()
+    assert held_out.mean() == pytest.approx(0.2, abs=0.05)
+    kept = [i for i in range(600) if i < 40 or i // 2 % 3]
+    assert (
+        choose_stable_validation(np.ones((len(kept), 2)), [animals[i] for i in kept]).tolist()
+        == held_out[kept].tolist()
+    )

@@ -11,8 +11,9 @@ from ssm_hf.training.statistics import Statistics
 MANUAL = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
 
 
-def default_settings(width=30, separability=0.1, rows=100_000):
-    return preset_settings("default", Statistics(rows, np.zeros(width), np.ones(width), np.ones(3), separability))
+def default_settings(width=30, separability=0.1, rows=100_000, smoothness=0.0):
+    ones = np.ones(width)
+    return preset_settings("default", Statistics(rows, ones, ones, np.ones(3), separability, ones, smoothness))
 
 
 def documented(kind):
@@ -35,3 +36,9 @@ def test_each_kind_of_features_trains_as_the_manual_says(kind, width, separabili
 @pytest.mark.parametrize(("rows", "steps"), [(500, 1200), (409_600, 2400), (10**8, 4000)])
 def test_training_takes_twelve_passes_within_its_bounds(rows, steps):
     assert default_settings(rows=rows)["max_steps"] == steps
+
+
+@pytest.mark.parametrize(("width", "smoothness", "given"), [(60, 0.5, True), (60, 0.0, False), (3072, 0.5, False)])
+def test_only_smooth_raw_signals_get_their_change_and_then_no_noise(width, smoothness, given):
+    settings = default_settings(width, smoothness=smoothness)
+    assert (settings["change_input"], settings["input_noise"] == 0) == (given, given)

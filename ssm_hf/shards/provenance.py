@@ -1,0 +1,49 @@
+"""Which recordings a model has seen. A checkpoint keeps digests of their content, which give no name away."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from ssm_hf.errors import InputError, some
+from ssm_hf.shards.store import Shards, Video
+
+DIGEST_LETTERS = 12
+_DIGESTED_VALUES = 2**18
+
+# A config's `trained_on`: digests under "train" and "validation".
+TrainedOn = Mapping[str, Sequence[str]]
+
+
+def digests(shards: Shards, video: Video) -> set[str]:
+    """One of its rows, and one of the file that they were made from, which stays the same at another rate."""
+    stride = 1 + video.rows * shards.description.feature_size // _DIGESTED_VALUES
+    rows = shards.features(video)[::stride].astype(np.float32)
+    of_rows = hashlib.sha256(str(video.rows).encode() + rows.tobytes()).hexdigest()
+    return {digest[:DIGEST_LETTERS] for digest in (of_rows, video.fingerprint) if digest}
+
+
+def with_videos(
+    earlier: TrainedOn | None, shards: Shards, splits: Mapping[str, Iterable[Video]]
+) -> dict[str, list[str]]:
+    """A model's `trained_on` once it has seen these videos too."""
+    known = {split: set(values) for split, values in (earlier or {}).items()}
+    for split, videos in splits.items():
+        known.setdefault(split, set()).update(*(digests(shards, video) for video in videos))
+    return {split: sorted(values) for split, values in known.items()}
+
+
+def seen_videos(trained_on: TrainedOn | None, shards: Shards, split: str) -> list[Video]:
+    """The videos of a split that the model knows too well for it: trained on, or for a test also validated on."""
+    roles = {"validation": ["train"], "test": ["train", "validation"]}.get(split, [])
+    known = {digest for role in roles for digest in (trained_on or {}).get(role, ())}
+    return [video for video in shards.split(split) if known & digests(shards, video)] if known else []
+
+
+def refuse_seen(trained_on: TrainedOn | None, model_name: object, shards: Shards, split: str) -> None:
+    if seen := [video.name for video in seen_videos(trained_on, shards, split)]:
+        used = "trained" if split == "validation" else "trained or validated"
+        raise InputError(
+            f"{shards.name}: its {split} split holds {some(seen)}, which the model {model_name} was {used} on, so "
+            f"scores would flatter. Prepare with --splits that keep them out of {split}, or train on these shards."
+        )
