@@ -1,50 +1,49 @@
-"""What rows carry with them, so that they can be shards again after `datasets` has filtered or mapped them."""
+"""Which recordings a model has seen. A checkpoint keeps digests of their content, which give no name away."""
 
-import json
-import zlib
-from dataclasses import dataclass
-from typing import Self
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
 
-from ssm_hf.description import Description
-from ssm_hf.recipes import Recipe
+from ssm_hf.errors import InputError, some
+from ssm_hf.shards.store import Shards, Video
 
+DIGEST_LETTERS = 12
+_DIGESTED_VALUES = 2**18
 
-@dataclass(frozen=True)
-class Provenance:
-    """The shards that a data set's rows came from."""
-
-    description: Description
-    recipe: Recipe | None
-
-    def added_to(self, batch: pa.RecordBatch, first_row: int, group: str | None) -> pa.RecordBatch:
-        """The batch with the columns `row`, `group` and `checksum`."""
-        features = batch["features"].flatten().to_numpy().reshape(len(batch), -1)
-        columns = {
-            "row": pa.array(np.arange(first_row, first_row + len(batch))),
-            "group": pa.repeat(pa.scalar(group, pa.string()), len(batch)),
-            "checksum": pa.array(checksums(features), pa.int64()),
-        }
-        for name, values in columns.items():
-            batch = batch.append_column(name, values)
-        # Of a file's metadata, `datasets` keeps only the columns' types. Each has an id that is free for any text.
-        text = json.dumps({"description": self.description.to_dict(), "recipe": self.recipe and self.recipe.to_dict()})
-        types = {"row": {"_type": "Value", "dtype": "int64", "id": text}}
-        return batch.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": types}})})
-
-    @classmethod
-    def of_column(cls, row_type: object) -> Self | None:
-        """From the type of a data set's `row` column, unless that is somebody else's."""
-        try:
-            values = json.loads(getattr(row_type, "id", ""))
-            recipe = Recipe.model_validate(values["recipe"]) if values["recipe"] else None
-            return cls(Description.from_dict(values["description"]), recipe)
-        except (ValueError, KeyError, TypeError):
-            return None
+# A config's `trained_on`: digests under "train" and "validation".
+TrainedOn = Mapping[str, Sequence[str]]
 
 
-def checksums(features: np.ndarray) -> list[int]:
-    """One for each row. While they hold, the rows are those that the description's extractor makes."""
-    return [zlib.crc32(row.astype(np.float32)) for row in features]
+def digests(shards: Shards, video: Video) -> set[str]:
+    """One of its rows, and one of the file that they were made from, which stays the same at another rate."""
+    stride = 1 + video.rows * shards.description.feature_size // _DIGESTED_VALUES
+    rows = shards.features(video)[::stride].astype(np.float32)
+    of_rows = hashlib.sha256(str(video.rows).encode() + rows.tobytes()).hexdigest()
+    return {digest[:DIGEST_LETTERS] for digest in (of_rows, video.fingerprint) if digest}
+
+
+def with_videos(
+    earlier: TrainedOn | None, shards: Shards, splits: Mapping[str, Iterable[Video]]
+) -> dict[str, list[str]]:
+    """A model's `trained_on` once it has seen these videos too."""
+    known = {split: set(values) for split, values in (earlier or {}).items()}
+    for split, videos in splits.items():
+        known.setdefault(split, set()).update(*(digests(shards, video) for video in videos))
+    return {split: sorted(values) for split, values in known.items()}
+
+
+def seen_videos(trained_on: TrainedOn | None, shards: Shards, split: str) -> list[Video]:
+    """The videos of a split that the model knows too well for it: trained on, or for a test also validated on."""
+    roles = {"validation": ["train"], "test": ["train", "validation"]}.get(split, [])
+    known = {digest for role in roles for digest in (trained_on or {}).get(role, ())}
+    return [video for video in shards.split(split) if known & digests(shards, video)] if known else []
+
+
+def refuse_seen(trained_on: TrainedOn | None, model_name: object, shards: Shards, split: str) -> None:
+    if seen := [video.name for video in seen_videos(trained_on, shards, split)]:
+        used = "trained" if split == "validation" else "trained or validated"
+        raise InputError(
+            f"{shards.name}: its {split} split holds {some(seen)}, which the model {model_name} was {used} on, so "
+            f"scores would flatter. Prepare with --splits that keep them out of {split}, or train on these shards."
+        )

@@ -23,7 +23,7 @@ def shards_for(model: SSMModel, data: DataSource) -> Shards:
 def fill_in(model: SSMModel, args: SSMTrainingArguments, shards: Shards, videos: Sequence[Video]) -> None:
     """Fit a scaling that is not fitted, and give a value to each argument that has none."""
     if not videos or not has_scaling(model):
-        Statistics.of(shards, videos).apply_to(model.standardiser)
+        Statistics.of(shards, videos).apply_to(model)
     if args.max_steps <= 0:
         window_rows = min(args.window_rows, max(video.rows for video in videos))
         step_rows = window_rows * args.train_batch_size * args.gradient_accumulation_steps * args.world_size

@@ -21,7 +21,7 @@ from ssm_hf.preparing.dataset_rows import DatasetRows, Run
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.renaming import renamed
 from ssm_hf.preparing.source import Collection, Layout, Source
-from ssm_hf.shards.provenance import Provenance, checksums
+from ssm_hf.shards.origin import Origin, checksums
 from ssm_hf.shards.writer import LabelledVideo
 
 if TYPE_CHECKING:
@@ -38,12 +38,12 @@ class DatasetSource(Source):
     """
     Attributes:
         like: The model that will be given the rows, whose classes and rate they take.
-        provenance: The shards that the rows came from, if they did.
+        origin: The shards that the rows came from, if they did.
     """
 
     splits: Mapping[str, "Dataset"]
     like: Description | None
-    provenance: Provenance | None
+    origin: Origin | None
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,13 @@ def dataset_source(
     splits = {lone_split: given["train"]} if list(given) == ["train"] else given
     if not (splits := {key: split for key, split in splits.items() if len(split)}):
         raise InputError(f"{name}: has no examples.")
-    first, *others = (Provenance.of_column(split.features.get("row")) for split in splits.values())
+    first, *others = (Origin.of_column(split.features.get("row")) for split in splits.values())
     if any(other != first for other in others):
         raise InputError(f"{name}: its splits come from different shards, whose class ids may differ. Prepare as one.")
     if first is not None and options.recipe is None:
         # The recipe's own rate was applied, or overruled, when the shards were made.
         options = replace(options, recipe=first.recipe, rate=options.rate or options.fps or first.description.fps)
-    return DatasetSource(name, options, cache, splits=splits, like=like, provenance=first)
+    return DatasetSource(name, options, cache, splits=splits, like=like, origin=first)
 
 
 def _is_saved(folder: Path) -> bool:
@@ -114,7 +114,7 @@ def _load(folder: Path, name: Path, cache: Path) -> AnyDataset:
 
 def _read(source: Source) -> Collection:
     assert isinstance(source, DatasetSource)
-    known = source.provenance.description if source.provenance else source.like
+    known = source.origin.description if source.origin else source.like
     fps = source.options.fps or (known.fps if known else None)
     if fps is None:
         raise InputError(f"{source.path}: a data set does not hold its rate. Pass its rows a second with --fps.")
@@ -154,8 +154,8 @@ def _of_features(source: DatasetSource, splits: list[_Split], fps: float) -> Des
     """A description with no classes yet. A model must not make its rows by an extractor that these were not made by."""
     width = splits[0].rows.features(splits[0].runs[0], [0]).shape[1]
     plain, like = Description((), fps, {"features": width}), source.like
-    if source.provenance is not None:
-        shards = source.provenance.description
+    if source.origin is not None:
+        shards = source.origin.description
         if math.isclose(fps, shards.fps) and all(map(_has_its_features, splits)):
             return shards
         source.notes.add("The features are no longer those of their shards, so a model of them takes only arrays.")
@@ -181,7 +181,7 @@ def _with_classes(
     description: Description, source: DatasetSource, splits: list[_Split], names: list[list[str]]
 ) -> Description:
     numbered = all(split.labels.names is None for split in splits)
-    known = source.like or (source.provenance.description if source.provenance and numbered else None)
+    known = source.like or (source.origin.description if source.origin and numbered else None)
     if known is not None:
         fields = ("classes", "background_class", "ignored_class", "factors")
         return replace(description, **{field: getattr(known, field) for field in fields})
