@@ -117,10 +117,8 @@ def train(
         "processes": args.world_size,
     }
     plan = record | {"fingerprint": _fingerprint(shards, statistics, model)}
-    with (
-        removing_afterwards(shards, data),
-        running(out, plan, overwrite) if args.should_save else nullcontext() as stage,
-    ):
+    run = running(out, plan, overwrite) if args.should_save else nullcontext()
+    with removing_afterwards(shards, data), run as stage:
         # The first process clears away what another run left, before any looks for a checkpoint.
         PartialState(cpu=args.use_cpu).wait_for_everyone()
         with explaining_setup_errors(from_recipe | overrides):

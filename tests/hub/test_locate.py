@@ -85,3 +85,8 @@ def test_a_broken_download_says_so_and_a_retry_works(hub, route):
 def test_whatever_is_taken_for_an_id_is_one_to_the_client(text):
     if is_hub_id(text):
         validate_repo_id(text)
+
+
+def test_a_revision_of_a_folder_is_refused_and_not_ignored(tmp_path):
+    with pytest.raises(InputError, match="only a Hub id has revisions"):
+        locate(tmp_path, "model", "v1")

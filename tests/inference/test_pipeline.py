@@ -10,6 +10,7 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.formats.tables.table import read_table
 from tests.builders import tiny_model
+from tests.hub_server import Repo, running_hub
 from tests.recording_builders import processor_for, walk, write_dlc, write_video
 
 TASK = "online-action-detection"
@@ -66,3 +67,36 @@ def test_wrong_input_is_named(given, options, cause):
 def test_a_saved_pipeline_does_not_ask_for_trust(tmp_path):
     pipeline(TASK, model=tiny_model()).save_pretrained(tmp_path)
     assert "custom_pipelines" not in json.loads((tmp_path / "config.json").read_text())
+
+
+def test_a_batch_size_changes_no_result():
+    given, run = (
+        [np.random.default_rng(rows).normal(size=(rows, 6)) for rows in (9, 30, 4)],
+        pipeline(TASK, model=tiny_model(), batch_size=2),
+    )
+    for results in (run(given), run((each for each in given), batch_size=3)):
+        for result, features in zip(results, given, strict=True):
+            np.testing.assert_array_equal(result["detection"], run(features)["detection"])
+
+
+def test_live_gives_the_bouts_of_a_live_detector():
+    model, features = tiny_model(), np.random.default_rng(0).normal(size=(80, 6))
+    live, later = (
+        ssm_hf.Detector(model)(features, live=live).bouts.drop(columns="video").to_dict("records")
+        for live in (True, False)
+    )
+    assert live != later
+    assert pipeline(TASK, model=model)(features, live=True)["bouts"] == live
+    assert pipeline(TASK, model=model, live=True)([features])[0]["bouts"] == live
+    assert pipeline(TASK, model=model, live=True)(features, live=False)["bouts"] == later
+
+
+def test_it_opens_a_revision_on_a_device(tmp_path):
+    tiny_model().save_pretrained(tmp_path / "model")
+    with running_hub(tmp_path / "hf-home") as hub:
+        hub.repos["model", "org/name"] = Repo(False, {p.name: p.read_bytes() for p in tmp_path.glob("model/*")})
+        assert pipeline(TASK, model="org/name", revision="v1", device="cpu").model.device.type == "cpu"
+    assert any("/v1" in path for path in hub.requests)
+    assert not any("/main" in path for path in hub.requests)
+    with pytest.raises(InputError, match="no such device"):
+        pipeline(TASK, model=tiny_model(), device="cuda:99")

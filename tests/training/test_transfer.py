@@ -100,3 +100,12 @@ def test_fine_tuning_takes_the_checkpoints_shape_and_the_datas_description(tmp_p
     assert config.label2id == {"run": 0, "sit": 1, "rest": 2}
     with pytest.raises(ssm_hf.InputError, match="--preset default"):
         ssm_hf.train(data, tmp_path / "other", start_from=tmp_path / "base", preset="default")
+
+
+@pytest.mark.parametrize(("classes", "kept"), [(("walk", "hop"), True), (("skip", "hop"), False)])
+def test_scaling_is_kept_only_for_data_that_shares_a_class(classes, kept):
+    source, model = tiny_model(OLD), tiny_model(replace(OLD, classes=classes))
+    source.fit_scaling(FEATURES + 5)
+    model.fit_scaling(FEATURES + 900)
+    assert ("the input scaling" not in transfer(source, model).new) == kept
+    assert float(model.standardiser.mean[0]) == pytest.approx(5 if kept else 900, abs=0.5)
