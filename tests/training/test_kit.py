@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from accelerate.data_loader import prepare_data_loader
+from accelerate.state import GradientState
 from datasets import Dataset
 from safetensors.torch import load_file
 from torch.utils.data import DataLoader
@@ -32,6 +33,7 @@ def shards(tmp_path_factory):
 
 
 def test_the_collator_cuts_long_recordings_and_pads_short_ones():
+    GradientState._reset_state()  # Another test's loader may have been left half way.
     torch.manual_seed(0)
     batches = [SSMDataCollator(window_rows=8)(COUNTING) for _ in range(200)]
     for batch in batches:
