@@ -20,7 +20,7 @@ from .losses import UNSCORED, classification_loss, consistency_loss, hindsight_l
 from .memory import MemoryOutput, StateMemory
 from .outputs import Collected, PartOutputs, SSMOutput
 from .propos import TARGET_MOMENTUM
-from .state import SSMState
+from .state import SSMState, last_row
 from .stem import CausalStem
 from .streaming import SSMStream
 
@@ -114,9 +114,7 @@ class SSMModel(PreTrainedModel):
         mask = None if attention_mask is None else attention_mask.bool()
         check_inputs(self.config, features, mask, None)
         rows, _ = self.standardiser.finite_rows(features, self.config.input_limit)
-        if self.change is not None:
-            rows, _ = self.change(rows, self.initial_state(len(rows)), None)
-        return self.hindsight(rows, mask).mean(0)
+        return self.hindsight(rows if self.change is None else self.change(rows, rows[:, :1]), mask).mean(0)
 
     def stream(self, batch_size: int | None = None) -> SSMStream:
         """Start live streams, as many as the first step has rows unless `batch_size` says."""
@@ -188,7 +186,7 @@ class SSMModel(PreTrainedModel):
     ) -> tuple[PartOutputs, SSMState]:
         """One chunk through the stem and the memory. Every way of running the model ends here."""
         rows, finite = self.standardiser.finite_rows(features, self.config.input_limit)
-        inputs, state = (rows, state) if self.change is None else self.change(rows, state, lengths)
+        inputs, state = self._with_change(rows, state, lengths)
         branches, frames, memory = [], [], None
         if self.stem is not None:
             branches, frames, state = self.stem(inputs, state, lengths)
@@ -196,6 +194,13 @@ class SSMModel(PreTrainedModel):
             memory, state = self.memory(rows, frames[0] if frames else None, state, lengths, refit)
         state = state._replace(rows_seen=state.rows_seen + (features.shape[1] if lengths is None else lengths))
         return PartOutputs(inputs, branches, frames, memory, finite), state
+
+    def _with_change(self, rows: Tensor, state: SSMState, lengths: Tensor | None) -> tuple[Tensor, SSMState]:
+        if self.change is None:
+            return rows, state
+        # A stream's first row has not changed.
+        before = state.last_row.where(state.rows_seen[:, None, None] > 0, rows[:, :1])
+        return self.change(rows, before), state._replace(last_row=last_row(state.last_row, rows, lengths))
 
     def _collect(self, parts: PartOutputs, collected: Collected) -> None:
         collected.logits.append(parts.logits(self.config.memory_share))

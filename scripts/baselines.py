@@ -1,6 +1,7 @@
 """The models that the benchmarks compare with. They are our own implementations, and no part of the package."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from transformers.utils import ModelOutput
 
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.modeling import SSMConfig
-from ssm_hf.modeling.embedding import Standardiser
+from ssm_hf.modeling.embedding import Change, Standardiser
 from ssm_hf.modeling.losses import classification_loss, horizon_targets
 from ssm_hf.shards.store import Shards, Video
 
@@ -29,7 +30,7 @@ class Output(ModelOutput):
 
 
 class RecurrentBaseline(PreTrainedModel):
-    """An embedding, a GRU and linear heads, with the input scaling and the loss of the SSM."""
+    """An embedding, a GRU and linear heads, with the input scaling, the change input and the loss of the SSM."""
 
     config_class = SSMConfig
     config: SSMConfig
@@ -39,8 +40,12 @@ class RecurrentBaseline(PreTrainedModel):
     def __init__(self, config: SSMConfig, embedding: nn.Module, gru: nn.GRU) -> None:
         super().__init__(config)
         self.standardiser = Standardiser(config.feature_size)
+        self.change = Change(config.feature_size) if config.change_input else None
         self.embedding, self.gru = embedding, gru
-        self.heads = nn.Linear(gru.hidden_size, (1 + len(config.horizon_rows)) * cast(int, config.num_labels))
+        size = gru.hidden_size * (1 + gru.bidirectional)
+        self.heads = nn.Linear(size, (1 + len(config.horizon_rows)) * cast(int, config.num_labels))
+        # What a `Detector` asks of a model before it cuts bouts from `hindsight_logits`.
+        self.hindsight = SimpleNamespace(trained=gru.bidirectional)
 
     def forward(
         self,
@@ -49,13 +54,20 @@ class RecurrentBaseline(PreTrainedModel):
         state: Tensor | None = None,
         labels: Tensor | None = None,
     ) -> Output:
-        hidden, state = self.gru(self.embedding(self.standardiser(features)), state)
-        logits = self.heads(hidden).unflatten(-1, (-1, self.config.num_labels)).float()
+        rows = self.standardiser(features)
+        if self.change is not None:
+            # Each chunk starts afresh. The sets that get the change have no video as long as one.
+            rows = self.change(rows, rows[:, :1])
+        frames, state = self.gru(self.embedding(rows), None if self.gru.bidirectional else state)
+        logits = self.heads(frames).unflatten(-1, (-1, self.config.num_labels)).float()
         loss = None
         if labels is not None:
             targets = horizon_targets(labels, attention_mask, logits.shape[1], self.config)
             loss = classification_loss(logits, targets, self.config, self.training)
         return Output(loss, logits[:, :, 0], logits[:, :, 1:], state)
+
+    def hindsight_logits(self, features: Tensor) -> Tensor:
+        return self(features).detection_logits
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.softmax(-1)
@@ -66,14 +78,16 @@ def miniroad_shape(config: SSMConfig) -> RecurrentBaseline:
     return RecurrentBaseline(config, embedding, nn.GRU(2048, 1024, batch_first=True))
 
 
-def small_gru(config: SSMConfig) -> RecurrentBaseline:
+def small_gru(config: SSMConfig, bidirectional: bool = False) -> RecurrentBaseline:
     embedding = nn.Sequential(
-        nn.Linear(config.feature_size, 128), nn.LayerNorm(128), nn.GELU(), nn.Linear(128, 128), nn.GELU()
+        nn.Linear(config.input_size, 128), nn.LayerNorm(128), nn.GELU(), nn.Linear(128, 128), nn.GELU()
     )
-    gru = nn.GRU(128, 128, batch_first=True)
+    gru = nn.GRU(128, 128, batch_first=True, bidirectional=bidirectional)
     # Update gates start out spanning from 1 to 32 rows, as the default model's stem starts with a range of spans.
     with torch.no_grad():
-        gru.get_parameter("bias_hh_l0")[128:256] = torch.linspace(0, np.log(32), 128)
+        for name, bias in gru.named_parameters():
+            if name.startswith("bias_hh"):
+                bias[128:256] = torch.linspace(0, np.log(32), 128)
     return RecurrentBaseline(config, embedding, gru)
 
 

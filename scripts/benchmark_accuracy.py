@@ -1,17 +1,20 @@
-"""Test mAP of both presets and three baselines on the same shards: python -m scripts.benchmark_accuracy"""
+"""Test scores of both presets and four baselines on the same shards: python -m scripts.benchmark_accuracy"""
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
+from statistics import mean
 from typing import Annotated, Any, cast
 
 import typer
 from transformers import set_seed
 
 from scripts.baselines import TREES, RecurrentBaseline, boosted_trees, miniroad_shape, small_gru
-from scripts.runs import REAL_SETS, Result, percent, prepared, remembered, ssm_result
+from scripts.runs import BOUT_SCORES, REAL_SETS, Result, percent, prepared, remembered, ssm_result
+from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import score_split, score_videos
 from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.shards.store import Shards
@@ -42,7 +45,8 @@ def run_ssm(shards: Shards, seed: int, out: Path, preset: str = "default", **set
 def small_gru_training(statistics: Statistics) -> dict[str, Any]:
     """The default model's, with as many more steps as take the same time."""
     settings = preset_settings("default", statistics)
-    return settings | {"max_steps": round(settings["max_steps"] * GRU_STEPS_PER_STEP[settings["window_rows"]])}
+    steps = round(settings["max_steps"] * GRU_STEPS_PER_STEP[settings["window_rows"]])
+    return settings | {"max_steps": steps, "patience": 0}
 
 
 def run_recurrent(
@@ -63,7 +67,11 @@ def run_recurrent(
         with tempfile.TemporaryDirectory() as folder:
             best, _ = SSMTrainer(model, build_arguments(Path(folder), seed, settings), shards).fit()
         seconds = time.process_time() - start
-        return Result.of(score_split(best, shards, "test"), seconds)
+        result = Result.of(score_split(best, shards, "test"), seconds)
+        if not Detector(best).runtime.has_hindsight:
+            return result
+        best.config.bout_rules = Detector(best).fitted_bout_rules(shards, "validation")
+        return result.with_bouts(Detector(best), shards, "test")
 
     key = settings | {"seed": seed, "parameters": model.num_parameters()}
     return remembered(BASELINE_RESULTS / f"{out.name}.json", shards, key, run)
@@ -85,6 +93,11 @@ MODELS: dict[str, tuple[Callable[[Shards, int, Path], Result], int, int]] = {
     "uniform": (partial(run_ssm, selection="uniform"), 0, 1),
     "paper": (partial(run_ssm, preset="paper"), 1, 0),
     "small-gru": (partial(run_recurrent, small_gru, small_gru_training), 3, 1),
+    "bidirectional-gru": (
+        partial(run_recurrent, partial(small_gru, bidirectional=True), partial(preset_settings, "default")),
+        1,
+        0,
+    ),
     "miniroad-shape": (partial(run_recurrent, miniroad_shape, lambda _: MINIROAD_TRAINING), 1, 0),
     "boosted-trees": (run_trees, 1, 0),
 }
@@ -96,20 +109,33 @@ def main(
     sets: str = ",".join([*REAL_SETS, "recall"]),
     most_seeds: int = 3,
 ) -> None:
-    """Print mAP in percent, as detection / 1 s ahead."""
-    names, lines = sets.split(","), []
+    """Print live mAP in percent, as detection / 1 s ahead, and then the bouts' scores."""
+    names, lines, bout_lines = sets.split(","), [], []
     for model in models.split(","):
         run, real_seeds, recall_seeds = MODELS[model]
         results: dict[str, list[Result]] = {name: [] for name in names}
         for name in names:
             for seed in range(min(most_seeds, recall_seeds if name == "recall" else real_seeds)):
                 results[name].append(run(prepared(name, work), seed, work / "models" / f"{model}.{name}.{seed}"))
+        bout_lines += _bout_lines(model, results)
+        if model == "bidirectional-gru":
+            continue
         real = [result for name in names if name != "recall" for result in results[name]]
         cells = [percent(group) if group else "" for group in (*results.values(), real)]
         seconds = sorted(result.cpu_seconds for group in results.values() for result in group) or [0]
         lines.append(f"| {model} | {' | '.join(cells)} | {seconds[0]}–{seconds[-1]} |")
     print(f"| | {' | '.join(names)} | Mean of real sets | Training, CPU s |", "|---" * (len(names) + 3) + "|", sep="\n")
     print(*lines, sep="\n")
+    print(f"\n| Set | Bouts | {' | '.join(BOUT_SCORES)} |", "|---" * (len(BOUT_SCORES) + 2) + "|", sep="\n")
+    print(*sorted(bout_lines), sep="\n")
+
+
+def _bout_lines(model: str, results: dict[str, list[Result]]) -> Iterator[str]:
+    views = {"default": ("hindsight", "live"), "bidirectional-gru": ("hindsight",)}.get(model, ())
+    for (name, group), view in product(results.items(), views):
+        if group:
+            means = (f"{100 * mean(result.bouts[view][key] for result in group):.1f}" for key in BOUT_SCORES)
+            yield f"| {name} | {model}, {view} | {' | '.join(means)} |"
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,13 +14,16 @@ import numpy as np
 
 import ssm_hf
 from scripts.recall_task import write_recall_shards
+from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import score_split
+from ssm_hf.metrics.agreement import score_bouts
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings
 from ssm_hf.training.settings import MODEL_KEYS, build_config
 from ssm_hf.training.statistics import Statistics
 
-REAL_SETS = ("hapt", "50salads", "gtea", "rat_social")
+REAL_SETS = ("hapt", "50salads", "gtea", "rat_social", "shrec21", "urfall")
+BOUT_SCORES = ("row_f1", "bout_f1", "time_error", "found", "false")
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,13 @@ class Result:
     """The recipe's metric now and about 1 s ahead, and the processor time that training took.
 
     Where segments are scored, as in EPIC-Kitchens, `ahead` is their action recall and `detection` is NaN.
+    `bouts` has the `BOUT_SCORES` of "hindsight" and "live", where they were asked for.
     """
 
     detection: float
     ahead: float
     cpu_seconds: float
+    bouts: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, report: dict[str, Any], cpu_seconds: float) -> Self:
@@ -41,6 +46,12 @@ class Result:
             return cls(np.nan, round(report["score"], 4), round(cpu_seconds))
         ahead = min(report["anticipation"], key=lambda horizon: abs(horizon["seconds"] - 1))
         return cls(round(report["detection"][metric], 4), round(ahead[metric], 4), round(cpu_seconds))
+
+    def with_bouts(self, detector: Detector, shards: Shards, split: str) -> Self:
+        results = [detector.detect(shards.rows(video), video.name) for video in shards.split(split)]
+        views = {"hindsight": {r.name: r.detected for r in results}, "live": {r.name: r.live_bouts for r in results}}
+        scores = {view: score_bouts(bouts, shards, split) for view, bouts in views.items()}
+        return replace(self, bouts={view: {key: round(scores[view][key], 4) for key in BOUT_SCORES} for view in views})
 
 
 def remembered(path: Path, shards: Shards, settings: Mapping[str, Any], run: Callable[[], Result]) -> Result:
@@ -76,8 +87,11 @@ def prepared(name: str, work: Path) -> Shards:
     if "SSM_HF_DATA" not in os.environ:
         raise SystemExit(f"Set SSM_HF_DATA to the folder that holds data/{name}.")
     source = Path(os.environ["SSM_HF_DATA"], "data", name)
+    tables: dict[str, Any] = {"labels": source / "segments.csv", "splits": source / "splits.csv"}
     if (source / "pose").exists():
-        ssm_hf.prepare(source / "pose", out, labels=source / "segments.csv", splits=source / "splits.csv", fps=30)
+        ssm_hf.prepare(source / "pose", out, fps=30, **tables)
+    elif (source / "videos").exists():
+        ssm_hf.prepare(source / "videos", out, **tables)
     else:
         ssm_hf.prepare(source, out)
     return Shards.open(out)
@@ -88,7 +102,9 @@ def train_and_score(shards: Shards, out: Path, split: str = "test", **options: A
     start = time.process_time()
     ssm_hf.train(shards, out, overwrite=True, **options)
     seconds = time.process_time() - start
-    return Result.of(score_split(out, shards, split), seconds)
+    detector = Detector.from_pretrained(out)
+    result = Result.of(score_split(detector, shards, split), seconds)
+    return result if shards.segments is not None else result.with_bouts(detector, shards, split)
 
 
 def percent(results: Iterable[Result], spread: bool = False) -> str:

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .moments import Moments
-from .state import SSMState, last_row
 
 # A model that starts training with no scaling fits it to this many batches.
 FITTING_BATCHES = 32
@@ -94,14 +93,12 @@ class Change(nn.Module):
         # Of the changes' absolute values, so that its mean is the usual change.
         self.sizes = Standardiser(size)
 
-    def forward(self, rows: Tensor, state: SSMState, lengths: Tensor | None) -> tuple[Tensor, SSMState]:
-        """Scaled rows [batch, rows, size] to [batch, rows, 2 × size]. A stream's first row has not changed."""
-        before = state.last_row.where(state.rows_seen[:, None, None] > 0, rows[:, :1])
+    def forward(self, rows: Tensor, before: Tensor) -> Tensor:
+        """Scaled rows [batch, rows, size] and the row before them [batch, 1, size] to [batch, rows, 2 × size]."""
         changes = rows - torch.cat([before, rows[:, :-1]], 1)
         usual = self.sizes.mean.where(self.sizes.mean > 0, 1)
-        state = state._replace(last_row=last_row(state.last_row, rows, lengths))
         # A tracker's jumps are hundreds of usual changes.
-        return torch.cat([rows, (changes / usual).asinh()], -1), state
+        return torch.cat([rows, (changes / usual).asinh()], -1)
 
     def observe(self, rows: Tensor, mask: Tensor | None) -> None:
         """As `Standardiser.observe`, for scaled rows."""

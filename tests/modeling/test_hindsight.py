@@ -67,6 +67,6 @@ def test_the_change_is_in_units_of_the_usual_change_whatever_loop_trains():
     model = tiny_model(change_input=True).train()
     ramps = torch.arange(30.0)[None, :, None] * torch.tensor([1, -5, 0.01, 300, 2, 2])
     model(ramps)
-    inputs, _ = model.change(model.standardiser(ramps), model.initial_state(1), None)
+    inputs = model.change(model.standardiser(ramps), model.standardiser(ramps[:, :1]))
     expected = torch.tensor([1.0, -1, 1, 1, 1, 1]).asinh().expand(29, -1)
     assert_close(inputs[0, :, 6:], F.pad(expected, (0, 0, 1, 0)), rtol=0, atol=1e-4)

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import ssm_hf
 from ssm_hf import InputError, Shards, prepare
 from ssm_hf.shards import writer
 from tests.benchmark_builders import write_lines
@@ -233,9 +234,10 @@ def test_only_shards_are_replaced_and_only_when_asked(source, tmp_path):
         prepare(source, out)
     for folder in ("thesis", "notes.partial"):
         write_lines(tmp_path / folder / "chapter.txt", ["words"])
-    for target in (source, source / "features", tmp_path, tmp_path / "thesis", tmp_path / "notes"):
+    for target in (source, source / "features", tmp_path, tmp_path / "thesis"):
         with pytest.raises(InputError):
             prepare(source, target, overwrite=True)
+    prepare(source, tmp_path / "notes")
     assert len(list(tmp_path.glob("*/chapter.txt"))) == 2
     assert Shards.open(prepare(source, out, fps=5, overwrite=True)).description.fps == 5
 
@@ -246,7 +248,9 @@ def test_what_was_put_among_the_shards_is_not_replaced_with_them(source, tmp_pat
     write_lines(out / name, ["mine"])
     with pytest.raises(InputError, match=f"{name}: was not written by prepare"):
         prepare(source, out, overwrite=True)
-    (out / name).rename(out / "ethogram.png")
+    (out / name).unlink()
+    ssm_hf.check(out)
+    assert (out / "ethogram.png").exists()
     assert not (prepare(source, out, overwrite=True) / "ethogram.png").exists()
 
 
@@ -264,7 +268,7 @@ def test_an_interruption_keeps_the_old_shards(source, tmp_path, monkeypatch):
 
 
 def test_what_a_killed_run_left_is_not_mixed_in(source, tmp_path):
-    write_lines(tmp_path / "out.partial" / "data" / "train-00007.arrow", ["half"])
+    write_lines(tmp_path / "out.partial" / "ssm-hf-new" / "data" / "train-00007.arrow", ["half"])
     assert len(list((prepare(source, tmp_path / "out") / "data").iterdir())) == 3
 
 

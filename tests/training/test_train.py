@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -47,7 +49,7 @@ def test_learns_a_planted_signal_and_leaves_a_whole_checkpoint(preset, data, tmp
     model = ssm_hf.train(data, tmp_path / "model", preset=preset, settings=settings)
     assert ssm_hf.evaluate(model, data)["detection"]["map"] > 0.9
     names = {path.name for path in model.iterdir() if path.suffix != ".py"}
-    assert names == {"config.json", "model.safetensors", "training.json", "README.md"}
+    assert names == {"config.json", "model.safetensors", "training.json", "README.md", ".ssm-hf.json"}
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     assert str(data.parent) not in (model / "training.json").read_text()
 
@@ -201,7 +203,7 @@ def test_the_model_to_start_from_is_never_replaced(data, tmp_path):
     with pytest.raises(InputError, match="would replace the input"):
         ssm_hf.train(data, model, start_from=model, settings={"max_steps": 1}, overwrite=True)
     with pytest.raises(InputError, match="is a model, but shards are needed"):
-        ssm_hf.evaluate(data, model)
+        ssm_hf.train(model, tmp_path / "other")
 
 
 def test_a_run_is_not_resumed_on_corrected_labels(tmp_path, monkeypatch, caplog):
@@ -225,7 +227,7 @@ def test_a_run_stopped_while_saving_ends_alike_and_keeps_its_logs(data, tmp_path
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("ssm_hf.training.train.write_model_card", interrupt)
         train(data, tmp_path / "model", steps=2)
-    expected = weights(tmp_path / "model.partial")
+    expected = weights(train(data, tmp_path / "whole", steps=2))
     write_lines(tmp_path / "model.partial/ssm-hf-work/runs/today/events", ["as TensorBoard leaves them"])
     assert torch.equal(weights(train(data, tmp_path / "model", steps=2)), expected)
     assert (tmp_path / "model/runs/today/events").is_file()
@@ -236,3 +238,22 @@ def test_divergence_is_an_error_and_not_a_model(data, tmp_path, logging_steps):
     with pytest.raises(InputError, match="diverged"):
         train(data, tmp_path / "model", learning_rate=1e30, train_on_validation=True, logging_steps=logging_steps)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_full_disk_gets_one_line(data, tmp_path):
+    script = (
+        "import resource, signal, ssm_hf.cli; signal.signal(signal.SIGXFSZ, signal.SIG_IGN); "
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)); ssm_hf.cli.main()"
+    )
+    command = [sys.executable, "-B", "-c", script, "train", data, tmp_path / "model", "--set", "max_steps=1"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert "Traceback" not in run.stderr
+    assert (run.returncode, "the disk is full" in run.stderr.splitlines()[-1]) == (1, True)
+    assert not (tmp_path / "model").exists()
+
+
+def test_training_stops_after_three_validations_without_a_gain(data, tmp_path, monkeypatch):
+    scores = iter([0.2, 0.9, 0.5, 0.8, 0.7, 1.0, 1.0, 1.0])
+    monkeypatch.setattr(trainer, "score_split", lambda *_: {"score": next(scores)})
+    assert json.loads((train(data, tmp_path / "model", steps=8) / "training.json").read_text())["best_step"] == 2
+    assert len(list(scores)) == 3
