@@ -49,7 +49,7 @@ def test_a_users_files_in_the_partial_folder_stay(tmp_path):
 
 
 def test_a_second_process_is_refused_while_the_first_writes(tmp_path):
-    second = "import sys, pathlib, tests.test_outputs as t; t.write(pathlib.Path(sys.argv[1]), 'second')"
+    second = f"import sys, pathlib, runpy; runpy.run_path({__file__!r})['write'](pathlib.Path(sys.argv[1]), 'second')"
     with output_folder(tmp_path / "out", "predict", overwrite=True) as stage:
         (stage / "first.txt").touch()
         run = subprocess.run([sys.executable, "-c", second, tmp_path / "out"], capture_output=True, text=True)

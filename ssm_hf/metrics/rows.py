@@ -4,7 +4,6 @@ Two walks give the exact values without holding rows × classes: the first keeps
 second counts the negative rows between them. Both results are small, and merge exactly across processes.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -63,17 +62,13 @@ def _mean(horizons: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _rank(split_scores: SplitScores, tasks: list[Task]) -> dict[Task, dict[int, Ranking]]:
     """For each task, the ranking of every class that has a positive row."""
-    found = [
-        (task, class_id, scores[targets[:, class_id] == 1, class_id])
-        for task, scores, targets in aligned(split_scores, tasks, "Scoring")
-        for class_id in np.flatnonzero((targets == 1).any(axis=0)).tolist()
-    ]
-    positives = defaultdict(list)
-    for task, class_id, scores in split_scores.processes.gather(found):
-        positives[task, class_id].append(scores)
-    rankings: dict[Task, dict[int, Ranking]] = {task: {} for task in tasks}
-    for task, class_id in sorted(positives, key=lambda key: key[1]):
-        rankings[task][class_id] = Ranking(np.concatenate(positives.pop((task, class_id))))
+    rankings: dict[Task, dict[int, Ranking]] = {}
+    shares = split_scores.processes.gather([_positives(split_scores, tasks)])
+    for task in tasks:
+        found = np.concatenate([share[task] for share in shares])
+        found = found[np.argsort(found["class_id"])]
+        class_ids, starts = np.unique(found["class_id"], return_index=True)
+        rankings[task] = dict(zip(class_ids.tolist(), map(Ranking, np.split(found["score"], starts[1:])), strict=False))
 
     for task, scores, targets in aligned(split_scores, tasks, "Ranking"):
         for class_id, ranking in rankings[task].items():
@@ -83,6 +78,26 @@ def _rank(split_scores: SplitScores, tasks: list[Task]) -> dict[Task, dict[int, 
     for ranking, shares in zip(everyone, zip(*counts, strict=True), strict=True):
         ranking.negatives = np.sum(shares, axis=0)
     return rankings
+
+
+def _positives(split_scores: SplitScores, tasks: list[Task]) -> dict[Task, np.ndarray]:
+    """The class and score of each positive row in this process's videos.
+
+    The room is taken beforehand. Small arrays kept from each chunk would lie between the chunks' large ones, whose
+    space the allocator could then neither reuse nor give back: gigabytes over EPIC-Kitchens.
+    """
+    shards = split_scores.shards
+    most = sum(
+        len(shards.labels(video).active) for video in split_scores.processes.share(shards.split(split_scores.split))
+    )
+    room = {task: np.empty(most, [("class_id", np.int32), ("score", np.float64)]) for task in tasks}
+    filled = dict.fromkeys(tasks, 0)
+    for task, scores, targets in aligned(split_scores, tasks, "Scoring"):
+        rows, class_ids = np.nonzero(targets == 1)
+        place = room[task][filled[task] :][: len(rows)]
+        place["class_id"], place["score"] = class_ids, scores[rows, class_ids]
+        filled[task] += len(rows)
+    return {task: room[task][: filled[task]] for task in tasks}
 
 
 def aligned(

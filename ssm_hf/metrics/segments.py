@@ -53,7 +53,7 @@ def predict_segments(split_scores: SplitScores, table: pd.DataFrame) -> list[Seg
     """A prediction for each segment of `table`, in its order."""
     description = split_scores.shards.description
     horizon = segment_horizon(split_scores.horizon_rows, description.fps)
-    judge = _Judge(description)
+    judge = _Judge(description, len(table))
     no_history = np.full(len(description.classes), 1 / len(description.classes), np.float32)
     made = []
     for video in split_scores.videos("Scoring segments"):
@@ -92,21 +92,33 @@ def is_labelled(table: pd.DataFrame) -> np.ndarray:
 class _Judge:
     """Reduces a probability for each class to a `SegmentPrediction`. Background never takes one of the five places."""
 
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, segments: int) -> None:
         self.classes = len(description.classes)
         self.actions = np.array(description.action_classes)
         self.factors = {
             name: (np.array(factor["of_class"])[self.actions], len(factor["names"]))
             for name, factor in description.factors.items()
         }
+        # Taken beforehand, so that no small array is left between the chunks' large ones to fragment the heap.
+        kept = min(KEPT_ACTIONS, len(self.actions))
+        self.room = zip(
+            np.empty((segments, kept), np.int64),
+            np.empty((segments, kept), np.float32),
+            *(np.empty((segments, size), np.float32) for _, size in self.factors.values()),
+            strict=True,
+        )
 
     def predict(self, segment: dict[Any, Any], probabilities: np.ndarray) -> SegmentPrediction:
         scores = probabilities[self.actions]
-        sums = {name: np.bincount(ids, scores, size).astype(np.float32) for name, (ids, size) in self.factors.items()}
+        best_actions, best_scores, *factor_scores = next(self.room)
+        sums = dict(zip(self.factors, factor_scores, strict=True))
+        for name, (ids, size) in self.factors.items():
+            sums[name][:] = np.bincount(ids, scores, size)
         ranked = sums | {"action": np.bincount(self.actions, scores, self.classes)}
         hits = {
             name: segment[name] >= 0 and bool(top_k_hits(values[None], np.array([segment[name]]))[0])
             for name, values in ranked.items()
         }
         best = np.argsort(-scores, kind="stable")[:KEPT_ACTIONS]
-        return SegmentPrediction(segment["id"], hits, sums, self.actions[best], scores[best])
+        best_actions[:], best_scores[:] = self.actions[best], scores[best]
+        return SegmentPrediction(segment["id"], hits, sums, best_actions, best_scores)
