@@ -33,7 +33,8 @@ def with_two_processes(data: Path, out: Path, steps: int, seed: int) -> None:
 
 
 def classes_with_bouts(model: Path, shards: Shards, split: str) -> set[str]:
-    results = pipeline("online-action-detection", model=str(model))([shards.features(v) for v in shards.split(split)])
+    detect = pipeline("online-action-detection", model=str(model))  # type: ignore[call-overload]
+    results = detect([shards.features(video) for video in shards.split(split)])
     return {bout["label"] for result in results for bout in result["bouts"]}
 
 

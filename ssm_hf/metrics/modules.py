@@ -155,7 +155,7 @@ def write_metric(name: str, folder: Path | str, overwrite: bool = False) -> Path
 
 def _script(metric: type[_ArrayMetric]) -> str:
     """The very source that this package runs, joined into one file."""
-    parts = [inspect.getsource(part) for part in (errors, precision, recall, batches)]  # type: ignore[arg-type]
+    parts = [inspect.getsource(part) for part in (errors, precision, recall, batches)]
     parts += ["from abc import ABC, abstractmethod\n\nimport datasets\nimport evaluate\n"]
     parts += [inspect.getsource(_ArrayMetric), inspect.getsource(metric)]
     return re.sub(r"(?m)^from ssm_hf.*\n", "", "\n\n".join(parts))

@@ -55,7 +55,7 @@ def read_labels(rows: DatasetRows, runs: list[Run]) -> SplitLabels:
         encoded = values.dictionary_encode()
         names, values = encoded.dictionary.to_pylist(), encoded.indices
     ids, from_shards = _whole_numbers(values, rows), "unscored" in rows.types
-    widths = np.unique(lengths(column.drop_null())) if list_depth(column.type) else []
+    widths = np.unique(lengths(column.drop_null())) if list_depth(column.type) else np.empty(0, int)
     unscored = np.asarray(column.is_null()).copy()
     if names is None and not from_shards and len(widths) == 1 and widths[0] and ids.max(initial=0) <= 1:
         targets = np.zeros((len(column), widths[0]), np.int8)

@@ -128,7 +128,7 @@ class DatasetRows:
         return None if self._groups is None or pd.isna(self._groups.iloc[example]) else self._groups.iloc[example]
 
     def _recordings(self) -> Iterator[Run]:
-        for example in self._kept:
+        for example in self._kept.tolist():
             video, rows = self._videos.iloc[example], lengths(_plain(self._table.fast_slice(example, 1)["features"]))
             if not rows[0]:
                 raise self.error(f"{quote(video)} has no rows. Filter it out.")

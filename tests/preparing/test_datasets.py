@@ -221,4 +221,6 @@ def test_temporary_shards_last_as_long_as_they_are_needed(tmp_path, temporary):
     assert not temporary()
     ssm_hf.train(by_recording(), tmp_path / "second", fps=4, settings=settings)
     assert not temporary()
+    ssm_hf.evaluate(tmp_path / "second", by_recording(features=[rows + 1 for rows in FEATURES]))
+    assert not temporary()
     assert "ssm-hf-" not in (tmp_path / "second/training.json").read_text()
