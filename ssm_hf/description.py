@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 # A processor as it is stored. Only `ssm_hf.processing` looks inside.
 Extractor = dict[str, Any]
+Precision = Literal["float16", "float32"]
+# How a file is read does not change what its rows mean.
+_READING_KEYS = {"columns", "unnamed_columns"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Description:
     extractor: Extractor | None = None
     factors: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     credit: str = ""
-    precision: Literal["float16", "float32"] = "float16"
+    precision: Precision = "float16"
 
     @property
     def feature_size(self) -> int:
@@ -103,6 +106,7 @@ class Description:
         if len(self.streams) > 1 and len(data.streams) > 1 and list(data.streams) != list(self.streams):
             raise differ("the streams are", ",".join(self.streams), ",".join(data.streams))
         if self.extractor and data.extractor:
-            for key in sorted(self.extractor | data.extractor):
-                if self.extractor.get(key) != data.extractor.get(key):
+            for key in sorted((self.extractor | data.extractor).keys() - _READING_KEYS):
+                # An older processor lacks the fields that a newer one leaves empty.
+                if (self.extractor.get(key) or None) != (data.extractor.get(key) or None):
                     raise differ(f"features were made with {key} =", self.extractor.get(key), data.extractor.get(key))

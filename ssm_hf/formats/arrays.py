@@ -5,11 +5,12 @@ from tokenize import TokenError
 
 import numpy as np
 
+from ssm_hf.description import Precision
 from ssm_hf.errors import InputError
 from ssm_hf.formats.recording_format import RecordingFormat
 
 MAX_WIDTH = 65_536
-_FLOAT16 = np.finfo(np.float16)
+_SAMPLED_ROWS = 256
 _CHUNK_VALUES = 1 << 22
 
 
@@ -41,46 +42,67 @@ def read_features(path: Path | str, transposed: bool = False) -> np.ndarray:
     return features
 
 
-def to_storage(features: np.ndarray, source_name: object) -> np.ndarray:
-    """Round [rows, width] (or one row) to float16, refusing what that cannot hold."""
+def to_storage(
+    features: np.ndarray, source_name: object, precision: Precision = "float16", *, saturate: bool = False
+) -> np.ndarray:
+    """Round [rows, width] (or one row). What is too large is refused or, with `saturate`, made as large as can be."""
     features = np.asarray(features)
     rows = np.atleast_2d(features)
-    stored = np.empty(rows.shape, np.float16)
+    stored, largest = np.empty(rows.shape, precision), np.finfo(precision).max
     # A value must round alike whether it came from a float32 file or as live text, which is read as float64.
     by_way_of = np.float16 if rows.dtype == np.float16 else np.float32
     step = max(1, _CHUNK_VALUES // max(1, rows.shape[1]))
     for start in range(0, len(rows), step):
+        part = stored[start : start + step]
         with np.errstate(over="ignore"):
-            stored[start : start + step] = rows[start : start + step].astype(by_way_of, copy=False)
-        finite = np.isfinite(stored[start : start + step])
-        if not finite.all():
-            row, column = np.argwhere(~finite)[0] + (start, 0)
+            part[:] = rows[start : start + step].astype(by_way_of, copy=False)
+        if np.isfinite(part).all():
+            continue
+        if saturate:
+            np.clip(part, -largest, largest, out=part)
+        for row, column in np.argwhere(~np.isfinite(part))[:1] + np.array([start, 0]):
             place = f"row {row}, column {column}" if len(rows) > 1 else f"column {column}"
-            raise InputError(f"{source_name}: {place} (counting from 0) {_why_unstorable(rows[row, column])}")
+            cause = _why_unstorable(rows[row, column], precision)
+            raise InputError(f"{source_name}: {place} (counting from 0) {cause}")
     return stored.reshape(features.shape)
 
 
 def file_to_storage(features: np.ndarray, source_name: object) -> np.ndarray:
-    """`to_storage` for a whole recording, which is enough to tell that its values are too small to keep."""
-    stored = to_storage(features, source_name)
-    if _all_tiny(stored[:1]) and _all_tiny(stored) and features.any():
-        raise InputError(
-            f"{source_name}: every value is nearer to 0 than {_FLOAT16.smallest_normal:.0e}, "
-            "which float16 storage would round away. Scale the features up."
-        )
-    return stored
+    """A whole recording in the finest precision that shards have, unless float16 is all that it has."""
+    require_storable(features, source_name)
+    return to_storage(features, source_name, "float16" if features.dtype == np.float16 else "float32")
 
 
-def _all_tiny(stored: np.ndarray) -> bool:
-    return bool((np.abs(stored) < _FLOAT16.smallest_normal).all())
+def require_storable(features: np.ndarray, source_name: object) -> None:
+    """Raise if a column's signal is so small beside its offset that even float32 would lose it."""
+    if features.dtype.itemsize > 2 and features.dtype != np.float32:
+        signal, lost = rounding_loss(features, "float32")
+        offsets = np.abs(features[0].astype(np.float64))
+        # Changes in the last digits, or close to 1 as a probability's are, come from arithmetic and are no signal.
+        for column in np.flatnonzero((lost > 0.1 * signal) & (offsets > 100) & (signal > 1e-12 * offsets))[:1]:
+            raise InputError(
+                f"{source_name}: column {column} (counting from 0) changes by about {signal[column]:.2g} around "
+                f"{features[0, column]:.9g}, which float32 would round away. Subtract that offset in every file."
+            )
 
 
-def _why_unstorable(value: np.number) -> str:
+def rounding_loss(features: np.ndarray, precision: Precision) -> np.ndarray:
+    """[2, width]: how far each column usually is from its median, and how much of that is lost in rounding."""
+    rows = np.sort(features[:: max(1, len(features) // _SAMPLED_ROWS)].astype(np.float64), axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        exact, rounded = (each - each[len(rows) // 2] for each in (rows, rows.astype(precision).astype(np.float64)))
+        # Rare spikes must not hide the loss of all else.
+        usual = slice(len(rows) // 50, len(rows) - len(rows) // 50)
+        return np.abs([exact[usual], (rounded - exact)[usual]]).mean(axis=1)
+
+
+def _why_unstorable(value: np.number, precision: Precision) -> str:
     if np.isnan(value):
         return "is NaN. Fill missing values from earlier rows."
     if np.isinf(value):
         return "is infinite. Replace it with a finite value."
-    return f"is {value:g}, but float16 storage holds at most ±{_FLOAT16.max:,.0f}. Scale the features down."
+    largest = float(np.finfo(precision).max)
+    return f"is {value:g}, but {precision} rows hold at most ±{largest:g}. Is it in the unit of the other files?"
 
 
 def _why_unreadable(error: Exception) -> str:

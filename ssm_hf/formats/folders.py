@@ -8,6 +8,8 @@ from pathlib import Path
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.recording_format import Kind, RecordingFormat
 from ssm_hf.formats.registry import RECORDING_FORMATS, find_format
+from ssm_hf.formats.sensor_folders import recording_folders
+from ssm_hf.formats.unread import refuse_unread
 from ssm_hf.formats.video import VIDEO_SUFFIXES
 
 logger = logging.getLogger(__name__)
@@ -39,6 +41,8 @@ def video_beside(path: Path) -> Path | None:
 def find_recordings(folder: Path | str, kind: Kind | None = None, ignore: tuple[Path, ...] = ()) -> list[Path]:
     """The folder's recordings, all of one kind and one for each name. Subfolders are searched if it has none itself.
 
+    A recording is a file, or a subfolder with a table for each sensor.
+
     Args:
         folder: Where to look.
         kind: The kind wanted. By default it is pose, video, features or tables: the first that is there.
@@ -55,11 +59,16 @@ def find_recordings(folder: Path | str, kind: Kind | None = None, ignore: tuple[
         found = {k: found[k] or deeper[k] for k in found}
     chosen = next((k for k in wanted if found[k]), None)
     if chosen is None:
+        if not any(found[k] for k in found if k != "table") and kind in (None, "features"):
+            ignored = {path.resolve() for path in ignore}
+            refuse_unread(path for path in sorted(folder.rglob("[!.]*")) if path.resolve() not in ignored)
         return []
     for other in wanted:
         if other not in (chosen, "table") and found[other]:
             logger.info("%s: using the %s files and not the %d %s files.", folder, chosen, len(found[other]), other)
-    return _one_for_each_name(folder, found[chosen])
+    below = [path for path, _ in found[chosen] if chosen == "table" and path.parent != folder]
+    grouped = [(path, found[chosen][0][1]) for path in recording_folders(below)]
+    return _one_for_each_name(folder, grouped or found[chosen])
 
 
 def _without_suffix(name: str) -> str:

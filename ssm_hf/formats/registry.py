@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from ssm_hf.errors import InputError
-from ssm_hf.formats import arrays, sensors, video
+from ssm_hf.formats import arrays, sensor_folders, sensors, video
 from ssm_hf.formats.pose import FORMATS as POSE_FORMATS
 from ssm_hf.formats.recording_format import RecordingFormat
+from ssm_hf.formats.unread import refuse_unread
 
 RECORDING_FORMATS = (*POSE_FORMATS, video.FORMAT, arrays.FORMAT, sensors.FORMAT)
 
@@ -16,10 +17,13 @@ def find_format(path: Path) -> RecordingFormat | None:
 
 
 def require_format(path: Path) -> RecordingFormat:
+    if path.is_dir() and {find_format(file) for file in sensor_folders.sensor_files(path).values()} == {sensors.FORMAT}:
+        return sensor_folders.FORMAT
     if not path.is_file():
         raise InputError(f"{path}: {'is a folder, but a recording is needed' if path.is_dir() else 'no such file'}.")
     found = find_format(path)
     if found is None:
+        refuse_unread([path])
         raise InputError(f"{path}: is not a video, a pose file (.csv, .h5), a table or a .npy file of features.")
     return found
 

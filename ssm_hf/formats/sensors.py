@@ -1,158 +1,214 @@
-"""Plain numeric tables: a row for each sample, a column for each channel, and perhaps a column of times."""
+"""Plain numeric tables: a row for each sample, a column for each channel, and perhaps a clock."""
 
-import logging
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.recording_format import RecordingFormat
-from ssm_hf.formats.tables.columns import FRAME_COLUMNS, LABEL_COLUMNS
+from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
+from ssm_hf.formats.tables.clocks import Clocks, Role, filled_cells, find_clocks
+from ssm_hf.formats.tables.columns import LABEL_COLUMNS, SUBJECT_COLUMNS
 from ssm_hf.formats.tables.numbers import MISSING
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
-from ssm_hf.formats.tables.table import Table, name_key, read_table
-from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
+from ssm_hf.formats.tables.table import Table, name_key, read_sample_table
+from ssm_hf.formats.tables.timing import RATE_NAME, Timing, require_same_rate, stated_rate, time_samples, usual_step
 
-logger = logging.getLogger(__name__)
+# Instruments write an overload as infinity, or as about the largest number that they can.
+LARGEST_VALUE = 1e30
+CLOCK_ROLES: tuple[Role, ...] = ("time", "frame")
+HOW_TO_READ = "Name its measurements with --channels A,B, and its clock with --column time=NAME or frame=NAME."
 
-_CLOCK_UNIT_SECONDS = (1.0, 1e-3, 1e-6, 1e-9)
 # A model that was given these as input would look perfect, and be useless live.
-_LABELS = re.compile(f"(?:{'|'.join(LABEL_COLUMNS)}|target|subject)(?: ?id)?")
-_COUNTERS = (*FRAME_COLUMNS, "index", "sample", "sample number", "sample index", "row", "unnamed 0")
+_LABELS = re.compile(f"(?:{'|'.join((*LABEL_COLUMNS, *SUBJECT_COLUMNS))}|target)(?: ?id)?")
+_SOURCES = re.compile(f"(?:{'|'.join(SUBJECT_COLUMNS)}|sensor|device|track|tag|channel)(?: id| name| type)?|id")
+
+
+class NoMeasurementsError(InputError):
+    """A table holds notes, or nothing."""
 
 
 @dataclass(frozen=True)
 class Samples:
-    """`values` is [samples, channels], NaN where missing. `seconds` starts at 0, and is None without a time column."""
+    """A sensor's recording.
+
+    Attributes:
+        values: [samples, channels], NaN where missing.
+        timing: None if the samples simply follow each other, at a rate that the file does not give.
+        left_out: The columns that are neither channels nor clocks.
+        roles: Those of the user's names for a time or frame column that the table has.
+        unnamed_columns: How many columns it has, if it has no header.
+    """
 
     path: Path
     channels: tuple[str, ...]
     values: np.ndarray
-    seconds: np.ndarray | None
+    timing: Timing | None
+    left_out: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
+    unnamed_columns: int = 0
+
+    @property
+    def seconds(self) -> np.ndarray | None:
+        """[samples] From the recording's start."""
+        if self.timing is None:
+            return None
+        return self.timing.seconds + self.timing.start_seconds if self.timing.keeps_zero else self.timing.seconds
 
     @property
     def fps(self) -> float | None:
-        """The usual samples a second, by the time column. Pauses do not lower it."""
-        if self.seconds is None:
-            return None
-        steps = np.diff(self.seconds)
-        usual = steps[steps <= 2.5 * np.median(steps[steps > 0])]
-        return float(f"{1 / usual.mean():.4g}")
-
-    def arranged_as(self, channels: tuple[str, ...]) -> np.ndarray:
-        """The values of these channels, in their order."""
-        own, wanted = ([_channel_key(name) for name in names] for names in (self.channels, channels))
-        if sorted(own) != sorted(wanted):
-            raise InputError(
-                f"{self.path}: has the columns {some(self.channels)}, but the model or the other files have "
-                f"{some(channels)}. Give every table the same columns."
-            )
-        position = {name: column for column, name in enumerate(own)}
-        return self.values if own == wanted else self.values[:, [position[name] for name in wanted]]
+        """The usual samples a second. Pauses do not lower it."""
+        return float(f"{1 / usual_step(self.timing.seconds):.4g}") if self.timing else None
 
 
-def read_samples(path: Path, fps: float | None = None) -> Samples:
-    """Read a table. `fps` stands in for a time column whose unit cannot be told."""
-    table = read_table(path)
-    keys = [name_key(name) for name in table.header]
-    clocks = time_columns(table)
-    if any(table.header):
-        # A column with no name is pandas' row index, or the leftover of a separator at the end of each line.
-        columns = [c for c, key in enumerate(keys) if table.header[c] and c not in clocks and key not in _COUNTERS]
-        if left_out := [c for c in columns if _LABELS.fullmatch(keys[c]) or _holds_only_words(table.cells[c])]:
-            names = some(table.header[column] for column in left_out)
-            logger.warning("%s: left out columns that hold labels or text: %s.", table.source, names)
-        columns = [column for column in columns if column not in left_out]
-        channels = tuple(table.header[column] for column in columns)
-    else:
-        columns = [column for column in range(len(keys)) if (table.cells[column] != "").any()]
-        channels = tuple(f"column {number + 1}" for number in range(len(columns)))
-    if not columns or len(table.cells) < 2:
-        raise InputError(f"{table.source}: holds no measurements. A table needs a row for each sample.")
-    if len({_channel_key(name) for name in channels}) < len(channels):
-        raise InputError(f"{table.source}: several columns have the same name. Rename all but one.")
+@dataclass(frozen=True)
+class SampleTable:
+    """A table whose channels and clocks are found, but whose samples are not timed yet."""
 
-    values = table.numbers(columns, missing=True)
-    _check_range(table, columns, values)
-    seconds = _seconds(table, clocks[0], fps) if clocks else None
-    if seconds is None:
-        _require_even_rows(table)
-    return Samples(path, channels, values, seconds)
+    table: Table
+    clocks: Clocks
+    stated_fps: float | None
+    untimed: Samples
+
+    def timed(self, fps: float | None) -> Samples:
+        """`fps` is used only as far as the file leaves its times open."""
+        timing = time_samples(self.table, self.clocks, self.stated_fps or fps)
+        if self.stated_fps and timing and timing.origin:
+            require_same_rate(self.table.source, timing.seconds, timing.origin, self.stated_fps, "it states")
+        elif self.stated_fps:
+            timing = timing or Timing(np.arange(len(self.untimed.values)) / self.stated_fps)
+            timing = replace(timing, origin="the rate that the file states")
+        return replace(self.untimed, timing=timing)
 
 
-def _channel_key(name: str) -> str:
-    return re.sub(r"[\s_]", "", name.casefold())
+def read_samples(
+    path: Path, options: ReadOptions, assumed_fps: float | None = None, most_rows: int | None = None
+) -> Samples:
+    """Read a table, or its first rows. It must not contradict `options.fps`, but it may `assumed_fps`."""
+    samples = open_samples(path, options, most_rows).timed(options.fps or assumed_fps)
+    require_given_rate(samples, options.fps)
+    return samples
 
 
-def _holds_only_words(cells: pd.Series) -> bool:
-    return not cells.str.match(r"[-+−]?[.,]?\d").any() and not cells.str.lower().isin(MISSING).all()
+def require_given_rate(samples: Samples, fps: float | None) -> None:
+    if fps and samples.timing and samples.timing.origin:
+        require_same_rate(samples.path, samples.timing.seconds, samples.timing.origin, fps, "--fps is")
 
 
-def _check_range(table: Table, columns: list[int], values: np.ndarray) -> None:
-    """Rows are stored as float16, which raw counts can overflow and volts can vanish in."""
-    limits, sizes = np.finfo(np.float16), np.abs(values)
-    if (too_big := sizes > float(limits.max)).any():
-        row, at = np.argwhere(too_big)[0]
-        cause = f"is beyond the ±{limits.max:,.0f} that rows can hold. Use a larger unit for that column"
-        raise table.cell_error(table.cells.index[row], columns[at], cause)
-    largest = np.fmax.reduce(sizes)
-    if tiny := [table.header[columns[at]] or at + 1 for at in np.flatnonzero((largest > 0) & (largest < limits.tiny))]:
-        logger.warning("%s: the values of %s are too small to be stored well. Scale them up.", table.source, some(tiny))
+def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None) -> SampleTable:
+    table, fps = _without_start_and_rate(read_sample_table(path, most_rows))
+    if len(table.cells) < 2:
+        raise NoMeasurementsError(f"{table.source}: holds no measurements. A table needs a row for each sample.")
+    columns, unnamed = list(range(len(table.header))), not any(table.header)
+    if unnamed:
+        table, columns = _numbered(table)
+    places = _places(table, columns)
+    given = {role: places[key][0] for role, name in options.columns.items() if (key := channel_key(name)) in places}
+    chosen = _columns_called(table, places, options.channels)
+    roles = {role: given[role] for role in CLOCK_ROLES if role in given}
+    rates = [c for c in columns if re.fullmatch(f"{RATE_NAME}(?: hz)?", name_key(table.header[c])) and c not in chosen]
+    not_clocks = {*chosen, *rates, *given.values()} - {*roles.values()}
+    clocks = find_clocks(table, [column for column in columns if column not in not_clocks], roles)
+    _require_one_source(table, clocks, columns)
+
+    rest = [column for column in columns if column not in clocks.columns and table.header[column]]
+    if not chosen:
+        found = [c for c in rest if c not in not_clocks and _is_measurement(table, c)]
+        chosen = _columns_called(table, places, [table.header[column] for column in found])
+    if not chosen:
+        names = some(filter(None, table.header))
+        raise NoMeasurementsError(f"{table.source}: none of its columns ({names}) holds measurements. {HOW_TO_READ}")
+    untimed = Samples(
+        path,
+        tuple(table.header[column] for column in chosen),
+        as_measured(table.numbers(chosen, missing=True, infinite=True)),
+        None,
+        tuple(table.header[column] for column in sorted({*rest} - {*chosen})),
+        tuple(roles),
+        len(columns) * unnamed,
+    )
+    return SampleTable(table, clocks, fps or _rate_in_column(table, rates) or stated_rate(table), untimed)
 
 
-def _require_even_rows(table: Table) -> None:
-    """Without times, rows are counted, so a missing or repeated one would shift every later label."""
-    column = table.find(*FRAME_COLUMNS)
-    if column is not None:
-        steps = np.diff(table.numbers([column])[:, 0])
-        for row in table.cells.index[1:][(steps <= 0) | (steps != steps[0])][:1]:
-            raise table.cell_error(
-                row,
-                column,
-                "skips or repeats a frame. Give every frame one row, with NaN where it was lost, or add a column "
-                "'time (s)'. Of SLEAP's exports, use the analysis .h5 file",
-            )
-    elif empty := table.cells.index[-1] - table.cells.index[0] + 1 - len(table.cells):
-        logger.warning("%s: skipped %d empty rows. If they are lost samples, write NaN in them.", table.source, empty)
+def as_measured(values: np.ndarray) -> np.ndarray:
+    """The same array, with an overload marked as missing."""
+    values[(values > LARGEST_VALUE) | (values < -LARGEST_VALUE)] = np.nan
+    return values
 
 
-def _seconds(table: Table, column: int, fps: float | None) -> np.ndarray | None:
-    has_dates = table.cells[column].str.contains(r"\d-\d").any()
-    times = _date_seconds(table, column) if has_dates else read_times(table, [column])[:, 0]
-    steps = np.diff(times)
-    if (steps < 0).any() or not steps.any():
-        row = table.cells.index[int((steps < 0).argmax()) + 1]
-        raise table.cell_error(row, column, "is not later than the time before it. Sort the rows by time")
-    step = float(np.median(steps[steps > 0]))
-    unit = 1.0 if has_dates or states_unit(table, column) else _unit_from_steps(step, fps)
-    if unit is not None:
-        # Rounded, because a clock that counts from 1970 keeps only a few decimals.
-        return np.round((times - times[0]) * unit, 6)
-    doubt = f"{table.source}: the column {quote(table.header[column])} could hold seconds, milliseconds or frames."
-    if fps is None:
-        raise InputError(f"{doubt} Call it 'time (s)' or 'time (ms)', or pass --fps.")
-    if (steps != 1).any():
-        logger.warning("%s It is ignored, and rows are taken to come %g a second. Or call it 'time (ms)'.", doubt, fps)
+def channel_key(name: str) -> str:
+    return re.sub(r"[\s_]", "", f"column {name}" if name.isdigit() else name.casefold())
+
+
+def _without_start_and_rate(table: Table) -> tuple[Table, float | None]:
+    """Empatica's files give every column the date of its start and then its rate, in place of a header."""
+    if any(table.header) or len(table.cells) < 4:
+        return table, None
+    start, rate, _ = (set(row) for row in table.cells.iloc[:3].to_numpy())
+    if len(start) == len(rate) == 1 and re.fullmatch(r"1\d{9}\.0+ \d{1,4}\.0+", f"{min(start)} {min(rate)}"):
+        return replace(table, cells=table.cells.iloc[2:]), float(min(rate))
+    return table, None
+
+
+def _numbered(table: Table) -> tuple[Table, list[int]]:
+    """Name the columns by their places. Empty ones at either edge are a spreadsheet's, or a separator's leftover."""
+    filled = [column for column in range(len(table.header)) if len(filled_cells(table, column))]
+    columns = range(filled[0], filled[-1] + 1)
+    names = (f"column {c - filled[0] + 1}" if c in columns else "" for c in range(len(table.header)))
+    return replace(table, header=tuple(names)), list(columns)
+
+
+def _places(table: Table, columns: Sequence[int]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for column in columns:
+        places.setdefault(channel_key(table.header[column]), []).append(column)
+    return places
+
+
+def _columns_called(table: Table, places: Mapping[str, list[int]], names: Sequence[str]) -> list[int]:
+    if lacking := [name for name in names if channel_key(name) not in places]:
+        raise InputError(
+            f"{table.source}: has the columns {some(filter(None, table.header))}, but the model, the other files or "
+            f"--channels need {some(lacking)}. Give every table the same columns."
+        )
+    for name in names:
+        if len(places[channel_key(name)]) > 1:
+            raise InputError(f"{table.source}: several columns have the same name, {quote(name)}. Rename all but one.")
+    return [places[channel_key(name)][0] for name in names]
+
+
+def _is_measurement(table: Table, column: int) -> bool:
+    """A column with any number in it is one, so that a mistyped cell is named and not passed over."""
+    if _LABELS.fullmatch(name_key(table.header[column])):
+        return False
+    cells = filled_cells(table, column)
+    cells = cells[~cells.str.lower().isin(MISSING)]
+    is_code = cells.nunique() == 1 and cells.iloc[:1].str.contains(r"\d.*[a-df-zA-DF-Z]|-.*-").all()
+    return cells.empty or (cells.str.match(r"[-+−]?(?:[.,]?\d|(?i:inf)$)").any() and not is_code)
+
+
+def _require_one_source(table: Table, clocks: Clocks, columns: Sequence[int]) -> None:
+    """Rows of several sensors or animals that take turns would be read as one signal that jumps."""
+    if clocks.best is None:
+        return
+    same_time = np.diff(clocks.best.ticks[:200]) == 0
+    for column in (c for c in columns if _SOURCES.fullmatch(name_key(table.header[c]))):
+        cells = table.cells[column].iloc[:200].to_numpy()
+        turns = cells[1:] != cells[:-1]
+        is_name = not re.match(r"[-+]?[\d.,]+$", cells[0])
+        if len(set(cells)) <= len(cells) // 4 and (turns & (same_time | is_name)).mean() > 0.25:
+            cause = "takes turns with other values. Give each sensor or animal its own file or columns"
+            raise table.cell_error(table.cells.index[turns.argmax() + 1], column, cause)
+
+
+def _rate_in_column(table: Table, columns: Sequence[int]) -> float | None:
+    for column in columns:
+        cells = filled_cells(table, column)
+        if cells.nunique() == 1 and re.fullmatch(r"[1-9]\d*(?:\.\d+)?", cells.iloc[0]):
+            return float(cells.iloc[0])
     return None
 
 
-def _unit_from_steps(step: float, fps: float | None) -> float | None:
-    """The unit that fits a stated rate; with none stated, seconds if samples are less than 1 apart."""
-    if fps is None:
-        return 1.0 if step < 1 else None
-    fitting = [unit for unit in _CLOCK_UNIT_SECONDS if 0.8 < step * unit * fps < 1.25]
-    return fitting[0] if fitting else _unit_from_steps(step, None)
-
-
-def _date_seconds(table: Table, column: int) -> np.ndarray:
-    moments = pd.to_datetime(table.cells[column].str.replace(",", "."), format="ISO8601", utc=True, errors="coerce")
-    if moments.isna().any():
-        cause = "is not a time. Write seconds, hh:mm:ss.f or 2024-05-31 14:30:00.5"
-        raise table.cell_error(moments.isna().idxmax(), column, cause)
-    return (moments - moments.iloc[0]).dt.total_seconds().to_numpy()
-
-
-FORMAT = RecordingFormat("table", TABLE_SUFFIXES, lambda path, options: read_samples(path, options.fps))
+FORMAT = RecordingFormat("table", TABLE_SUFFIXES, read_samples)

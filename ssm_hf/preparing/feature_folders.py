@@ -81,7 +81,7 @@ class JoinedFeatures:
         return min(lengths)
 
     def read(self, video: str) -> np.ndarray:
-        """float16 [rows, the sum of the widths]."""
+        """[rows, the sum of the widths], not yet rounded to float16."""
         rows = self.rows(video)
         return np.hstack([file_to_storage(s.read(video)[:rows], s.place(video)) for s in self.streams])
 

@@ -33,6 +33,8 @@ class RowFrames:
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Each row's mean of values [frames, ...], leaving out NaN; NaN where that leaves nothing."""
         known = ~np.isnan(values)
+        if known.all():
+            return (np.add.reduceat(values, self.starts).T / (self.lasts + 1 - self.starts)).T
         counts = np.add.reduceat(known, self.starts, dtype=np.int64)
         return np.add.reduceat(np.where(known, values, 0), self.starts) / np.where(counts, counts, np.nan)
 

@@ -42,7 +42,7 @@ def stored_processor(description: Description) -> Processor:
         )
     try:
         return TypeAdapter(PROCESSORS[kind]).validate_python(
-            stored | {"fps": description.fps, "streams": description.streams}
+            stored | {"fps": description.fps, "streams": description.streams, "precision": description.precision}
         )
     except ValidationError as error:
         first = error.errors()[0]

@@ -11,6 +11,9 @@ class Past:
 
     def hold(self, name: str, values: np.ndarray) -> np.ndarray:
         """Each NaN replaced by the last value before it, if there was one."""
+        if len(values) and not np.isnan(values).any():
+            self._kept[name] = values[-1:].copy()
+            return values.copy()
         joined = self._after_kept(name, values, 1, np.nan)
         steps = np.arange(len(joined)).reshape(-1, *[1] * (values.ndim - 1))
         newest = np.maximum.accumulate(np.where(np.isnan(joined), 0, steps))

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,14 +15,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
-from ssm_hf.description import Extractor
+from ssm_hf.description import Extractor, Precision
 from ssm_hf.errors import InputError
-from ssm_hf.formats.arrays import read_features, to_storage
+from ssm_hf.formats.arrays import read_features, require_storable, to_storage
 from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.recording_format import Kind, ReadOptions
 from ssm_hf.formats.registry import require_format
+from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.processing.cutting import RowCutter, RowFrames
-from ssm_hf.processing.recording import Frames, Recording, require_length, require_rate
+from ssm_hf.processing.recording import Frames, Recording, nominal_rate, require_length, require_rate
 from ssm_hf.processing.rows import Features, RowMaker, Rows
 
 logger = logging.getLogger(__name__)
@@ -67,6 +70,7 @@ class Processor(ABC):
         fps: Rows a second.
         streams: Width of each feature stream, in order.
         source_fps: The frames a second of the files that it was made for, which is assumed of those that hold none.
+        precision: What rows are rounded to.
     """
 
     kind: ClassVar[Kind]
@@ -77,6 +81,7 @@ class Processor(ABC):
     fps: float
     streams: dict[str, int]
     source_fps: float | None = None
+    precision: Precision = "float16"
 
     @classmethod
     @abstractmethod
@@ -101,7 +106,7 @@ class Processor(ABC):
     @property
     def extractor(self) -> Extractor | None:
         """The fields as a `Description` stores them."""
-        own = TypeAdapter(type(self)).dump_python(self, mode="json", exclude={"fps", "streams"})
+        own = TypeAdapter(type(self)).dump_python(self, mode="json", exclude={"fps", "streams", "precision"})
         return {"kind": self.kind, "version": FEATURES_VERSION, **own}
 
     @property
@@ -110,7 +115,7 @@ class Processor(ABC):
         return KIND_NAMES[self.kind]
 
     def ready_made(self) -> "Processor":
-        return ReadyMadeProcessor(fps=self.fps, streams=self.streams)
+        return ReadyMadeProcessor(fps=self.fps, streams=self.streams, precision=self.precision)
 
     def for_file(self, path: Path) -> "Processor":
         """The processor that reads this file: this one, unless the file holds rows that were made already."""
@@ -133,10 +138,19 @@ class Processor(ABC):
 
     @contextmanager
     def open(self, path: Path, fps: float | None = None) -> Iterator[Recording]:
-        """Open a file of this kind. `fps` is its rate if it holds none; by default `source_fps`."""
+        """Open a file of this kind. `fps` is its rate if it holds none; by default `source_fps`.
+
+        The rate that is taken is logged, unless an earlier file had the same.
+        """
         require_rate(fps, "--fps")
         with self._read(path, fps) as recording:
+            if fps and self.takes_pictures and not 1 / RATE_TOLERANCE <= fps / recording.fps <= RATE_TOLERANCE:
+                raise InputError(
+                    f"{path}: has {recording.fps:.4g} frames a second by its own times, but --fps is {fps:g}. "
+                    "Leave it out."
+                )
             self.require_source_rate(recording.fps, path)
+            self._log_rate(recording, path, fps)
             yield recording
 
     def process(
@@ -155,15 +169,13 @@ class Processor(ABC):
                 raise InputError(
                     f"The input is {features.dtype} {features.shape}, but numbers [rows, {self.width}] are needed."
                 )
-            return Rows.ready_made(to_storage(features, "The input"), self.fps)
+            return Rows.ready_made(to_storage(features, "The input", self.precision), self.fps)
         processor = self.for_file(Path(source))
         with processor.open(Path(source), fps) as recording:
-            if fps and not math.isclose(fps, recording.fps, rel_tol=0.02):
-                logger.warning("%s: holds its own times, %.4g a second, so --fps is not used.", source, recording.fps)
             return processor._rows_of(recording, source, thumbnails, min(max_seconds, MAX_ROWS / self.fps))
 
     def new_maker(self, source: object) -> RowMaker:
-        return RowMaker(RowCutter(self.fps, self.uses_last_frame_only), self._new_features(), source)
+        return RowMaker(RowCutter(self.fps, self.uses_last_frame_only), self._new_features(), source, self.precision)
 
     def frames(self, seconds: Sequence[float] | np.ndarray, values: Any, until_seconds: float) -> Frames:
         """Frames of this kind with their times."""
@@ -190,6 +202,24 @@ class Processor(ABC):
         """The media type and file of a picture for each of some `Rows.thumbnails`."""
         return []
 
+    @cached_property
+    def _logged_rates(self) -> dict[str, list[float]]:
+        return {}
+
+    def _log_rate(self, recording: Recording, path: Path, given_fps: float | None) -> None:
+        if recording.fps_origin:
+            origin = f"by {recording.fps_origin}"
+        elif given_fps:
+            origin = "by --fps"
+        elif recording.fps == self.source_fps:
+            origin = "as in the training files; --fps gives another rate"
+        else:
+            origin = "by the recording"
+        logged = self._logged_rates.setdefault(origin, [])
+        if not any(math.isclose(recording.fps, fps, rel_tol=0.02) for fps in logged):
+            logged.append(recording.fps)
+            logger.info("%s: taking %g frames a second, %s.", path.name, nominal_rate(recording.fps), origin)
+
     def _thumbnails(self, frames: np.ndarray) -> Iterable[Any]:
         return ()
 
@@ -199,10 +229,16 @@ class Processor(ABC):
     def _whole(
         self, values: np.ndarray, fps: float, seconds: np.ndarray | None = None, missing_share: float = 0.0
     ) -> AbstractContextManager[Recording]:
-        """A recording that is in memory. Without `seconds`, its frames come evenly."""
+        return nullcontext(self._in_memory(values, fps, seconds, missing_share))
+
+    def _in_memory(self, values: np.ndarray, fps: float, seconds: np.ndarray | None, missing_share: float) -> Recording:
+        """Without `seconds`, the frames come evenly. If they start late, nothing was measured until then."""
         seconds = np.arange(len(values)) / fps if seconds is None else seconds
         frames = self.frames(seconds, values, float(seconds[-1] + 1 / fps))
-        return nullcontext(Recording(fps, frames.split(_FRAMES_AT_ONCE), frames.until_seconds, missing_share))
+        pieces = frames.split(_FRAMES_AT_ONCE)
+        if RowCutter(self.fps).row_at(seconds[0]) > 0:
+            pieces = chain([self.frames([0], np.full((1, *values.shape[1:]), np.nan), float(seconds[0]))], pieces)
+        return Recording(fps, pieces, frames.until_seconds, missing_share, frame_seconds=seconds)
 
     def _with_widths(self, frame: object) -> Self:
         """Find the width of each feature stream by making one row."""
@@ -224,7 +260,8 @@ class Processor(ABC):
             raise InputError(f"{source}: lasts {end:g} s, which is less than one row of {1 / self.fps:g} s.")
         features, measured, last_seconds = map(np.concatenate, zip(*made, strict=True))
         facts = end, recording.fps, recording.missing_share, thumbnails
-        return Rows(self.fps, features, measured, last_seconds, np.concatenate(frame_seconds), *facts)
+        times = np.concatenate(frame_seconds) if recording.frame_seconds is None else recording.frame_seconds
+        return Rows(self.fps, features, measured, last_seconds, times, *facts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,7 +274,11 @@ class ReadyMadeProcessor(Processor):
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
         options.choose_streams(["features"], paths[0])
-        return cls(fps=cls.stated_rate(options, paths[0]), streams={"features": read_features(paths[0]).shape[1]})
+        for path in paths:
+            require_storable(read_features(path), path)
+        # The shards' writer, which sees all rows, decides whether float16 is enough.
+        streams = {"features": read_features(paths[0]).shape[1]}
+        return cls(fps=cls.stated_rate(options, paths[0]), streams=streams, precision="float32")
 
     @staticmethod
     def stated_rate(options: FeatureOptions, source: object) -> float:
@@ -262,13 +303,21 @@ class ReadyMadeProcessor(Processor):
         return self.fps
 
     def as_frame(self, frame: object, source: str) -> np.ndarray:
-        return to_storage(as_numbers(frame, source, self.width), source)
+        return to_storage(as_numbers(frame, source, self.width), source, self.precision, saturate=True)
 
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]:
         rate, values = self.source_rate(fps, path), read_features(path)
         if values.shape[1] != self.width:
             raise InputError(f"{path}: rows have width {values.shape[1]}, but the model needs {self.width}.")
         return self._whole(values, rate)
+
+    def _log_rate(self, recording: Recording, path: Path, given_fps: float | None) -> None:
+        super()._log_rate(replace(recording, fps_origin="the rate of the rows"), path, given_fps)
+
+    def _rows_of(self, recording: Recording, source: object, with_thumbnails: bool, max_seconds: float) -> Rows:
+        """A whole file can be mended, so what a stream would cut to the limit is refused."""
+        require_length(source, recording.stated_seconds, max_seconds)
+        return Rows.ready_made(to_storage(read_features(str(source)), source, self.precision), self.fps)
 
     def _new_features(self) -> Features:
         return lambda cut: {"features": cut.frames[cut.lasts]}

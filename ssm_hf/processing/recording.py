@@ -52,12 +52,16 @@ class Recording:
         fps: Its usual frames a second.
         stated_seconds: Its length, as far as that is known before it is read.
         missing_share: The share of its points or values that are missing.
+        fps_origin: For the user, what gave `fps`, if the recording did: "the column 'time'".
+        frame_seconds: The time of each frame number, where that is not simply each frame's in turn.
     """
 
     fps: float
     pieces: Iterable[Frames]
     stated_seconds: float
     missing_share: float = 0.0
+    fps_origin: str = ""
+    frame_seconds: np.ndarray | None = None
 
 
 def require_rate(value: float | None, option: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ssm_hf.description import Precision
 from ssm_hf.errors import InputError
 from ssm_hf.formats.arrays import to_storage
 from ssm_hf.processing.cutting import RowCutter, RowFrames
@@ -63,10 +64,13 @@ class Rows:
 
 
 class RowMaker:
-    """One recording's or live source's rows: `add` frames in any amounts, then take the rows that are over."""
+    """One recording's or live source's rows: `add` frames in any amounts, then take the rows that are over.
 
-    def __init__(self, cutter: RowCutter, features: Features, source: object) -> None:
-        self._cutter, self._features, self._source = cutter, features, source
+    A value beyond what the `precision` holds is cut to its limit, so that one bad frame does not end a stream.
+    """
+
+    def __init__(self, cutter: RowCutter, features: Features, source: object, precision: Precision) -> None:
+        self._cutter, self._features, self._source, self._precision = cutter, features, source, precision
         self._newest_seconds: float | None = None
 
     def add(self, piece: Frames) -> None:
@@ -91,4 +95,4 @@ class RowMaker:
         while cut := self._cutter.cut(seconds, _ROWS_AT_ONCE):
             features = np.concatenate(list(self._features(cut).values()), axis=1)
             first_row = self._cutter.next_row - len(features)
-            yield MadeRows(first_row, to_storage(features, str(self._source)), cut)
+            yield MadeRows(first_row, to_storage(features, self._source, self._precision, saturate=True), cut)

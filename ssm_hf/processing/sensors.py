@@ -1,60 +1,117 @@
 """Rows from a sensor's channels."""
 
+import logging
+import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from ssm_hf.formats.arrays import to_storage
+from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions
-from ssm_hf.formats.registry import require_format
-from ssm_hf.formats.sensors import Samples
+from ssm_hf.formats.sensor_folders import holds_channels, read_sensor_folder
+from ssm_hf.formats.sensors import CLOCK_ROLES, HOW_TO_READ, Samples, as_measured, channel_key, read_samples
 from ssm_hf.processing.cutting import RowFrames
 from ssm_hf.processing.past import Past
-from ssm_hf.processing.processor import FeatureOptions, Processor, as_numbers, require_known_rate
+from ssm_hf.processing.processor import FeatureOptions, Processor, as_numbers
 from ssm_hf.processing.recording import Recording, nominal_rate
 from ssm_hf.processing.rows import Features
 
+logger = logging.getLogger(__name__)
+
 SENSOR_RATE = 10.0
+_FIRST_SAMPLES = 100_000  # Enough to tell a table's channels, rate and offsets.
+_MAX_FRAME_NUMBER = 100_000_000
+# float32 keeps two digits of a signal on an offset that is this many times its size.
+_LARGE_OFFSET = 1e5
 
 
 @dataclass(frozen=True, kw_only=True)
 class SensorProcessor(Processor):
-    """A frame is one sample of each of the `channels`."""
+    """A frame is one sample of each of the `channels`.
+
+    Attributes:
+        columns: The name of the "time" or "frame" column, where the user gave one.
+        offsets: What is taken off each channel's level, if any is so large that float32 would lose the signal on it.
+        unnamed_columns: How many columns the tables have, if they have no header.
+    """
 
     kind = "table"
 
     channels: tuple[str, ...]
+    columns: dict[str, str] = field(default_factory=dict)
+    offsets: tuple[float, ...] = ()
+    unnamed_columns: int = 0
 
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
-        samples: Samples = require_format(paths[0]).read(paths[0], options)
-        fps = require_known_rate(options.fps or (samples.fps and nominal_rate(samples.fps)), paths[0])
-        rate = options.choose_rate(SENSOR_RATE, fps)
-        streams = options.choose_streams(sensor_streams(fps / rate), paths[0])
-        processor = cls(fps=rate, streams=streams, source_fps=fps, channels=samples.channels)
-        processor.require_source_rate(fps, paths[0])
+        samples = _read(paths[0], options, None, _FIRST_SAMPLES)
+        sample_fps = nominal_rate(samples.fps) if samples.fps else options.fps
+        if sample_fps is None:
+            raise InputError(
+                f"{paths[0]}: does not hold its frame rate. Pass it with --fps, such as --fps 30. {HOW_TO_READ}"
+            )
+        if options.fps and sample_fps > 0.99 * options.fps:
+            sample_fps = options.fps
+        _describe(samples, options)
+        rate = options.choose_rate(SENSOR_RATE, sample_fps)
+        processor = cls(
+            fps=rate,
+            streams=options.choose_streams(sensor_streams(sample_fps / rate), paths[0]),
+            source_fps=options.fps or sample_fps,
+            precision="float32",
+            channels=samples.channels,
+            columns={role: options.columns[role] for role in samples.roles},
+            offsets=_offsets(samples.values),
+            unnamed_columns=samples.unnamed_columns,
+        )
+        processor.require_source_rate(sample_fps, paths[0])
         return processor._with_widths(np.zeros(len(samples.channels)))
 
+    def find(self, source: Path, ignore: tuple[Path, ...] = ()) -> list[Path]:
+        if source.is_dir() and any("/" in name for name in self.channels):
+            ignored = {path.resolve() for path in ignore}
+            folders = [path for path in sorted(source.glob("**/")) if path.resolve() not in ignored]
+            visible = [f for f in folders if not any(part.startswith(".") for part in f.relative_to(source).parts)]
+            if found := [folder for folder in visible if holds_channels(folder, self.channels)]:
+                return [folder if folder.name.strip(".") else folder.resolve() for folder in found]
+        return super().find(source, ignore)
+
     def as_frame(self, frame: object, source: str) -> np.ndarray:
-        values = as_numbers(frame, source, len(self.channels))
-        to_storage(np.where(np.isnan(values), 0, values), source)
-        return values
+        return as_measured(as_numbers(frame, source, len(self.channels)))
 
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]:
-        fps = self.source_rate(fps, path) or self.fps
-        samples: Samples = require_format(path).read(path, ReadOptions(fps))
-        values = samples.arranged_as(self.channels)
-        return self._whole(values, samples.fps or fps, samples.seconds, float(np.isnan(values).mean()))
+        assumed_fps = fps or self.source_fps or self.fps
+        samples = _read(path, ReadOptions(fps, self.columns, self.channels), assumed_fps)
+        self._require_alike(samples)
+        order = {channel_key(name): at for at, name in enumerate(samples.channels)}
+        places = [order[channel_key(name)] for name in self.channels]
+        values = samples.values if places == sorted(places) else samples.values[:, places]
+        recording = self._in_memory(values, samples.fps or assumed_fps, samples.seconds, float(np.isnan(values).mean()))
+        origin = samples.timing.origin if samples.timing else ""
+        return nullcontext(replace(recording, fps_origin=origin, frame_seconds=_frame_seconds(samples)))
+
+    def _require_alike(self, samples: Samples) -> None:
+        """A table must not be read by other columns than those that the model's were."""
+        if samples.unnamed_columns not in (0, expected := self.unnamed_columns or len(self.channels)):
+            raise InputError(
+                f"{samples.path}: has {samples.unnamed_columns} columns and no header, but the model's or the other "
+                f"files have {expected}. Give every table the same columns."
+            )
+        if self.columns and samples.timing is None:
+            raise InputError(
+                f"{samples.path}: has no column {some(map(quote, self.columns.values()))}, which times the model's or "
+                "the other files. Give every table the same columns."
+            )
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return ~np.isnan(values).all(-1)
 
     def _new_features(self) -> Features:
-        return SensorFeatures(list(self.streams))
+        return SensorFeatures(list(self.streams), self.offsets)
 
 
 def sensor_streams(samples_per_row: float) -> list[str]:
@@ -65,19 +122,55 @@ def sensor_streams(samples_per_row: float) -> list[str]:
 class SensorFeatures:
     """Turns the samples [channels] of one stream into rows."""
 
-    def __init__(self, streams: Sequence[str]) -> None:
-        self._streams = streams
+    def __init__(self, streams: Sequence[str], offsets: Sequence[float] = ()) -> None:
+        self._streams, self._offsets = streams, np.array(offsets or 0.0)
         self._past = Past()
 
     def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
-        values = self._past.hold("values", cut.frames)
+        values = self._past.hold("values", cut.frames - self._offsets)
         level, last = cut.mean(values), values[cut.lasts]
         deviations = values - np.repeat(level, cut.lasts + 1 - cut.starts, axis=0)
         streams = {
             "level": level,
-            # Taken before rounding, so that a small signal on a large offset survives storage.
             "change": last - self._past.lag("last", last),
             "spread": np.sqrt(cut.mean(deviations**2)),
-            "missing": cut.mean(np.isnan(cut.frames).mean(-1, keepdims=True)),
+            "missing": cut.mean(np.isnan(cut.frames).astype(float)).mean(-1, keepdims=True),
         }
         return {name: np.where(np.isnan(streams[name]), 0, streams[name]) for name in self._streams}
+
+
+def _read(path: Path, options: ReadOptions, assumed_fps: float | None, most_rows: int | None = None) -> Samples:
+    return (read_sensor_folder if path.is_dir() else read_samples)(path, options, assumed_fps, most_rows)
+
+
+def _describe(samples: Samples, options: ReadOptions) -> None:
+    logger.info("Channels (%d): %s.", len(samples.channels), some(samples.channels, 100))
+    if samples.left_out and not options.channels:
+        logger.warning("Left out, as labels or text: %s. --channels A,B chooses.", some(samples.left_out))
+    for role in CLOCK_ROLES:
+        if role in options.columns and role not in samples.roles:
+            logger.warning(
+                "%s: has no column %s, so --column %s is not for it.", samples.path, options.columns[role], role
+            )
+
+
+def _offsets(values: np.ndarray) -> tuple[float, ...]:
+    """Round numbers, so that data sets from one device agree on them."""
+    offsets = []
+    for channel in values.T:
+        known = channel[~np.isnan(channel)]
+        level = float(np.median(known)) if len(known) else 0.0
+        size = np.median(np.abs(known[known != level] - level)) if (known != level).any() else np.inf
+        is_large = abs(level) > size * _LARGE_OFFSET
+        offsets.append(round(level, 1 - math.floor(math.log10(size * _LARGE_OFFSET))) if is_large else 0.0)
+    return tuple(offsets) if any(offsets) else ()
+
+
+def _frame_seconds(samples: Samples) -> np.ndarray | None:
+    """The time of every frame number from 0, also of those that the table skips."""
+    frames, seconds = samples.timing.frames if samples.timing else None, samples.seconds
+    if frames is None or seconds is None or not 0 <= frames[0] <= frames[-1] < _MAX_FRAME_NUMBER:
+        return seconds
+    if frames[0]:
+        frames, seconds = np.append(0, frames), np.append(0, seconds)
+    return np.interp(np.arange(frames[-1] + 1), frames, seconds)

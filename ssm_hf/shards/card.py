@@ -43,7 +43,7 @@ Give this folder or its Hub id to `ssm-hf train` or to `datasets.load_dataset`.
 | Column | Holds |
 |---|---|
 | `video` | The recording's name. Its rows are consecutive and in order of time. |
-| `features` | {description.feature_size:,} float16 values. |
+| `features` | {description.feature_size:,} {description.precision} values. |
 | `labels` | Ids of the classes that are active. |
 | `unscored` | Ids of the classes that were not annotated in this row; -1 stands for all. |
 | `measured` | Whether anything was measured in this row. |

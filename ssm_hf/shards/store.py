@@ -128,11 +128,11 @@ class Shards:
         return tuple(video for video in self.videos if video.split == name)
 
     def features(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """float16 [rows, width], cut at the video's end as a slice is. Usually a read-only view of the file."""
+        """[rows, width] in the description's precision, cut at the video's end. Usually a read-only view."""
         parts = [batch.features[first:last] for batch, first, last in self._parts(video, start, stop)]
         if len(parts) == 1:
             return parts[0]
-        return np.concatenate([np.empty((0, self.description.feature_size), np.float16), *parts])
+        return np.concatenate([np.empty((0, self.description.feature_size), self.description.precision), *parts])
 
     def targets(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
         """int8 [rows, classes]: 1 where a class is active, 0 where it is not and -1 where it is unscored."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ssm_hf.bars import with_bar
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.formats.arrays import MAX_WIDTH, to_storage
+from ssm_hf.formats.arrays import MAX_WIDTH, rounding_loss, to_storage
 from ssm_hf.recipes import Recipe
 from ssm_hf.shards.card import dataset_card
 from ssm_hf.shards.gaps import in_gaps
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 BATCH_BYTES = 64 << 20
 FILE_BYTES = 1 << 30
 MAX_CLASSES = 20_000
+# Of a feature's changes within recordings, float16 may round away this share.
+MAX_LOST_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def write_shards(
 ) -> Path:
     """Fill `folder`, holding out some training videos for validation unless some are marked so already.
 
+    Rows are stored as float32, whatever the description says, if float16 would not do for them.
     The manifest is written last, so an interrupted folder does not open.
     """
     notes = notes or Notes()
@@ -65,10 +68,14 @@ def write_shards(
     marked = _with_validation(description, sorted(marked, key=lambda recording: recording.name), notes)
 
     (folder / "data").mkdir(parents=True, exist_ok=True)
-    videos, file_bytes = [], {}
+    try:
+        file_bytes = _write_rows(folder, description, marked)
+    except _TooCoarseError:
+        description = replace(description, precision="float32")
+        file_bytes = _write_rows(folder, description, marked)
+    videos = []
     for split in SPLITS:
         if members := [recording for recording in marked if recording.split == split]:
-            file_bytes[split] = _write_split(folder, split, _batches(description, split, members))
             offsets = np.cumsum([0] + [recording.labels.rows for recording in members]).tolist()
             videos += [
                 Video(r.name, split, at, r.labels.rows, r.group, r.fingerprint)
@@ -128,17 +135,55 @@ def _with_validation(description: Description, recordings: list[LabelledVideo], 
     return [replace(r, split="validation") if r.name in names else r for r in recordings]
 
 
-def _batches(description: Description, split: str, recordings: list[LabelledVideo]) -> Iterator[pa.RecordBatch]:
+class _TooCoarseError(Exception):
+    """float16 does not do for the rows."""
+
+
+class _Float16Check:
+    """Watches the rows as they are written, which spares most data sets a second reading."""
+
+    def __init__(self, description: Description) -> None:
+        self._description, self._totals = description, np.zeros((2, description.feature_size))
+
+    def add(self, features: np.ndarray) -> None:
+        if self._description.precision != "float16" or features.dtype == np.float16:
+            return
+        # A processor has chosen the precision of its rows itself.
+        is_made = self._description.extractor is not None and features.dtype == np.float32
+        if is_made or max(float(features.max()), -float(features.min())) > float(np.finfo(np.float16).max):
+            raise _TooCoarseError
+        self._totals += len(features) * rounding_loss(features, "float16")
+
+    def finish(self) -> None:
+        signal, lost = self._totals
+        if (lost > MAX_LOST_SHARE * signal).any():
+            raise _TooCoarseError
+
+
+def _write_rows(folder: Path, description: Description, recordings: list[LabelledVideo]) -> dict[str, list[int]]:
+    """The size of each file of each split."""
+    check, file_bytes = _Float16Check(description), {}
+    for split in SPLITS:
+        if members := [recording for recording in recordings if recording.split == split]:
+            file_bytes[split] = _write_split(folder, split, _batches(description, split, members, check))
+    check.finish()
+    return file_bytes
+
+
+def _batches(
+    description: Description, split: str, recordings: list[LabelledVideo], check: _Float16Check
+) -> Iterator[pa.RecordBatch]:
     width = description.feature_size
-    step = max(1, BATCH_BYTES // (2 * width))
+    step = max(1, BATCH_BYTES // (np.dtype(description.precision).itemsize * width))
     for recording in with_bar(recordings, f"Writing {split}"):
         features, labels = recording.features(), recording.labels
         if features.shape != (labels.rows, width):
             raise InputError(f"{recording.name}: has features of shape {features.shape}, not {(labels.rows, width)}.")
+        check.add(features)
         measured = np.ones(labels.rows, bool) if recording.measured is None else recording.measured
         for start in range(0, labels.rows, step):
             stop = min(start + step, labels.rows)
-            stored = to_storage(features[start:stop], recording.name)
+            stored = to_storage(features[start:stop], recording.name, description.precision)
             yield pa.record_batch(
                 {
                     "video": pa.repeat(recording.name, stop - start),

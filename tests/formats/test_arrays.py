@@ -60,7 +60,12 @@ def test_a_value_rounds_alike_from_float32_and_float64():
     assert to_storage(just_above_a_tie, "a") == to_storage(just_above_a_tie.astype(np.float32), "a")
 
 
-def test_a_recording_that_would_round_to_nothing_is_refused_but_a_silent_one_is_not():
-    with pytest.raises(InputError, match="Scale the features up"):
-        file_to_storage(np.full((5, 2), 1e-9), "a")
-    assert not file_to_storage(np.zeros((5, 2)), "a").any()
+def test_a_saturated_value_is_cut_to_the_limit_on_request():
+    assert to_storage(np.array([np.inf, -1e300, 1]), "a", saturate=True).tolist() == [65504, -65504, 1]
+
+
+def test_a_signal_that_even_float32_would_lose_is_refused():
+    signal = np.random.default_rng(0).normal(size=(100, 2))
+    with pytest.raises(InputError, match=r"a: column 1 .* Subtract that offset"):
+        file_to_storage(signal + np.array([0, 1.7e9]), "a")
+    assert file_to_storage(signal + 1e4, "a").dtype == np.float32

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ssm_hf.errors import InputError
+from ssm_hf.formats.tables import sheets
 from ssm_hf.formats.tables.table import read_table, write_table
 from ssm_hf.formats.tables.times import read_times
 from tests.lab_builders import write_rows
@@ -40,6 +41,28 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     assert table.header == ("name", "x", "y")
     assert table.texts(0).tolist() == ["NA", "007"]
     assert table.numbers([1, 2]).tolist() == [[1.5, 2], [1300.75, 4]]
+
+
+ODD_LINES = ["", ",,", " 1 , 2,3", "1,2", '"a", "",3', '"a,b",2,3', '"a\nb",2,3', "e\u0301,'=1,\u00a03", "1,2,3,"]
+
+
+@given(
+    st.lists(st.sampled_from(["1,2,3"] * 9 + ODD_LINES), max_size=30),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.integers(1, 60),
+)
+def test_rows_read_alike_at_the_top_of_a_table_and_far_below_it(tmp_path, lines, end, piece_characters):
+    top = table_of(tmp_path, end.join(["a,b,c", *lines]), is_header=lambda keys: "c" in keys).cells
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sheets, "_PIECE_CHARACTERS", piece_characters)
+        below = table_of(tmp_path, end.join(["a,b,c", *["0,0,0"] * 199, *lines])).cells.iloc[199:]
+    assert below.to_numpy().tolist() == top.to_numpy().tolist()
+    assert (below.index - 199).tolist() == top.index.tolist()
+
+
+def test_a_bad_cell_far_down_a_table_is_named(tmp_path):
+    with pytest.raises(InputError, match="row 503: 'oops' in column 'y'"):
+        table_of(tmp_path, "x,y\n" + "1,2\n" * 500 + "\n3,oops\n").numbers([0, 1])
 
 
 def test_three_decimals_after_a_comma_are_decimals_between_semicolons(tmp_path):
@@ -129,6 +152,7 @@ def test_written_text_is_no_formula_and_reads_back_unchanged(tmp_path, labels):
         ("start", "12.5 s", 12.5),
         ("start_ms", "1500", 1.5),
         ("startMs", "1500", 1.5),
+        ("Begin Time - ss.msec", "1.5", 1.5),
         ("Start (min)", "1.5", 90),
         ("Start (min)", "1:30", 90),
         ("Start (mm:ss)", "1:30", 90),

@@ -137,8 +137,9 @@ def test_an_encoder_with_pickled_weights_is_not_loaded(tmp_path):
         processor_for([video], encoder=str(tmp_path / "mistyped"))
 
 
-@pytest.mark.parametrize(("fps", "warns"), [(29.97, False), (60, True)])
-def test_a_rate_that_a_videos_own_times_overrule_is_pointed_out(tmp_path, caplog, fps, warns):
+def test_a_rate_that_a_videos_own_times_contradict_is_refused(tmp_path):
     path = write_video(tmp_path / "a.mp4")
-    assert processor_for([path], streams=["flow"]).process(path, fps).duration_seconds == pytest.approx(2)
-    assert ("30 a second, so --fps is not used" in caplog.text) == warns
+    processor = processor_for([path], streams=["flow"])
+    assert processor.process(path, 29.97).duration_seconds == pytest.approx(2)
+    with pytest.raises(InputError, match="30 frames a second by its own times, but --fps is 60"):
+        processor.process(path, 60)

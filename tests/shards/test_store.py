@@ -44,6 +44,19 @@ def test_background_fills_empty_rows_and_is_unscored_where_an_action_may_hide(tm
     assert shards.targets(shards.videos[0]).tolist() == [[1, 0, 0], [0, 1, 0], [-1, -1, 0], [0, -1, 1], [-1, -1, -1]]
 
 
+@pytest.mark.parametrize(
+    ("offset", "size", "precision"),
+    [(0, 1, "float16"), (5, 1, "float16"), (1013, 0.1, "float32"), (0, 1e6, "float32"), (0, 1e-9, "float32")],
+)
+def test_rows_are_float32_only_if_float16_would_lose_them(tmp_path, offset, size, precision):
+    features = np.random.default_rng(0).normal(size=(2, 300, 3)).astype(np.float32)
+    features[..., 1] = offset + size * features[..., 1]
+    videos = [LabelledVideo(f"v{i}", rows.copy, RowLabels(300), "test") for i, rows in enumerate(features)]
+    shards = Shards.open(write_shards(tmp_path, Description(("a",), 4, {"x": 3}), videos))
+    assert shards.description.precision == precision
+    np.testing.assert_array_equal(shards.features(shards.videos[1]), features[1].astype(precision), strict=True)
+
+
 def test_features_are_views_of_the_file_and_are_not_pickled(tmp_path):
     shards = Shards.open(write_toy_shards(tmp_path, rows=2_000, width=64))
     video = shards.videos[1]

@@ -3,20 +3,27 @@
 import csv
 import datetime
 import gzip
+import io
 import re
 import unicodedata
 import warnings
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
 from ssm_hf.errors import InputError
+from ssm_hf.formats.unread import refuse_unread
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".xlsx")
 MAX_LINE_CHARACTERS = 1_000_000
@@ -24,17 +31,31 @@ MAX_WORKBOOK_BYTES = 200_000_000  # Unpacked.
 MAX_WORKBOOK_CELLS = 20_000_000
 TOP_ROWS = 200  # The separator and the header are looked for in these.
 HOURS_OR_MINUTES = "(h:mm)"  # Follows a time that a spreadsheet took for hours and minutes when it was typed.
+_PIECE_CHARACTERS = 2_000_000
+_SPACED_NUMBERS = re.compile(r" *[-+\d.e]+(?: +(?:[-+\d.e]+|nan))+\s*", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
+class Block:
+    """Rows of equal width, with their numbers. `cells` holds one column after the other."""
+
+    rows: range | list[int]
+    cells: pa.Array
+
+
+@dataclass(frozen=True)
 class Sheet:
-    """Rows that hold something. `separator` is empty for a workbook, and `name` for a text file."""
+    """Rows that hold something. `separator` is empty for a workbook, and `name` for a text file.
+
+    Once `TOP_ROWS` of a text file's `rows` are taken, `rest(last row taken, width)` gives the others much faster.
+    """
 
     name: str
     separator: str
     rows: Iterator[Row]
+    rest: Callable[[int, int], Iterator[Block | Iterator[Row]]] | None = None
 
 
 @contextmanager
@@ -43,10 +64,8 @@ def open_sheets(path: Path, max_bytes: int) -> Iterator[list[Sheet]]:
     if not path.is_file():
         raise InputError(f"{path}: {'is not a file' if path.exists() else 'no such file'}. A table is needed here.")
     _require_size(path, path.stat().st_size, max_bytes)
-    suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".numbers", ".boris"):
-        raise InputError(f"{path}: {suffix} files cannot be read. Save or export the table as .xlsx or CSV.")
-    with (_open_workbook if suffix == ".xlsx" else _open_text)(path, max_bytes) as sheets:
+    refuse_unread([path])
+    with (_open_workbook if path.suffix.lower() == ".xlsx" else _open_text)(path, max_bytes) as sheets:
         yield sheets
 
 
@@ -59,26 +78,75 @@ def _require_size(path: Path, size: int, max_bytes: int) -> None:
 def _open_text(path: Path, max_bytes: int) -> Iterator[list[Sheet]]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-        lines = _lines(path, file, max_bytes)
+        text = _Text(path, file, max_bytes)
+        lines = iter(text.read, "")
         top = list(islice(lines, TOP_ROWS))
         # Semicolons come before commas, which in such files are decimal marks.
         separator = max("\t;,|", key=lambda candidate: _rows_split_alike(top, candidate))
-        yield [Sheet("", separator, _text_rows(path, chain(top, lines), separator))]
+        if sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in top) > len(top) / 2:
+            separator = " "
+        yield [Sheet("", separator, _text_rows(path, chain(top, lines), separator), partial(_rest, text, separator))]
 
 
-def _lines(path: Path, file: IO[str], max_bytes: int) -> Iterator[str]:
-    size = 0
+class _Text:
+    """A text file that is read within the limits."""
+
+    def __init__(self, path: Path, file: IO[str], max_bytes: int) -> None:
+        self.path, self._file, self._max_bytes, self._size = path, file, max_bytes, 0
+
+    def read(self, characters: int = 0) -> str:
+        """So many characters, and then the rest of the line."""
+        try:
+            text, line = self._file.read(characters), self._file.readline(MAX_LINE_CHARACTERS)
+        except UnicodeDecodeError:
+            raise InputError(f"{self.path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from None
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"{self.path}: is cut off or is not a gzip file ({error}). Copy it again.") from None
+        self._size += len(text) + len(line)
+        _require_size(self.path, self._size, self._max_bytes)
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise InputError(f"{self.path}: has a line of over {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
+        return unicodedata.normalize("NFC", text + line)
+
+
+def _rest(text: _Text, separator: str, row: int, width: int) -> Iterator[Block | Iterator[Row]]:
+    """Arrow splits each piece of the file that is regular, and Python's forgiving reader the others."""
+    while piece := text.read(_PIECE_CHARACTERS):
+        cells = _regular_cells(piece, separator, width)
+        if cells is not None:
+            count = len(cells) // width
+            yield Block(range(row + 1, row + 1 + count), cells)
+        else:
+            lines = io.StringIO(piece, newline="").readlines()
+            count = len(lines)
+            # A quoted cell may go on in the next piece.
+            yield _text_rows(text.path, chain(lines, iter(text.read, "") if '"' in piece else ()), separator, row)
+        row += count
+
+
+def _regular_cells(piece: str, separator: str, width: int) -> pa.Array | None:
+    """None unless all rows are equally wide, and no quote hides a separator or a line's end."""
+    first = re.search(r"[^\r\n]+", piece)
+    count = first[0].count(separator) + 1 if first else 0  # One more than `width` if a separator ends each line.
+    if not width <= count <= width + 1 or (separator == " " and re.search(r"  |(?:^|[\r\n]) ", piece)):
+        return None
+    data, names = piece.encode(), [str(column) for column in range(count)]
     try:
-        while line := file.readline(MAX_LINE_CHARACTERS):
-            size += len(line)
-            _require_size(path, size, max_bytes)
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise InputError(f"{path}: has a line of over {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
-            yield unicodedata.normalize("NFC", line)
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path}: is cut off or is not a gzip file ({error}). Copy it again.") from None
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if any(pc.max(pc.binary_length(extra)).as_py() for extra in table.columns[width:]):
+        return None
+    cells = pa.concat_arrays([chunk for column in table.columns[:width] for chunk in column.chunks])
+    if '"' not in piece:
+        return cells
+    simple = pc.all(pc.match_substring_regex(cells, '^(?: *"[^"]*"|[^"]*)$')).as_py()
+    return pc.utf8_trim(cells, ' "') if simple else None
 
 
 def _rows_split_alike(lines: list[str], separator: str) -> int:
@@ -87,11 +155,12 @@ def _rows_split_alike(lines: list[str], separator: str) -> int:
     return max((alike for separators, alike in counts.items() if separators), default=int(separator == ","))
 
 
-def _text_rows(path: Path, lines: Iterator[str], separator: str) -> Iterator[Row]:
-    number = 0
+def _text_rows(path: Path, lines: Iterator[str], separator: str, after_row: int = 0) -> Iterator[Row]:
+    number = after_row
     try:
         # Strict, because a quote that is never closed would otherwise swallow the rows after it.
-        for number, cells in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1):
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        for number, cells in enumerate(reader, after_row + 1):
             if any(map(str.strip, cells)):
                 yield number, cells
     except csv.Error as error:

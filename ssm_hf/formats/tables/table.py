@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -11,10 +10,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.tables.header import Head, guess_head, head_of_samples
 from ssm_hf.formats.tables.numbers import parse_numbers
-from ssm_hf.formats.tables.sheets import TOP_ROWS, Row, Sheet, open_sheets
+from ssm_hf.formats.tables.sheets import TOP_ROWS, Block, Row, Sheet, open_sheets
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +45,7 @@ class Table:
         above: The rows above the header, such as a title or more header rows.
         separator: What divides the cells; empty for a workbook.
         sheet: The sheet's name, if several were read.
+        header_row: The number of the header's last row; 0 if there is none.
     """
 
     path: Path
@@ -51,6 +54,7 @@ class Table:
     above: tuple[tuple[str, ...], ...] = ()
     separator: str = ","
     sheet: str = ""
+    header_row: int = 0
 
     @property
     def source(self) -> str:
@@ -81,8 +85,11 @@ class Table:
             raise self.cell_error(empty.idxmax(), column, "needs a value. Fill it in, or delete the row")
         return self.cells[column]
 
-    def numbers(self, columns: Sequence[int], *, missing: bool = False) -> np.ndarray:
-        """Finite float64 values [rows, columns]. With `missing`, cells that are empty or say NaN or NA give NaN."""
+    def numbers(self, columns: Sequence[int], *, missing: bool = False, infinite: bool = False) -> np.ndarray:
+        """Float64 values [rows, columns], which must be finite unless `infinite`.
+
+        With `missing`, cells that are empty or say NaN or NA give NaN.
+        """
         if not len(columns) or self.cells.empty:
             return np.empty((len(self.cells), len(columns)))
 
@@ -91,7 +98,7 @@ class Table:
             return self.cell_error(self.cells.index[row], columns[column], cause)
 
         values = parse_numbers(pd.concat([self.cells[c] for c in columns], ignore_index=True), self.separator, refuse)
-        bad = np.isinf(values) if missing else ~np.isfinite(values)
+        bad = (np.isinf(values) & (not infinite)) | (np.isnan(values) & (not missing))
         if bad.any():
             raise refuse(int(bad.argmax()), "is not a finite number")
         return values.reshape(len(columns), -1).T
@@ -123,23 +130,38 @@ def read_table(
     return tables[0]
 
 
+def read_sample_table(path: Path, most_rows: int | None = None) -> Table:
+    """As `read_table`, for numbers under any preamble, with or without a header; or for about the first `most_rows`.
+
+    Of several sheets, the only one that is long enough to hold samples is read.
+    """
+    with open_sheets(path, MAX_TABLE_BYTES) as sheets:
+        tops = _tops(path, sheets)
+        longest = max(len(top) for _, top in tops)
+        long = [(sheet, top) for sheet, top in tops if 2 * len(top) > longest]
+        if len(long) > 1:
+            names = some(sheet.name for sheet, _ in long)
+            raise InputError(f"{path}: has several sheets ({names}). Save each recording or sensor as its own file.")
+        sheet, top = long[0]
+        table = _build(path, sheet, top, head_of_samples(top), MAX_TABLE_BYTES, most_rows)
+    return table if len(tops) > 1 else replace(table, sheet="")
+
+
 def read_tables(
     path: Path | str, is_header: HeaderTest | None = None, *, has_header: bool = True, max_bytes: int = MAX_TABLE_BYTES
 ) -> list[Table]:
     """As `read_table`, for every sheet. If some have a header that passes `is_header`, the rest are left out."""
     path = Path(path)
     with open_sheets(path, max_bytes) as sheets:
-        tops = [(sheet, top) for sheet in sheets if (top := list(islice(sheet.rows, TOP_ROWS)))]
-        if not tops:
-            raise InputError(f"{path}: is empty.")
-        found = [(sheet, top, _find_header(top, is_header)) for sheet, top in tops]
+        found = [(sheet, top, _find_header(top, is_header)) for sheet, top in _tops(path, sheets)]
         if any(at is not None for _, _, at in found):
             if others := [sheet.name for sheet, _, at in found if at is None]:
                 logger.warning("%s: left out sheets without the expected header: %s.", path, some(others))
             found = [(sheet, top, at) for sheet, top, at in found if at is not None]
-        elif has_header:
-            found = [(sheet, top, _guess_header(top)) for sheet, top, _ in found]
-        tables = [_build(path, sheet, top, at, max_bytes) for sheet, top, at in found]
+        tables = [
+            _build(path, sheet, top, guess_head(top) if at is None and has_header else Head.at(top, at), max_bytes)
+            for sheet, top, at in found
+        ]
     return tables if len(tables) > 1 else [replace(tables[0], sheet="")]
 
 
@@ -171,36 +193,52 @@ def _find_header(top: list[Row], is_header: HeaderTest | None) -> int | None:
     return next((at for at, (_, cells) in enumerate(top) if is_header([name_key(cell) for cell in cells])), None)
 
 
-def _guess_header(top: list[Row]) -> int | None:
-    """The first row as wide as most are; None if it holds only numbers."""
-    widths = [max(i for i, cell in enumerate(cells) if cell.strip()) for _, cells in top]
-    usual = Counter(reversed(widths)).most_common(1)[0][0]
-    at = next(at for at, width in enumerate(widths) if width >= usual)
-    numeric = all(re.fullmatch(r"[-+\d.,]+(e[-+]?\d+)?|nan|", cell.strip().lower()) for cell in top[at][1])
-    return None if numeric else at
+def _tops(path: Path, sheets: list[Sheet]) -> list[tuple[Sheet, list[Row]]]:
+    tops = [(sheet, top) for sheet in sheets if (top := list(islice(sheet.rows, TOP_ROWS)))]
+    if not tops:
+        raise InputError(f"{path}: is empty.")
+    return tops
 
 
-def _build(path: Path, sheet: Sheet, top: list[Row], at: int | None, max_bytes: int) -> Table:
-    header = _clean(top[at][1]) if at is not None else ("",) * max(len(cells) for _, cells in top)
-    above = tuple(_clean(cells) for _, cells in top[: at or 0])
-    table = Table(path, header, pd.DataFrame(), above, sheet.separator, sheet.name)
+def _build(path: Path, sheet: Sheet, top: list[Row], head: Head, max_bytes: int, most_rows: int | None = None) -> Table:
+    header = _clean(head.names) or ("",) * max(len(cells) for _, cells in top[head.body :])
+    above = tuple(_clean(cells) for _, cells in top[: head.above])
+    header_row = top[head.body - 1][0] if head.names else 0
+    table = Table(path, header, pd.DataFrame(), above, sheet.separator, sheet.name, header_row)
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{table.source}: has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    rows = _fitted(table, chain(top[0 if at is None else at + 1 :], sheet.rows), max_bytes)
-    # Python's strings take several times the memory of Arrow's, so only a block of them exists at a time.
-    blocks = [_block([], len(header))]
-    while block := list(islice(rows, _CELLS_AT_ONCE // len(header))):
-        blocks.append(_block(block, len(header)))
-    return replace(table, cells=pd.concat(blocks))
+    rest = sheet.rest(top[-1][0], len(header)) if sheet.rest and len(top) == TOP_ROWS else iter([sheet.rows])
+    numbers, parts, count = [np.empty(0, np.int64)], [], 0
+    for block in _blocks(table, chain([iter(top[head.body :])], rest)):
+        rows, cells = _cleaned(block, len(header))
+        numbers.append(rows)
+        parts.append([cells.slice(column * len(rows), len(rows)) for column in range(len(header))])
+        count += len(rows)
+        if 2 * count * len(header) > max_bytes:  # Short rows under a wide header would otherwise grow without bound.
+            raise table.error(rows[-1], f"the table has more than the {max_bytes // 2:,} cells allowed. Split it.")
+        if most_rows and count >= most_rows:
+            break
+    columns = (pa.chunked_array([part[column] for part in parts], pa.large_string()) for column in range(len(header)))
+    texts = {at: pd.array(column, dtype="str") for at, column in enumerate(columns)}
+    return replace(table, cells=pd.DataFrame(texts, index=np.concatenate(numbers), copy=False))
 
 
-def _fitted(table: Table, rows: Iterable[Row], max_bytes: int) -> Iterator[Row]:
+def _blocks(table: Table, pieces: Iterable[Block | Iterator[Row]]) -> Iterator[Block]:
+    for piece in pieces:
+        if isinstance(piece, Block):
+            yield piece
+            continue
+        # Python's strings take several times the memory of Arrow's, so only a block of them exists at a time.
+        fitted = _fitted(table, piece)
+        while rows := list(islice(fitted, _CELLS_AT_ONCE // len(table.header))):
+            cells = chain.from_iterable(zip(*(cells for _, cells in rows), strict=True))
+            yield Block([number for number, _ in rows], pa.array(list(cells), pa.large_string()))
+
+
+def _fitted(table: Table, rows: Iterable[Row]) -> Iterator[Row]:
     """Rows as wide as the header."""
     width = len(table.header)
-    max_rows = max_bytes // (2 * width)  # Short rows under a wide header would otherwise grow without bound.
-    for count, (number, cells) in enumerate(rows):
-        if count == max_rows:
-            raise table.error(number, f"the table has more than the {max_bytes // 2:,} cells allowed. Split it.")
+    for number, cells in rows:
         if len(cells) != width:
             if table.separator and any(map(str.strip, cells[width:])):
                 raise table.error(
@@ -209,16 +247,18 @@ def _fitted(table: Table, rows: Iterable[Row], max_bytes: int) -> Iterator[Row]:
                     f"Put quotes around any value that holds {table.separator!r}.",
                 )
             cells = cells[:width] + [""] * (width - len(cells))
-            if not any(map(str.strip, cells)):
-                continue
         yield number, cells
 
 
-def _block(rows: list[Row], width: int) -> pd.DataFrame:
+def _cleaned(block: Block, width: int) -> tuple[np.ndarray, pa.Array]:
+    """The numbers and stripped cells of the rows that hold something."""
     # One long column is cleaned and then cut up, which keeps a table of thousands of columns quick.
-    columns = zip(*(cells for _, cells in rows), strict=True)
-    flat = pd.Series(list(chain.from_iterable(columns)), dtype="str").str.strip()
-    if flat.str.startswith("'").any():
-        flat = flat.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
-    index = pd.Index([number for number, _ in rows], dtype="int64")
-    return pd.DataFrame({i: flat.array[i * len(rows) : (i + 1) * len(rows)] for i in range(width)}, index=index)
+    cells, text = block.cells, np.frombuffer(block.cells.buffers()[2] or b"", np.int8)
+    # As signed bytes, spaces, apostrophes and all that is not ASCII come before whatever numbers are made of.
+    if len(text) and text.min() <= ord("'"):
+        cells = pc.utf8_trim_whitespace(cells)
+        if pc.any(pc.starts_with(cells, "'")).as_py():
+            cells = pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
+    filled = pc.binary_length(cells).to_numpy().reshape(width, -1).any(axis=0)
+    rows = np.arange(block.rows.start, block.rows.stop) if isinstance(block.rows, range) else np.array(block.rows)
+    return (rows, cells) if filled.all() else (rows[filled], cells.filter(np.tile(filled, width)))

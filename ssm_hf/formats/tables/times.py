@@ -26,7 +26,8 @@ _CLOCK = r"^(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d*)?)$"
 
 def stated_units(name: str) -> list[float]:
     """Seconds in each unit that a column's name mentions: one for "Start (ms)", two for "Start (mm:ss)"."""
-    words = _words(name).split()
+    # In "ss.msec" and "mm:ss.ms", what follows the point is the seconds' fraction.
+    words = name_words(re.sub(r"(?i)(?<=ss)[.,](?:ms|msec)\b", "", name)).split()
     return [seconds for unit, seconds in _UNIT_SECONDS.items() if any(re.fullmatch(unit, word) for word in words)]
 
 
@@ -37,9 +38,9 @@ def states_unit(table: Table, column: int) -> bool:
 
 def time_columns(table: Table) -> list[int]:
     """The columns that say when each row was taken. Those that name their unit come first."""
-    found = [column for column, name in enumerate(table.header) if _TIME_COLUMN.fullmatch(_words(name))]
+    found = [column for column, name in enumerate(table.header) if _TIME_COLUMN.fullmatch(name_words(name))]
     # Beside a column called "time", T is something else, such as a temperature.
-    spelled_out = [column for column in found if _words(table.header[column]).split()[0] != "t"]
+    spelled_out = [column for column in found if name_words(table.header[column]).split()[0] != "t"]
     return sorted(spelled_out or found, key=lambda column: not stated_units(table.header[column]))
 
 
@@ -68,7 +69,8 @@ def read_times(table: Table, columns: Sequence[int], *, missing: bool = False) -
     return replace(table, cells=plain).numbers(columns, missing=missing) * scales + clocks
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
+    """As `name_key`, with "TimeMs" as two words."""
     return name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
 
 
