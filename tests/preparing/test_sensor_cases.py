@@ -39,9 +39,9 @@ def prepared(folder, files, start=4, end=6, **options):
     return Shards.open(prepare(folder / "rec", folder / "data", labels=labels, **options))
 
 
-def signal_and_label(shards, column=0):
+def signal_and_label(shards, column=0, least=0.5):
     video = shards.videos[0]
-    signal = (shards.features(video)[:, column] > 0.5) & shards.measured(video)
+    signal = (shards.features(video)[:, column] > least) & shards.measured(video)
     return np.flatnonzero(signal).tolist(), marked_rows(shards, video.name)["shake"]
 
 
@@ -205,11 +205,6 @@ def test_one_saturated_sample_does_not_end_a_live_stream(tmp_path, precision, re
 def test_the_sample_cases_shake_where_they_are_labelled(real_data, tmp_path, case, source, fps, first_row):
     folder = real_data / "cases" / case
     shards = Shards.open(prepare(folder / source, tmp_path / "data", labels=folder / "labels.csv", fps=fps))
-    channels, video = shards.description.streams["level"], shards.videos[0]
-    spread = shards.features(video)[:, 2 * channels : 3 * channels].max(axis=1)
-    rows = list(range(first_row, first_row + 20))
-    assert (channels % 3, np.flatnonzero(spread > 0.1).tolist(), marked_rows(shards, video.name)) == (
-        0,
-        rows,
-        {"shake": rows},
-    )
+    assert shards.description.streams["level"] == (6 if source == "export" else 3)
+    x = [name.lower() for name in shards.description.extractor["channels"]].index("accelerometer/x") if source == "export" else 0
+    assert signal_and_label(shards, x, 1) == (list(range(first_row, first_row + 20)),) * 2
