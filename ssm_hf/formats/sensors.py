@@ -134,7 +134,8 @@ def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None)
 
 def as_measured(values: np.ndarray) -> np.ndarray:
     """The same array, with an overload marked as missing."""
-    values[(values > LARGEST_VALUE) | (values < -LARGEST_VALUE)] = np.nan
+    for overloaded in (values > LARGEST_VALUE, values < -LARGEST_VALUE):
+        np.copyto(values, np.nan, where=overloaded)
     return values
 
 

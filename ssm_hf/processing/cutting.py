@@ -1,6 +1,7 @@
 """Cutting timestamped frames into rows. Row i at rate r holds the frames from i/r up to, not including, (i+1)/r."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class RowFrames:
     frames: np.ndarray
     measured: np.ndarray
 
-    @property
+    @cached_property
     def lasts(self) -> np.ndarray:
         """[rows] Where each row's last frame is."""
         return np.append(self.starts[1:], len(self.frames)) - 1
@@ -74,7 +75,8 @@ class RowCutter:
         counts = stops - firsts
         starts = np.cumsum(counts) - counts
         chosen = np.arange(counts.sum()) + np.repeat(firsts - starts, counts)
-        taken, own = self._kept[chosen], frame_rows[firsts] == rows
+        is_unbroken = len(chosen) == stops[-1] - firsts[0]
+        taken, own = self._kept[slice(firsts[0], stops[-1]) if is_unbroken else chosen], frame_rows[firsts] == rows
         cut = RowFrames(starts, taken.seconds, taken.values, own & np.logical_or.reduceat(taken.measured, starts))
         self.next_row += len(rows)
         self._kept = self._kept[stops[-1] - 1 :]

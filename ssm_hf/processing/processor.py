@@ -33,6 +33,7 @@ FEATURES_VERSION = 1
 MAX_ROWS = 10_000_000
 KIND_NAMES = {"video": "a video", "pose": "pose tracks", "table": "a sensor table", "features": "ready-made features"}
 _FRAMES_AT_ONCE = 4096
+_VALUES_AT_ONCE = 75_000
 
 
 @dataclass(frozen=True)
@@ -235,7 +236,7 @@ class Processor(ABC):
         """Without `seconds`, the frames come evenly. If they start late, nothing was measured until then."""
         seconds = np.arange(len(values)) / fps if seconds is None else seconds
         frames = self.frames(seconds, values, float(seconds[-1] + 1 / fps))
-        pieces = frames.split(_FRAMES_AT_ONCE)
+        pieces = frames.split(max(_FRAMES_AT_ONCE, _VALUES_AT_ONCE // values[0].size))
         if RowCutter(self.fps).row_at(seconds[0]) > 0:
             pieces = chain([self.frames([0], np.full((1, *values.shape[1:]), np.nan), float(seconds[0]))], pieces)
         return Recording(fps, pieces, frames.until_seconds, missing_share, frame_seconds=seconds)

@@ -23,7 +23,7 @@ from ssm_hf.processing.rows import Features
 logger = logging.getLogger(__name__)
 
 SENSOR_RATE = 10.0
-_FIRST_SAMPLES = 100_000  # Enough to tell a table's channels, rate and offsets.
+_FIRST_SAMPLES = 30_000  # Enough to tell a table's channels, rate and offsets.
 _MAX_FRAME_NUMBER = 100_000_000
 # float32 keeps two digits of a signal on an offset that is this many times its size.
 _LARGE_OFFSET = 1e5

@@ -175,6 +175,7 @@ def test_without_a_clock_a_stretch_of_empty_rows_is_lost_time(tmp_path):
         (table("packet", lambda n: n % 400 if n < 500 else n - 500), 50, "Sort"),
         ("x,y\n1,2\n2,oops\n", None, "row 3: 'oops' in column 'y'"),
         ("x,y\n1,oops\n2,3\n3,4\n", None, "row 2: 'oops' in column 'y'"),
+        ("0,oops,1\n2,3,4\n3,4,5\n", None, "row 1: 'oops'"),
         ("time,x\n0,02,1,5\n0,04,1,6\n", None, "row 2: has 4 cells"),
         ("frame_idx,x\n0,1\n0,1\n1,1\n", 30, "row 3.*repeats a frame"),
         ("time,sensor,x\n" + "".join(f"{n / 50},acc,1\n{n / 50},gyro,9\n" for n in range(9)), None, "takes turns"),

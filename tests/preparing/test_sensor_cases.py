@@ -206,5 +206,5 @@ def test_the_sample_cases_shake_where_they_are_labelled(real_data, tmp_path, cas
     folder = real_data / "cases" / case
     shards = Shards.open(prepare(folder / source, tmp_path / "data", labels=folder / "labels.csv", fps=fps))
     assert shards.description.streams["level"] == (6 if source == "export" else 3)
-    x = [name.lower() for name in shards.description.extractor["channels"]].index("accelerometer/x") if source == "export" else 0
+    x = 2 if source == "export" else 0
     assert signal_and_label(shards, x, 1) == (list(range(first_row, first_row + 20)),) * 2

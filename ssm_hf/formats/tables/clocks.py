@@ -82,9 +82,11 @@ def find_clocks(table: Table, columns: Sequence[int], chosen: Mapping[Role, int]
         return column not in chosen.values(), list(_NAMED).index(role)
 
     best = min(clocks, key=lambda c: (rank(c.column, c.role), _drawbacks(c, words, named)), default=None)
-    # A counter must not stand in for times that are out of order.
+    # A counter must not stand in for times that are out of order, nor any clock for the one that holds the zero.
     for column, error in doubts.items():
-        if named.get(column, "index") != "index" and (not best or rank(column, named[column]) < rank(*_place(best))):
+        role = named.get(column, "index")
+        is_better = best is None or rank(column, role) < rank(best.column, best.role)
+        if role != "index" and (is_better or counts_from_start(words[column])):
             raise error
     frames = next((clock for clock in clocks if clock.role == "frame"), None)
     return Clocks(best, frames, frozenset([*named, *dates, *parts.values(), *(clock.column for clock in clocks)]))
@@ -100,10 +102,6 @@ def filled_cells(table: Table, column: int) -> pd.Series:
 def counts_from_start(name: str) -> bool:
     """Whether a time column's name says that its zero is the recording's start."""
     return bool(re.search(r"elapsed|\b(?:since|from) start|\brel(?:ative)?\b", name_words(name)))
-
-
-def _place(clock: Clock) -> tuple[int, Role]:
-    return clock.column, clock.role
 
 
 def _drawbacks(clock: Clock, words: Mapping[int, str], named: Mapping[int, Role]) -> tuple[bool, ...]:
@@ -131,16 +129,13 @@ def _named_clock(table: Table, column: int, role: Role, date: int | None, parts:
         unit = (units[0] if units else _unit_by_size(ticks)) if role == "time" else None
     if unit == 1 and not (ticks[:_FIRST_ROWS] % 1).any():
         ticks = ticks + _fraction(table, parts)
-    steps = np.diff(ticks)
-    wrong = steps <= 0 if role == "frame" else steps < 0
+    wrong = ticks[1:] <= ticks[:-1] if role == "frame" else ticks[1:] < ticks[:-1]
     if wrong.any():
         cause = "is not later than the row before. Sort the rows by time, and give each recording its own file"
-        if role == "frame" and not steps[wrong.argmax()]:
+        if role == "frame" and ticks[wrong.argmax()] == ticks[wrong.argmax() + 1]:
             cause = "repeats a frame. Give each frame one row, with columns for each animal"
         raise table.cell_error(table.cells.index[wrong.argmax() + 1], column, cause)
-    if role == "time" and unit is None and _usual_step(steps) == 1 and not table.header[column]:
-        role = "packet"
-    return [Clock(column, role, ticks, unit)] if (steps > 0).any() else []
+    return [Clock(column, role, ticks, unit)] if ticks[-1] > ticks[0] else []
 
 
 def _unnamed_clock(table: Table, column: int, words: str, top: pd.Series) -> list[Clock]:
@@ -214,10 +209,10 @@ def _unit_by_size(ticks: np.ndarray) -> float | None:
 
 def _unwrapped(ticks: np.ndarray, role: Role) -> np.ndarray:
     """Undo the overflows of a counter. A fall that is none, as when a device was restarted, stays."""
-    steps = np.diff(ticks, prepend=ticks[0])
-    falls = steps < 0
+    falls = np.append(False, ticks[1:] < ticks[:-1])
     if not falls.any() or falls.mean() > 0.07 or (ticks % 1).any():
         return ticks
+    steps = np.diff(ticks, prepend=ticks[0])
     step, lowest, highest = _usual_step(steps), ticks.min(), ticks.max()
     size = highest - min(lowest, 0) + 1
     periods = [2 ** math.ceil(math.log2(size))]

@@ -20,6 +20,9 @@ _NO_COLONS = (
 _MINUTE = re.compile(r"(?P<date>.*?)[ T_,:]*(?:(?P<hours>\d+):)?(?P<minutes>\d+)")
 _AFTER = re.compile(r"(?i)\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<part>\d\d)?)?")
 
+# Each cell's seconds, and which it is of the texts that are left with "|" in their place.
+_Split = tuple[np.ndarray, np.ndarray, pd.Index]
+
 
 def holds_moments(texts: pd.Series) -> bool:
     """Whether some filled cells are clock readings."""
@@ -40,14 +43,8 @@ def read_moments(table: Table, column: int, date_column: int | None = None, hour
             pc.cast(pa.array(texts.iloc[:1]), pa.timestamp("ns", zone))
             return np.asarray(pc.cast(pc.cast(pa.array(texts), pa.timestamp("ns", zone)), pa.int64())) / 1e9
 
-    parts = pc.extract_regex(pa.array(texts), _MOMENT)
-    if parts.null_count:
-        cause = "is not a time. Write seconds, hh:mm:ss.f or 2024-05-31 14:30:00.5"
-        raise table.cell_error(texts.index[np.asarray(parts.is_null()).argmax()], column, cause)
-    minute, second, after = (pd.Series(pd.array(part, dtype="str")) for part in parts.flatten())
-    seconds = second.str.replace(",", ".").str.replace(":", ".").astype("float64[pyarrow]").to_numpy(np.float64)
     # All but the seconds change once a minute, so few texts are left to read one by one.
-    codes, minutes = pd.factorize(minute + "|" + after)
+    seconds, codes, minutes = _split_by_place(texts) or _split_by_pattern(table, column, texts)
     dates, starts, units = zip(*(_minute(text, hours_first) for text in minutes), strict=True)
     days = _days(dates)
     if days is None:
@@ -63,6 +60,37 @@ def past_midnight(seconds: np.ndarray, period_seconds: int = DAY_SECONDS) -> np.
     return seconds + period_seconds * np.cumsum(np.diff(seconds, prepend=seconds[0]) < -0.95 * period_seconds)
 
 
+def _split_by_place(texts: pd.Series) -> _Split | None:
+    """The quick way, if every cell has its seconds in the same place."""
+    first, cells = re.match(_MOMENT.encode(), texts.iloc[0].encode()), pc.cast(pa.array(texts), pa.large_binary())
+    if first is None or np.ptp(np.asarray(pc.binary_length(cells))):
+        return None
+    with suppress(pa.ArrowInvalid):
+        second, around = (
+            pd.Series(pd.array(pc.cast(part, pa.large_string()), dtype="str"))
+            for part in (pc.binary_slice(cells, *first.span(2)), pc.binary_replace_slice(cells, *first.span(2), "|"))
+        )
+        codes, minutes = pd.factorize(around)
+        if all(":|" in text and re.match(_MOMENT, text.replace("|", "00")) for text in minutes):
+            return _seconds(second, re.sub(r"\d", "", first["second"].decode())), codes, minutes
+    return None
+
+
+def _split_by_pattern(table: Table, column: int, texts: pd.Series) -> _Split:
+    parts = pc.extract_regex(pa.array(texts), _MOMENT)
+    if parts.null_count:
+        cause = "is not a time. Write seconds, hh:mm:ss.f or 2024-05-31 14:30:00.5"
+        raise table.cell_error(texts.index[np.asarray(parts.is_null()).argmax()], column, cause)
+    minute, second, after = (pd.Series(pd.array(part, dtype="str")) for part in parts.flatten())
+    return _seconds(second, ",:"), *pd.factorize(minute + ":|" + after)
+
+
+def _seconds(texts: pd.Series, decimal_marks: str) -> np.ndarray:
+    for mark in decimal_marks.strip("."):
+        texts = texts.str.replace(mark, ".")
+    return np.asarray(pc.cast(pa.array(texts), pa.float64()))
+
+
 def _lacks_colons(texts: pd.Series) -> bool:
     """As in 20240531T143000.5 or 2024-05-31_14-30-00."""
     return bool(texts.str.match(_NO_COLONS).all())
@@ -70,7 +98,7 @@ def _lacks_colons(texts: pd.Series) -> bool:
 
 def _minute(text: str, hours_first: bool) -> tuple[str, float, float]:
     """The date, the seconds from its start, and the unit of the number that followed."""
-    before, _, rest = text.rpartition("|")
+    before, _, rest = text.rpartition(":|")
     clock, after = _MINUTE.fullmatch(before), _AFTER.match(rest)
     assert clock and after
     date = f"{clock['date']} {rest[after.end() :]}".strip()

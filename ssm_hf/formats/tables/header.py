@@ -10,7 +10,7 @@ from ssm_hf.formats.tables.sheets import Row
 
 # A number, or a date or time however it is spelled.
 _VALUE = re.compile(
-    r"[-+−]?(?:[.,]?\d[-+\d.,/'’\s_]*(?:e[-+]?\d+)?(?:\s?s)?|inf|infinity)|(?:.*\d\W*t?)?\d:\d\d.{0,22}"
+    r"[-+−(]?(?:[.,]?\d[-+\d.,/'’\s_)]*(?:e[-+]?\d+)?(?:\s?s)?|inf|infinity)|(?:.*\d\W*t?)?\d:\d\d.{0,22}"
 )
 _UNIT = re.compile(
     r"[\[(].*[\])]|.*[/°%²^].*|[hkmnuμ]?(?:s|secs?|g|v|pa|t|m|n|hz)|seconds|min|deg|rad|bpm|c|no.units|-"
@@ -74,6 +74,8 @@ def head_of_samples(top: list[Row]) -> Head:
             return Head(names, header - 1, body)
         if "n" in shapes[header]:  # It is the first sample, with a bad cell.
             return Head.at(top, header - 1)
+    if shapes[header][0] == "n" and 2 * shapes[header].count("n") >= len(numeric):  # The same, with no header.
+        return Head([], header, header)
     return Head(top[header][1], header, body)
 
 

@@ -41,7 +41,7 @@ def _plain_numbers(texts: pa.Array | pa.ChunkedArray, separator: str) -> np.ndar
     values, start = np.empty(len(texts)), 0
     for chunk in texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]:
         # A cast that fails is slow, so the commonest cause is taken away first.
-        if pc.min(pc.binary_length(chunk)).as_py() == 0:
+        if not pc.binary_length(chunk).to_numpy().all():
             chunk = pc.if_else(pc.equal(chunk, ""), None, chunk)
         numbers = _cast(chunk)
         if numbers is None:

@@ -98,9 +98,10 @@ class Table:
             return self.cell_error(self.cells.index[row], columns[column], cause)
 
         values = parse_numbers(pd.concat([self.cells[c] for c in columns], ignore_index=True), self.separator, refuse)
-        bad = (np.isinf(values) & (not infinite)) | (np.isnan(values) & (not missing))
-        if bad.any():
-            raise refuse(int(bad.argmax()), "is not a finite number")
+        if not ((missing and infinite) or np.isfinite(values).all()):
+            bad = (np.isinf(values) & (not infinite)) | (np.isnan(values) & (not missing))
+            if bad.any():
+                raise refuse(int(bad.argmax()), "is not a finite number")
         return values.reshape(len(columns), -1).T
 
     def select(self, rows: pd.Series | np.ndarray) -> Self:
@@ -259,6 +260,8 @@ def _cleaned(block: Block, width: int) -> tuple[np.ndarray, pa.Array]:
         cells = pc.utf8_trim_whitespace(cells)
         if pc.any(pc.starts_with(cells, "'")).as_py():
             cells = pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
-    filled = pc.binary_length(cells).to_numpy().reshape(width, -1).any(axis=0)
+    filled = pc.binary_length(cells[: len(block.rows)]).to_numpy() > 0
+    if not filled.all():
+        filled = pc.binary_length(cells).to_numpy().reshape(width, -1).any(axis=0)
     rows = np.arange(block.rows.start, block.rows.stop) if isinstance(block.rows, range) else np.array(block.rows)
     return (rows, cells) if filled.all() else (rows[filled], cells.filter(np.tile(filled, width)))

@@ -92,7 +92,8 @@ def time_samples(table: Table, clocks: Clocks, rate: float | None) -> Timing | N
     if unit is None:
         return None
     # Rounded, because a clock that counts from 1970 keeps only a few decimals.
-    seconds = np.round((ticks - ticks[0]) * unit, 6 if unit < 3600 else 4)
+    seconds = (ticks - ticks[0]) * unit
+    seconds.round(6 if unit < 3600 else 4, out=seconds)
     timing = Timing(seconds, float(ticks[0] * unit), origin=f"the column {quote(name)}" if is_own else "")
     keeps_zero = counts_from_start(name) and timing.start_seconds <= seconds[-1]
     if clocks.frames is not None:
@@ -140,9 +141,10 @@ def _unit(clock: Clock, step: float, rate: float | None, words: str) -> tuple[fl
 
 def _spread(ticks: np.ndarray) -> np.ndarray:
     """Samples that share a stamp, as those of one packet or one second do, are spread over its time."""
-    firsts = np.flatnonzero(np.diff(ticks, prepend=-np.inf))
-    if len(firsts) == len(ticks):
+    is_new = np.append(True, ticks[1:] > ticks[:-1])
+    if is_new.all():
         return ticks
+    firsts = np.flatnonzero(is_new)
     counts, steps = np.diff(firsts, append=len(ticks)), np.diff(ticks[firsts])
     tick, usual = np.median(steps), np.median(counts[1:-1]) if len(counts) > 2 else counts.max()
     lengths = np.append(np.where(steps <= 1.5 * tick, steps, tick), tick)
