@@ -79,6 +79,7 @@ def test_plain_datasets_opens_the_shards(tmp_path):
         "features": features[7].astype(np.float16).tolist(),
         "labels": [targets[7].argmax()],
         "unscored": [],
+        "measured": True,
     }
 
 
@@ -95,8 +96,8 @@ def test_the_card_is_valid_and_users_words_stay_text(tmp_path):
 
 
 def test_a_newer_format_is_refused_whatever_else_changed(tmp_path):
-    (tmp_path / "shards.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match=r"shard format 2, but this ssm-hf reads up to 1\. Update"):
+    (tmp_path / "shards.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match=r"shard format 3, but this ssm-hf reads up to 2\. Update"):
         Shards.open(tmp_path)
 
 
