@@ -33,7 +33,7 @@ _HELD_STEPS = 2.5
 
 def sensor_files(folder: Path) -> dict[str, Path]:
     """The tables directly in a folder, by their names without the folder's."""
-    files = {}
+    files: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.~]*")):
         suffix = next((suffix for suffix in TABLE_SUFFIXES if path.name.lower().endswith(suffix)), None)
         if suffix and path.is_file():

@@ -74,6 +74,8 @@ CLOCKS = [
     ("datetime", moment("%Y%m%d_%H%M%S.%f"), None),
     ("Date,Time", moment("%d/%m/%Y,%H:%M:%S.%f"), None),
     ("Year,Month,Day,Hour,Minute,Second", moment("%Y,%m,%d,%H,%M,%S.%f"), None),
+    ("min,sec,ms", moment("%M,%S,%f"), None),
+    ("PacketCounter,SampleTimeFine", lambda n: f"{n},", 50),
     (None, moment("%Y-%m-%d %H:%M:%S.%f"), None),
     (None, moment("%Y/%m/%d,%H:%M:%S.%f"), None),
     (None, lambda n: f"{n},{n / 50}", None),

@@ -60,7 +60,9 @@ def find_clocks(table: Table, columns: Sequence[int], chosen: Mapping[Role, int]
     tops = {column: filled_cells(table, column) for column in columns}
     words = {column: name_words(table.header[column]) for column in columns}
     parts = {found[1]: c for c in reversed(columns) if (found := _PART.fullmatch(words[c]))}
-    if len(parts) < 2 or not parts.keys() & {"date", "day", "hour", "sec"}:  # "min" alone may be a minimum.
+    if "max" in words.values() and "hour" not in parts:
+        parts.pop("min", None)
+    if len(parts) < 2 or not parts.keys() & {"date", "day", "hour", "sec"}:
         parts = {name: column for name, column in parts.items() if name in ("date", *_FRACTIONS)}
     dates = [c for c in columns if len(tops[c]) and tops[c].iloc[:20].str.fullmatch(DATE).all()]
     named = _named_roles(table, words, tops)
@@ -83,11 +85,11 @@ def find_clocks(table: Table, columns: Sequence[int], chosen: Mapping[Role, int]
 
     best = min(clocks, key=lambda c: (rank(c.column, c.role), _drawbacks(c, words, named)), default=None)
     # A counter must not stand in for times that are out of order, nor any clock for the one that holds the zero.
-    for column, error in doubts.items():
+    for column, doubt in doubts.items():
         role = named.get(column, "index")
         is_better = best is None or rank(column, role) < rank(best.column, best.role)
         if role != "index" and (is_better or counts_from_start(words[column])):
-            raise error
+            raise doubt
     frames = next((clock for clock in clocks if clock.role == "frame"), None)
     return Clocks(best, frames, frozenset([*named, *dates, *parts.values(), *(clock.column for clock in clocks)]))
 
@@ -114,6 +116,8 @@ def _named_roles(table: Table, words: Mapping[int, str], tops: Mapping[int, pd.S
     roles = {c: role for role, names in _NAMED.items() for c in words if re.fullmatch(names, words[c])}
     times = [c for c in time_columns(table) if c in words and words[c].split()[0] != "t"]
     times += [c for c, cells in tops.items() if len(cells) and holds_moments(cells.iloc[:50])]
+    # It may be filled in other files.
+    times += [c for c, cells in tops.items() if cells.empty and re.fullmatch(_HINTS["time"], words[c])]
     return roles | dict.fromkeys(times, "time")
 
 
@@ -162,10 +166,13 @@ def _unnamed_clock(table: Table, column: int, words: str, top: pd.Series) -> lis
 
 def _from_parts(table: Table, parts: Mapping[str, int]) -> list[Clock]:
     """A clock with a column each for hours, minutes and seconds."""
-    if not {"hour", "min", "sec"} <= parts.keys():
+    if not {"min", "sec"} <= parts.keys():
         return []
-    seconds = sum(_numbers(table, parts[name]) * unit for name, unit in (("hour", 3600), ("min", 60), ("sec", 1)))
-    ticks = past_midnight(seconds + _fraction(table, parts))
+    units = {"hour": 3600, "min": 60, "sec": 1}
+    seconds = _fraction(table, parts) + sum(
+        _numbers(table, parts[name]) * units[name] for name in units if name in parts
+    )
+    ticks = past_midnight(seconds, DAY_SECONDS if "hour" in parts else 3600)
     return [Clock(parts["sec"], "time", ticks, 1.0)] if (np.diff(ticks) >= 0).all() and np.ptp(ticks) else []
 
 

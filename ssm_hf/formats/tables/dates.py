@@ -82,7 +82,8 @@ def _split_by_pattern(table: Table, column: int, texts: pd.Series) -> _Split:
         cause = "is not a time. Write seconds, hh:mm:ss.f or 2024-05-31 14:30:00.5"
         raise table.cell_error(texts.index[np.asarray(parts.is_null()).argmax()], column, cause)
     minute, second, after = (pd.Series(pd.array(part, dtype="str")) for part in parts.flatten())
-    return _seconds(second, ",:"), *pd.factorize(minute + ":|" + after)
+    codes, minutes = pd.factorize(minute + ":|" + after)
+    return _seconds(second, ",:"), codes, minutes
 
 
 def _seconds(texts: pd.Series, decimal_marks: str) -> np.ndarray:
