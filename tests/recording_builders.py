@@ -2,9 +2,11 @@
 
 import csv
 import gzip
+import json
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 
 from ssm_hf.processing.kinds import choose_processor
 from ssm_hf.processing.processor import FeatureOptions
@@ -38,6 +40,27 @@ def write_dlc(path, points, keypoints=None, delimiter=","):
     return path
 
 
+def write_sleap(path, points, dims=None, keypoints=KEYPOINTS, **attributes):
+    """A SLEAP analysis file of [frames, tracks, keypoints, 2 or 3], in SLEAP's order of axes unless `dims` is given."""
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        file["tracks"] = points[..., :2] if dims else points[..., :2].transpose(1, 3, 2, 0)
+        file["node_names"] = [name.encode() for name in keypoints]
+        file.attrs.update(attributes)
+        if dims:
+            file["tracks"].attrs["dims"] = json.dumps(dims)
+    return path
+
+
+def write_simba(path, points, names=KEYPOINTS, **more_columns):
+    """A SimBA table of [frames, ..., 3] with a column for each value of each point, then features and labels."""
+    table = pd.DataFrame(points.reshape(len(points), -1), columns=[f"{n}_{axis}" for n in names for axis in "xyp"])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table.assign(**more_columns).to_csv(path)
+    return path
+
+
 def moving_square(frames=60, width=96, height=64):
     """[frames, height, width, 3] of a textured square that goes right by a pixel a frame, and then starts again."""
     texture = np.random.default_rng(0).integers(60, 255, (6, 6, 3), np.uint8).repeat(4, 0).repeat(4, 1)
@@ -48,7 +71,9 @@ def moving_square(frames=60, width=96, height=64):
     return pictures
 
 
-def write_video(path, pictures=None, fps=30, seconds=None, rotation=0, lossless=False, sound_seconds=0, options=None):
+def write_video(
+    path, pictures=None, fps=30, seconds=None, rotation=0, lossless=False, sound_seconds=0, options=None, mirrored=False
+):
     """H.264 in the container that the suffix names. `seconds` gives each frame its own time."""
     import av
 
@@ -60,8 +85,8 @@ def write_video(path, pictures=None, fps=30, seconds=None, rotation=0, lossless=
         stream.pix_fmt = "rgb24" if lossless else "yuv420p"
         if seconds is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirrored:
+            stream.set_display_rotation(rotation, hflip=mirrored)
         sound = container.add_stream("aac", rate=8000, layout="mono") if sound_seconds else None
         for index, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")

@@ -27,6 +27,8 @@ _FILE_OPTIONS = {
 _URL_OPTIONS = {"protocol_whitelist": "http,https,tcp,tls,udp,rtp,rtsp,rtsps,rtmp,rtmps,srt,crypto,httpproxy"}
 _WITHOUT_TIMES = ("h264", "hevc", "m4v", "mjpeg", "jpeg_pipe", "mpjpeg")
 _SHORTFALL_SECONDS = 0.25  # How much shorter than it says a whole file may be.
+_RESTART_SECONDS = 1.0  # A time this far before the last one is from a clock that has started again.
+_SOUND_LEAD_SECONDS = 0.15  # Encoders start the sound a little before the picture, which is no time that passes.
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class VideoFrame:
     """A decoded frame. Most are never looked at, so pixels are converted only on request.
 
     Attributes:
-        seconds: Its time, from the first frame.
+        seconds: Its time, as a player shows it. For a URL, from the first frame.
         until_seconds: When the next frame comes, or the video ends. For a URL that is not known, and it is `seconds`.
     """
 
@@ -43,9 +45,16 @@ class VideoFrame:
     decoded: Any
 
     def rgb(self) -> np.ndarray:
-        """[height, width, 3] uint8, turned as a player shows it."""
+        """[height, width, 3] uint8, turned and mirrored as a player shows it."""
         pixels = self.decoded.to_ndarray(format="rgb24")
-        return np.ascontiguousarray(np.rot90(pixels, round(self.decoded.rotation / 90)))
+        matrix = self.decoded.side_data.get("DISPLAYMATRIX")
+        if matrix is not None:
+            # It shows the pixel (x, y) at (ax + cy, bx + dy).
+            (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
+            if abs(b) > abs(a):
+                pixels, a, d = pixels.swapaxes(0, 1), c, b
+            pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+        return np.ascontiguousarray(pixels)
 
 
 class VideoReader:
@@ -67,16 +76,33 @@ class VideoReader:
             raise InputError(
                 f"{name}: is a raw stream with no times. Pass its frame rate with --fps, such as --fps 30."
             )
-        own_fps = track.average_rate or track.guessed_rate
+        own_fps = self._usual_rate()
         self.fps = float((own_fps or fps if self.has_times else fps or own_fps) or 30)
         self._ends: dict[int, float] = {}
-        self._packets = 0
+        self._packets = self._first_dts = 0
+        # These keep only the order of decoding: with B-frames their presentation times come out shuffled.
+        self._by_decoding = container.format.name in ("avi", "asf")
         self.stated_seconds = (container.duration or 0) / av.time_base
 
     @property
     def is_recorded(self) -> bool:
         """Whether frames come as fast as they are asked for, and not as they are filmed."""
         return not self._is_url or bool(self.stated_seconds) or self._container.format.name == "hls"
+
+    def frame_seconds(self) -> np.ndarray:
+        """The time of each frame of a file, without decoding any. In place of `frames`."""
+        av = import_extra("av", "video")
+        try:
+            packets = [(p.dts, p.pts) for p in self._container.demux(self._track) if p.size and not p.is_discard]
+        except av.FFmpegError as error:
+            raise InputError(f"{self.name}: is cut off or damaged ({error.strerror}). Copy it again.") from None
+        if not packets:
+            raise InputError(f"{self.name}: holds no frame. Copy or convert it again.")
+        decoded_at, shown_at = np.array(packets, float).T * float(self._track.time_base)
+        stamps = decoded_at if self._by_decoding else shown_at
+        if np.isnan(stamps).any() or (np.diff(decoded_at) < 0).any():
+            return np.arange(len(stamps)) / self.fps
+        return np.sort(stamps) - stamps.min() + self._lead_seconds(stamps.min())
 
     def frames(self) -> Iterator[VideoFrame]:
         if self._is_url:
@@ -92,18 +118,36 @@ class VideoReader:
         self._require_whole(before[0])
         yield VideoFrame(before[0], before[0] + 1 / self.fps, before[1])
 
+    def _usual_rate(self) -> float | None:
+        """The rate that the file states, unless its index shows that stalls or empty frames have changed that."""
+        track = self._track
+        stated = track.average_rate or track.guessed_rate
+        if self._is_url or not stated or not self._container.format.name.startswith(("mov", "avi")):
+            return stated
+        steps = np.diff([entry.timestamp for entry in track.index_entries]) * float(track.time_base)
+        running = steps[(steps > 0) & (steps < 10 * np.median(steps))] if len(steps) else steps
+        return stated if not len(running) or abs(stated * running.mean() - 1) < 0.02 else 1 / running.mean()
+
+    def _lead_seconds(self, first_stamp: float) -> float:
+        """When a player shows the first picture. A copy that was cut between key frames has sound before it."""
+        if self._is_url or not self._container.streams.audio or self._container.start_time is None:
+            return 0
+        lead = first_stamp - self._container.start_time / import_extra("av", "video").time_base
+        return lead if lead > _SOUND_LEAD_SECONDS else 0
+
     def _timed(self) -> Iterator[tuple[float, Any]]:
-        # These keep only the order of decoding: with B-frames their presentation times come out shuffled.
-        by_decoding = self._container.format.name in ("avi", "asf")
         origin, seconds = None, -1 / self.fps
         for frame in self._decoded():
-            ticks = frame.dts if by_decoding else frame.pts
+            ticks = frame.dts if self._by_decoding else frame.pts
             if ticks is None or not self.has_times:
                 seconds += 1 / self.fps
             else:
                 stamp = float(ticks * self._track.time_base)
+                if origin is None:
+                    first_stamp = float(self._first_dts * self._track.time_base) if self._by_decoding else stamp
+                    origin = stamp - (seconds + 1 / self.fps) - self._lead_seconds(first_stamp)
                 # A clock that starts again, as in joined recordings, carries on from the last frame.
-                if origin is None or stamp - origin < seconds - 1:
+                elif stamp - origin < seconds - _RESTART_SECONDS:
                     origin = stamp - (seconds + 1 / self.fps)
                 seconds = max(seconds, stamp - origin)
             yield seconds, frame
@@ -129,6 +173,8 @@ class VideoReader:
         if not self._is_url:
             if packet.is_corrupt:
                 raise av.InvalidDataError(1, "a frame is incomplete")
+            if not self._packets:
+                self._first_dts = packet.dts or 0
             self._packets += bool(packet.size)
             return packet.decode()
         try:

@@ -5,7 +5,8 @@ import pytest
 from ssm_hf.errors import InputError
 from ssm_hf.formats import video
 from ssm_hf.formats.video import open_video
-from tests.recording_builders import moving_square, write_video
+from ssm_hf.shards.gaps import in_gaps
+from tests.recording_builders import moving_square, processor_for, write_video
 
 
 def read(path, fps=None):
@@ -39,13 +40,53 @@ def test_a_variable_rate_keeps_each_frames_own_time(tmp_path, suffix):
     np.testing.assert_allclose([frame.seconds for frame in frames], seconds, atol=1e-6)
 
 
-@pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_a_phones_rotation_is_applied(tmp_path, degrees):
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_a_phones_rotation_and_mirroring_are_applied(tmp_path, degrees, mirrored):
     upright = moving_square(3)
-    # FFmpeg's display rotation is the counter-clockwise turn that a player makes.
-    stored = np.rot90(upright, -degrees // 90, axes=(1, 2))
-    frames = read(write_video(tmp_path / "phone.mp4", stored, rotation=degrees, lossless=True))
+    # A player turns counter-clockwise by FFmpeg's display rotation, and then mirrors.
+    stored = np.rot90(upright[:, :, :: -1 if mirrored else 1], -degrees // 90, axes=(1, 2))
+    frames = read(write_video(tmp_path / "phone.mp4", stored, rotation=degrees, lossless=True, mirrored=mirrored))
     np.testing.assert_array_equal([frame.rgb() for frame in frames], upright)
+
+
+def stream_copy(source, path, shift_seconds):
+    """The video's packets, moved in time as a cut without encoding moves them, and the sound as it is."""
+    with av.open(str(source)) as old, av.open(str(path), "w") as new:
+        copies = [new.add_stream_from_template(stream) for stream in old.streams]
+        for packet in old.demux():
+            if packet.size:
+                shift = round(shift_seconds / packet.time_base) if packet.stream.type == "video" else 0
+                packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                packet.stream = copies[packet.stream.index]
+                new.mux(packet)
+    return path
+
+
+def test_frames_that_an_edit_list_hides_take_no_time(tmp_path):
+    path = stream_copy(write_video(tmp_path / "a.mp4"), tmp_path / "cut.mp4", -0.5)
+    assert [left_edge(frame) for frame in read(path)] == list(range(15, 60))
+    with open_video(path) as opened:
+        np.testing.assert_allclose(opened.frame_seconds(), np.arange(45) / 30, atol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_picture_that_starts_after_the_sound_keeps_its_time(tmp_path, suffix):
+    path = stream_copy(write_video(tmp_path / "a.mp4", sound_seconds=3), tmp_path / f"cut{suffix}", 1)
+    seconds = [frame.seconds for frame in read(path)]
+    np.testing.assert_allclose(seconds, 1 + np.arange(60) / 30, atol=0.13)  # Matroska keeps the sound's priming.
+    with open_video(path) as opened:
+        np.testing.assert_allclose(opened.frame_seconds(), seconds, atol=1e-6)
+    rows = processor_for([path], streams=["flow"]).process(path)
+    assert rows.measured.tolist() == [False] * 4 + [True] * 8
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_stall_is_a_gap_and_does_not_lower_the_rate(tmp_path, suffix):
+    path = write_video(tmp_path / f"a{suffix}", moving_square(20), fps=10, seconds=np.r_[0:10, 100:110] / 10)
+    rows = processor_for([path], streams=["flow"]).process(path)
+    assert (rows.fps, rows.source_fps) == (4, pytest.approx(10))
+    assert np.flatnonzero(in_gaps(rows.measured, rows.fps)).tolist() == list(range(4, 40))
 
 
 @pytest.mark.parametrize("share", [0.02, 0.6, 0.85])

@@ -1,5 +1,5 @@
-"""Trackers' files of keypoints."""
+"""Trackers' files of keypoints. Each is read as `Tracks`."""
 
-from ssm_hf.formats.pose import deeplabcut, sleap
+from ssm_hf.formats.pose import deeplabcut, hdf5, point_table
 
-FORMATS = (deeplabcut.FORMAT, sleap.FORMAT)
+FORMATS = (point_table.FORMAT, deeplabcut.FORMAT, hdf5.FORMAT, hdf5.SLP_FORMAT)

@@ -1,86 +1,82 @@
-"""DeepLabCut's CSV files."""
+"""DeepLabCut's table, as CSV or in HDF5."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ssm_hf.errors import InputError, quote
-from ssm_hf.formats.pose.tracks import Pose, Skeleton, require_limits
+from ssm_hf.errors import InputError
+from ssm_hf.formats.pose.columns import Numbers, frame_numbers, point_columns, read_points
+from ssm_hf.formats.pose.pandas_hdf5 import read_data_frame
+from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points
 from ssm_hf.formats.recording_format import RecordingFormat
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
-from ssm_hf.formats.tables.table import Table, first_rows, name_key, read_table
+from ssm_hf.formats.tables.table import first_rows, name_key, read_table
 
 _UNIQUE = "single"  # The individual under which DeepLabCut lists points that belong to no animal.
+_ONLY_ANIMAL = "animal"
 
 
 def _is_deeplabcut_table(path: Path) -> bool:
     return any({"bodyparts", "coords"} & set(map(name_key, row)) for row in first_rows(path))
 
 
-def _is_coords_row(keys: list[str]) -> bool:
-    return "coords" in keys and "x" in keys
+def is_filtered(path: Path) -> bool:
+    return "_filtered." in path.name
 
 
-def read_deeplabcut(path: Path) -> Pose:
-    table = read_table(path, _is_coords_row)
-    frame_column = table.require("coords")
-    columns = _point_columns(table, frame_column)
-    animals = [name for name in dict.fromkeys(animal for animal, _ in columns) if name != _UNIQUE] or [_UNIQUE]
-    keypoints = tuple(dict.fromkeys(part for animal, part in columns if animal in animals))
-    landmarks = tuple(part for animal, part in columns if animal not in animals)
-    skeleton = Skeleton(keypoints, len(animals), landmarks)
-    names = [(animal, part) for animal in animals for part in keypoints] + [(_UNIQUE, part) for part in landmarks]
-
-    frames = _frame_numbers(table, frame_column)
-    require_limits(path, skeleton, int(frames[-1]) + 1)
-    # A frame that the table skips is missing, and the frames after it keep their times.
-    points = np.full((int(frames[-1]) + 1, skeleton.points, 3), np.nan)
-    places = [
-        (point, axis, column) for point, name in enumerate(names) for axis, column in columns.get(name, {}).items()
-    ]
-    point, axis, column = (list(values) for values in zip(*places, strict=True))
-    points[frames.astype(np.int64)[:, None], point, axis] = table.numbers(column, missing=True)
-    return Pose(path, skeleton, points)
-
-
-def _point_columns(table: Table, frame_column: int) -> dict[tuple[str, str], dict[int, int]]:
-    """For each (animal, body part), the columns of its x (0), y (1) and likelihood (2)."""
-    width = len(table.header)
+def read_deeplabcut_table(path: Path) -> Tracks:
+    table = read_table(path, lambda keys: "coords" in keys and "x" in keys)
+    frame_column, width = table.require("coords"), len(table.header)
     above = {name_key(row[frame_column]): row + ("",) * width for row in table.above if len(row) > frame_column}
     if "bodyparts" not in above:
         raise InputError(f"{table.source}: has no 'bodyparts' row. Keep the header rows that DeepLabCut wrote.")
-    animals = above.get("individuals", ("animal",) * width)
-    axes = ("x", "y", "likelihood")
-    columns: dict[tuple[str, str], dict[int, int]] = {}
-    for column, coordinate in enumerate(map(name_key, table.header)):
-        if coordinate == "z":
-            raise InputError(f"{table.source}: holds 3D points, and pose features are 2D. Use one camera's tracks.")
-        if coordinate in axes:
-            part = above["bodyparts"][column]
-            if columns.setdefault((animals[column], part), {}).setdefault(axes.index(coordinate), column) != column:
-                raise InputError(f"{table.source}: has two {coordinate} columns for {quote(part)}. Delete one.")
-    for (_, part), found in columns.items():
-        if not {0, 1} <= found.keys():
-            raise InputError(f"{table.source}: {quote(part)} lacks its x or y column. Export the tracks again.")
-    return columns
+    header = zip(above.get("individuals", (_ONLY_ANIMAL,) * width), above["bodyparts"], table.header, strict=False)
+    frames = frame_numbers(table, frame_column, one_row_each=True)
+    return _tracks(path, list(header), frames, lambda columns: table.numbers(columns, missing=True))
 
 
-def _frame_numbers(table: Table, column: int) -> np.ndarray:
-    if table.cells.empty:
-        raise InputError(f"{table.source}: has a header but no frames. Export the tracks again.")
-    frames = table.numbers([column])[:, 0]
-    wrong = (np.diff(frames, prepend=-1) <= 0) | (frames % 1 != 0)
-    if wrong.any():
-        row = table.cells.index[wrong.argmax()]
-        raise table.cell_error(row, column, "is not a frame number above the one before. Sort the rows by frame")
-    return frames
+def read_deeplabcut_hdf5(path: Path, group: Any) -> Tracks:
+    names, frames, values = read_data_frame(path, group)
+    if frames.min(initial=0) < 0 or len(np.unique(frames)) < len(frames):
+        raise ValueError("its frame numbers repeat or are negative")
+    # The levels are the scorer, perhaps the individual, the body part and the coordinate.
+    header = [(name[-3] if len(name) > 3 else _ONLY_ANIMAL, name[-2], name[-1]) for name in names]
+    return _tracks(path, header, frames, lambda columns: values[:, columns])
+
+
+def _tracks(path: Path, header: Sequence[tuple[str, str, str]], frames: np.ndarray, numbers: Numbers) -> Tracks:
+    """`header` has each column's individual, body part and coordinate."""
+    columns = point_columns(path, (((animal, part), axis) for animal, part, axis in header))
+    animals = [name for name in dict.fromkeys(animal for animal, _ in columns) if name != _UNIQUE] or [_UNIQUE]
+    keypoints = tuple(dict.fromkeys(part for animal, part in columns if animal in animals))
+    skeleton = Skeleton(keypoints, len(animals), tuple(part for animal, part in columns if animal not in animals))
+    names = [(animal, part) for animal in animals for part in keypoints] + [(_UNIQUE, n) for n in skeleton.landmarks]
+    frame_count, order = int(frames.max(initial=-1)) + 1, np.argsort(frames)
+    require_points(path, frame_count * skeleton.points)
+    points = read_points(path, [columns.get(name, {}) for name in names], len(frames), numbers)
+    tracked = len(animals) * len(keypoints)
+    landmarks = np.full((frame_count, len(skeleton.landmarks), 3), np.nan)
+    landmarks[frames] = points[:, tracked:]
+    return Tracks(
+        path,
+        skeleton,
+        frame_count,
+        frames=frames[order].repeat(len(animals)),
+        tracks=np.tile(np.arange(len(animals)), len(frames)),
+        points=points[order, :tracked].reshape(-1, len(keypoints), 3),
+        landmarks=landmarks,
+        are_named=True,
+        reaches_end=True,
+    )
 
 
 FORMAT = RecordingFormat(
     "pose",
     TABLE_SUFFIXES,
-    lambda path, _: read_deeplabcut(path),
+    lambda path, _: read_deeplabcut_table(path),
     recognises=_is_deeplabcut_table,
-    added_to_name=r"(?<=.)(DLC|DeepCut)_[A-Za-z].*shuffle\d.*|(?<=.)DLC_(?i:.*net).*",
-    looks_ahead=lambda path: "_filtered." in path.name,
+    added_to_name=r"(?<=.)((DLC|DeepCut)_[A-Za-z].*shuffle\d|DLC_(?i:.*net|snapshot)|_superanimal_[a-z]+_).*",
+    looks_ahead=is_filtered,
 )

@@ -1,15 +1,17 @@
 """What every pose format is read as."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ssm_hf.errors import InputError, some
+from ssm_hf.errors import InputError, quote, some
 
 MAX_ANIMALS = 32
 MAX_KEYPOINTS = 256
 MAX_POINTS = 100_000_000  # Frames times points: two days of two animals with ten keypoints at 30 frames a second.
+UNTRACKED = -1
 
 
 @dataclass(frozen=True)
@@ -26,44 +28,55 @@ class Skeleton:
 
     def __str__(self) -> str:
         landmarks = f" and the landmarks {some(self.landmarks)}" if self.landmarks else ""
-        return f"{self.animals} animal{'s' * (self.animals > 1)} with the keypoints {some(self.keypoints)}{landmarks}"
+        return f"{self.animals} animal{'s' * (self.animals != 1)} with the keypoints {some(self.keypoints)}{landmarks}"
 
 
 @dataclass(frozen=True)
-class Pose:
-    """`points` is [frames, skeleton.points, 3]: x, y and likelihood, NaN where the tracker gave nothing."""
+class Tracks:
+    """A tracker's detections, in order of frame. A track need not be an animal: trackers start one after each loss.
+
+    Attributes:
+        skeleton: As the file has it, with an animal for each track.
+        frame_count: The frames from number 0 to the last that the file mentions.
+        frames: [detections] The number of each one's frame.
+        tracks: [detections] The number of its track, or `UNTRACKED`.
+        points: [detections, keypoints, 3] x, y and likelihood, NaN where the tracker gave nothing.
+        landmarks: [frame_count, landmarks, 3] The points that the file gives to no animal, if it has any.
+        are_named: Whether each track stands for one individual throughout.
+        reaches_end: Whether the file goes on to the video's last frame, even if nothing was detected there.
+        fps: The frames a second, if they are stated.
+    """
 
     path: Path
     skeleton: Skeleton
+    frame_count: int
+    frames: np.ndarray
+    tracks: np.ndarray
     points: np.ndarray
+    landmarks: np.ndarray | None = None
+    are_named: bool = False
+    reaches_end: bool = False
+    fps: float | None = None
 
-    def arranged_as(self, wanted: Skeleton) -> np.ndarray:
-        """The points in the order of another skeleton with the same names."""
-        own = self.skeleton
-        differing = (set(own.keypoints) ^ set(wanted.keypoints)) | (set(own.landmarks) ^ set(wanted.landmarks))
-        if differing or own.animals != wanted.animals:
-            raise InputError(
-                f"{self.path}: holds {own}, but the model or the other files have {wanted}"
-                + (f" (they differ in {some(sorted(differing))})" if differing else "")
-                + ". Track every recording with the same skeleton and one track for each animal."
-            )
-        size = len(own.keypoints)
-        order = [
-            animal * size + own.keypoints.index(name) for animal in range(own.animals) for name in wanted.keypoints
-        ]
-        order += [own.animals * size + own.landmarks.index(name) for name in wanted.landmarks]
-        return self.points if own == wanted else self.points[:, order]
+    def __post_init__(self) -> None:
+        require_limits(self.path, self.skeleton.keypoints + self.skeleton.landmarks, self.frame_count)
+        if not self.frame_count:
+            raise InputError(f"{self.path}: holds no frames. Export the tracks again.")
+
+    @property
+    def has_likelihoods(self) -> bool:
+        return not np.isnan(self.points[..., 2]).all()
 
 
-def require_limits(path: Path, skeleton: Skeleton, frames: int) -> None:
-    if skeleton.animals > MAX_ANIMALS:
-        raise InputError(
-            f"{path}: has {skeleton.animals} tracks, and the limit is {MAX_ANIMALS}. Merge them into one per animal."
-        )
-    if len(skeleton.keypoints) + len(skeleton.landmarks) > MAX_KEYPOINTS:
+def require_limits(path: Path, names: Sequence[str], count: int) -> None:
+    """Raise unless `count` frames or detections with these points can be held."""
+    if len(names) > MAX_KEYPOINTS:
         raise InputError(f"{path}: has more than the {MAX_KEYPOINTS} keypoints allowed. Export fewer.")
-    if frames * skeleton.points > MAX_POINTS:
-        raise InputError(
-            f"{path}: has {frames:,} frames of {skeleton.points} points, and the limit is {MAX_POINTS:,} points "
-            "in all. Split the recording."
-        )
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{path}: has two points called {quote(twice[0])}. Rename one.")
+    require_points(path, count * len(names))
+
+
+def require_points(path: Path, points: int) -> None:
+    if points > MAX_POINTS:
+        raise InputError(f"{path}: spans {points:,} points, and the limit is {MAX_POINTS:,}. Split the recording.")

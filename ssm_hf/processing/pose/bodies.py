@@ -48,10 +48,16 @@ def is_seen(frames: np.ndarray) -> np.ndarray:
     return (np.abs(frames[..., :2]) < _FARTHEST_PIXELS).all(-1) & ~(frames[..., 2] < MIN_LIKELIHOOD)
 
 
+def positions(points: np.ndarray) -> np.ndarray:
+    """Points [..., (x, y, likelihood)] as x + iy; NaN where they do not count."""
+    seen = is_seen(points)
+    x, y = (np.where(seen, points[..., axis], np.nan) for axis in (0, 1))
+    return x + 1j * y
+
+
 def locate_bodies(cut: RowFrames, skeleton: Skeleton, past: Past) -> Bodies:
     seen, lasts = is_seen(cut.frames), cut.lasts
-    x, y = (np.where(seen, cut.frames[..., axis], np.nan) for axis in (0, 1))
-    held = past.hold("points", x + 1j * y)[lasts]
+    held = past.hold("points", positions(cut.frames))[lasts]
     seen_seconds = past.hold("seen", np.where(seen, cut.seconds[:, None], np.nan))[lasts]
     age_seconds = np.fmin(cut.seconds[lasts, None] - seen_seconds, _LONGEST_AGE_SECONDS)
     likelihood = cut.mean(np.where(seen, np.fmin(cut.frames[..., 2], 1), 0))

@@ -5,12 +5,14 @@ a tracker swaps their identities. Only the stream "identity" tells them apart.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ssm_hf.formats.pose.tracks import Skeleton
 from ssm_hf.processing.cutting import RowFrames
 from ssm_hf.processing.past import Past, known_mean
+from ssm_hf.processing.pose.animals import place_listed_animals
 from ssm_hf.processing.pose.bodies import Bodies, direction, locate_bodies
 
 # Big skeletons are thinned to these many keypoints, which bounds the width.
@@ -40,6 +42,7 @@ class PoseFeatures:
         self._past = Past()
 
     def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
+        cut = replace(cut, frames=place_listed_animals(cut.frames, self._skeleton, self._past))
         bodies = locate_bodies(cut, self._skeleton, self._past)
         step, travel = (self._velocities(bodies, rows) for rows in (1, self._travel_rows))
         each = {

@@ -4,16 +4,21 @@ import logging
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from ssm_hf.description import Extractor
 from ssm_hf.errors import InputError
-from ssm_hf.formats.pose.tracks import Skeleton
+from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import RECORDING_FORMATS, require_format
+from ssm_hf.processing.pose.animals import UNLISTED, as_animals, require_animals
+from ssm_hf.processing.pose.arrangement import Arrangement, choose_arrangement
 from ssm_hf.processing.pose.bodies import is_seen
+from ssm_hf.processing.pose.clock import frame_clock, rate_of_video
 from ssm_hf.processing.pose.features import PoseFeatures, pose_streams
 from ssm_hf.processing.pose.sketches import draw_sketches
 from ssm_hf.processing.processor import FeatureOptions, Processor, as_numbers, require_known_rate
@@ -23,35 +28,57 @@ from ssm_hf.processing.rows import Features
 logger = logging.getLogger(__name__)
 
 POSE_RATE = 10.0
+_FILES_LOOKED_AT = 3
+_VALUES_A_POINT = (2, 3, 5)  # DeepLabCut-Live's bottom-up models add an identity and an affinity.
 
 
 @dataclass(frozen=True, kw_only=True)
 class PoseProcessor(Processor):
-    """A frame is [points, (x, y, likelihood)], for the `Skeleton` that the fields describe."""
+    """A frame is [points, (x, y, likelihood)], for the `Skeleton` that the first three fields describe.
+
+    Attributes:
+        tracked: The points of each of the tracker's detections, in its order, if they are not just the `keypoints`.
+        animals_given: Whether the user gave the number of animals, so that a file may hold more or fewer.
+        likelihoods: Whether the training files had them. None in format 1, which did not record it.
+    """
 
     kind = "pose"
 
     keypoints: tuple[str, ...]
     animals: int
     landmarks: tuple[str, ...]
+    tracked: tuple[str, ...] = ()
+    animals_given: bool = False
+    likelihoods: bool | None = None
 
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
-        skeleton: Skeleton = require_format(paths[0]).read(paths[0], options).skeleton
+        samples = [_read_tracks(path) for path in paths[:: -(-len(paths) // _FILES_LOOKED_AT)]]
+        arrangement = choose_arrangement(samples, options)
+        skeleton = arrangement.skeleton
+        logger.info("The tracks are read as %s. --animals and --keypoints overrule this.", skeleton)
         if filtered := sum(any(each.looks_ahead(path) for each in RECORDING_FORMATS) for path in paths):
             logger.warning(
                 "%d of the pose files went through DeepLabCut's filter, which looks two frames ahead. "
                 "A live tracker cannot, so prefer the unfiltered files for a live model.",
                 filtered,
             )
-        fps = require_known_rate(options.fps, paths[0])
+        fps = options.fps or min(require_known_rate(rate_of_video(p) or _read_tracks(p).fps, p) for p in paths)
         streams = options.choose_streams(pose_streams(skeleton), paths[0])
         if "identity" in streams and not (options.streams or options.identity):
             del streams["identity"]
             logger.info(
                 "The animals are treated alike. To tell them apart, pass --streams %s,identity.", ",".join(streams)
             )
-        processor = cls(fps=options.choose_rate(POSE_RATE, fps), streams=streams, source_fps=fps, **asdict(skeleton))
+        processor = cls(
+            fps=options.choose_rate(POSE_RATE, fps),
+            streams=streams,
+            source_fps=float(fps),
+            tracked=() if arrangement.tracked == skeleton.keypoints else arrangement.tracked,
+            animals_given=options.animals is not None,
+            likelihoods=all(tracks.has_likelihoods for tracks in samples if is_seen(tracks.points).any()),
+            **asdict(skeleton),
+        )
         processor.require_source_rate(fps, paths[0])
         return processor._with_widths(np.zeros((skeleton.points, 3)))
 
@@ -59,20 +86,56 @@ class PoseProcessor(Processor):
     def skeleton(self) -> Skeleton:
         return Skeleton(self.keypoints, self.animals, self.landmarks)
 
+    @property
+    def extractor(self) -> Extractor:
+        """Without the fields that say nothing, as format 1 stored it."""
+        unused = [name for name in ("tracked", "animals_given") if not getattr(self, name)]
+        stored = super().extractor or {}
+        return {name: value for name, value in stored.items() if name not in unused and value is not None}
+
+    @cached_property
+    def _arrangement(self) -> Arrangement:
+        return Arrangement(self.skeleton, self.tracked or self.keypoints)
+
     def as_frame(self, frame: object, source: str) -> np.ndarray:
-        values, points = as_numbers(frame, source), self.skeleton.points
-        each = values.shape[-1] if values.ndim > 1 and values.shape[-1] != values.size else values.size // points
-        if each not in (2, 3) or values.size != each * points:
+        """From the tracker's points in the order of the training files: flat, or [animals detected, points, values]."""
+        values, given = as_numbers(frame, source), self._arrangement.given
+        listed = values.ndim == 3 and values.shape[1] == len(given.keypoints) and not given.landmarks
+        if not values.size:
+            return np.full((self.skeleton.points, 3), np.nan)
+        each = values.shape[-1] if values.ndim > 1 and values.shape[-1] != values.size else values.size // given.points
+        if each not in _VALUES_A_POINT or not (listed or values.size == each * given.points):
             raise InputError(
                 f"{source}: has {' × '.join(map(str, values.shape)) or 1} values, but the model needs x, y and perhaps "
-                f"a likelihood for each of {points} points, {2 * points} or {3 * points} in all: {self.skeleton}."
+                f"a likelihood for each of {given.points} points, {2 * given.points} or {3 * given.points} in all: "
+                f"{given}."
             )
-        animals, parts = self.animals, len(self.keypoints)
+        animals, parts = given.animals, len(given.keypoints)
         if values.shape == (parts, animals, each) and animals != parts and min(animals, parts) > 1:
             raise InputError(f"{source}: has the shape {values.shape}. Put the animals first: {animals, parts, each}.")
-        keypoints = np.full((points, 3), np.nan)
-        keypoints[:, :each] = values.reshape(points, each)
-        return keypoints
+        points = self._as_trained(values.reshape(-1, each), source)
+        if listed and len(values) != animals:
+            points = _fullest(points.reshape(-1, parts, 3), animals).reshape(-1, 3)
+        return self._arrangement.apply(points)
+
+    def _as_trained(self, values: np.ndarray, source: str) -> np.ndarray:
+        """Live values [points, 2 or more] as [points, 3], with likelihoods if and only if training had them."""
+        points = np.full((len(values), 3), np.nan)
+        points[:, : values.shape[1]] = values[:, :3]
+        if self.likelihoods is False:
+            # Trackers write a point that they did not find as -1, -1, -1 or as 0, 0, 0.
+            points[(points[:, 2] < 0) | (points == 0).all(-1)] = np.nan
+            points[:, 2] = np.nan
+        elif np.isnan(seen := points[is_seen(points), 2]).all() and len(seen):
+            raise self._lacks_likelihoods(source)
+        return points
+
+    def _lacks_likelihoods(self, source: object) -> InputError:
+        unknown = ' If it was trained on tracks that have none, add "likelihoods": false to "extractor" in config.json.'
+        return InputError(
+            f"{source}: has x and y only, but the model reads each point's likelihood, and scores wrongly without it. "
+            "Give x, y and likelihood from the tracker that it was trained on." + unknown * (self.likelihoods is None)
+        )
 
     def draw(self, thumbnails: Sequence[Any], colors: Sequence[str]) -> list[tuple[str, bytes]]:
         return draw_sketches(np.stack(thumbnails), self.skeleton, colors)
@@ -81,12 +144,32 @@ class PoseProcessor(Processor):
         return frames
 
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]:
-        fps = self.source_rate(fps, path) or self.fps
-        values = require_format(path).read(path, ReadOptions(fps)).arranged_as(self.skeleton)
-        return self._whole(values, fps, missing_share=1 - float(is_seen(values).mean()))
+        tracks = self._arrangement.require_names(_read_tracks(path))
+        if not self.animals_given:
+            require_animals(tracks, self._arrangement.given)
+        if self.likelihoods and not tracks.has_likelihoods and is_seen(tracks.points).any():
+            raise self._lacks_likelihoods(path)
+        rate, seconds = frame_clock(tracks, fps, self.source_fps or self.fps)
+        require_points(path, len(seconds) * self._arrangement.given.points)
+        values = self._arrangement.apply(as_animals(tracks, self._arrangement.given.animals, len(seconds)))
+        if self.likelihoods is False:
+            values[~is_seen(values)] = np.nan
+            values[..., 2] = np.nan
+        return self._whole(values, rate, seconds, 1 - float(is_seen(values).mean()))
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return is_seen(values[:, : self.animals * len(self.keypoints)]).sum(-1) > 0
 
     def _new_features(self) -> Features:
         return PoseFeatures(self.skeleton, self.fps, list(self.streams))
+
+
+def _read_tracks(path: Path) -> Tracks:
+    return require_format(path).read(path, ReadOptions())
+
+
+def _fullest(detections: np.ndarray, animals: int) -> np.ndarray:
+    """So many of the detections [any, points, 3]: the surest, or all of them and `UNLISTED` ones."""
+    sureness = np.where(is_seen(detections), np.fmin(detections[..., 2], 1), 0).sum(-1)
+    kept = detections[np.sort(np.argsort(-sureness, kind="stable")[:animals])]
+    return np.concatenate([kept, np.full((animals - len(kept), *kept.shape[1:]), UNLISTED)])

@@ -13,9 +13,9 @@ from PIL import Image
 from ssm_hf.errors import InputError
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
-from ssm_hf.formats.video import Picture, open_video
+from ssm_hf.formats.video import Picture, VideoReader, open_video
 from ssm_hf.processing.processor import FeatureOptions, Processor
-from ssm_hf.processing.recording import Recording, nominal_rate
+from ssm_hf.processing.recording import Frames, Recording, nominal_rate
 from ssm_hf.processing.rows import Features
 
 VIDEO_RATE = 4.0  # The paper's, at which the default encoder needs less than one CPU core.
@@ -69,8 +69,15 @@ class VideoProcessor(Processor):
     @contextmanager
     def _read(self, path: Path, fps: float | None) -> Iterator[Recording]:
         with require_format(path).read(path, ReadOptions(fps)) as video:
-            pieces = (self.frames([frame.seconds], [frame], frame.until_seconds) for frame in video.frames())
-            yield Recording(video.fps, pieces, video.stated_seconds)
+            yield Recording(video.fps, self._pieces(video), video.stated_seconds)
+
+    def _pieces(self, video: VideoReader) -> Iterator[Frames]:
+        for number, frame in enumerate(video.frames()):
+            piece = self.frames([frame.seconds], [frame], frame.until_seconds)
+            if number == 0 and frame.seconds > 0:
+                # Rows start at 0, so a first picture that comes late stands there, and measures nothing.
+                piece = replace(piece, seconds=np.zeros(1), measured=np.zeros(1, bool))
+            yield piece
 
     def _new_features(self) -> Features:
         from ssm_hf.processing.video.features import VideoFeatures

@@ -1,0 +1,65 @@
+"""A pandas table of numbers with several levels of column names, from HDF5. pandas itself would run its pickles."""
+
+import math
+import pickletools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ssm_hf.formats.pose.tracks import require_points
+
+Name = tuple[str, ...]
+
+
+def read_data_frame(path: Path, group: Any) -> tuple[list[Name], np.ndarray, np.ndarray]:
+    """The columns' names, the rows' numbers and the values [rows, columns], from the table or the fixed layout."""
+    for dataset in group.values():
+        if hasattr(dataset, "dtype"):
+            require_points(path, math.prod(dataset.shape) * dataset.dtype.itemsize // 32)
+    names, index, blocks = _table(group) if "table" in group else _fixed(group)
+    if index.dtype.kind not in "iu":
+        raise ValueError("its rows are not numbered frames; labelled pictures are not tracks")
+    columns = {}
+    for own_names, values in blocks:
+        columns.update(zip(own_names, values.astype(np.float64).reshape(len(index), -1).T, strict=True))
+    if len(columns) != len(names):
+        raise ValueError("two columns have one name")
+    return names, index.astype(np.int64), np.stack([columns[name] for name in names], axis=1)
+
+
+def _table(group: Any) -> tuple[list[Name], np.ndarray, list[tuple[list[Name], np.ndarray]]]:
+    table, rows = group["table"], group["table"][()]
+    fields = [field for field in rows.dtype.names if field.startswith("values_block_")]
+    blocks = [(_names_in_pickle(table.attrs[f"{field}_kind"]), rows[field]) for field in fields]
+    return _names_in_pickle(group.attrs["non_index_axes"]), rows["index"], blocks
+
+
+def _fixed(group: Any) -> tuple[list[Name], np.ndarray, list[tuple[list[Name], np.ndarray]]]:
+    def names(axis: str) -> list[Name]:
+        levels = (
+            np.char.decode(group[f"{axis}_level{level}"][()], "utf-8")[group[f"{axis}_label{level}"][()]].tolist()
+            for level in range(group.attrs[f"{axis}_nlevels"])
+        )
+        return list(zip(*levels, strict=True))
+
+    blocks = [(names(f"block{i}_items"), group[f"block{i}_values"][()]) for i in range(group.attrs["nblocks"])]
+    return names("axis0"), group["axis1"][()] if "axis1" in group else np.empty(0), blocks
+
+
+def _names_in_pickle(pickled: bytes) -> list[Name]:
+    """The tuples of text in a pickle, read off its opcodes. None of them is carried out."""
+    names, texts, remembered = [], list[str](), {}
+    last = None
+    for opcode, argument, _ in pickletools.genops(bytes(pickled)):
+        if opcode.name.endswith("PUT"):
+            remembered[argument] = last
+        elif opcode.name in ("UNICODE", "STRING", "GET"):
+            last = remembered[argument] if opcode.name == "GET" else argument
+            texts.append(str(last))
+        elif opcode.name == "TUPLE" and texts:
+            names.append(tuple(texts))
+            texts = []
+        elif opcode.name not in ("MARK", "LIST", "APPEND", "INT", "LONG", "TUPLE", "STOP"):
+            raise ValueError("its column names are not plain text")
+    return names

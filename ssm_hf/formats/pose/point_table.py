@@ -1,0 +1,85 @@
+"""Tables with columns such as `nose_x`, `nose_y` and `nose_p`: SimBA's, and SLEAP's CSV. No other column is a point."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ssm_hf.formats.pose.columns import AXES, frame_numbers, point_columns, read_points
+from ssm_hf.formats.pose.tracks import UNTRACKED, Skeleton, Tracks
+from ssm_hf.formats.recording_format import RecordingFormat
+from ssm_hf.formats.tables.columns import FRAME_COLUMNS, VIDEO_COLUMNS
+from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
+from ssm_hf.formats.tables.table import first_rows, name_key, read_table
+
+_INDEX_COLUMNS = ("", "unnamed 0", "index", "coords", "scorer")  # What pandas, and SimBA through it, call the first.
+
+
+def _points(keys: Sequence[str]) -> set[str]:
+    """What has an x, a y and a likelihood or score. A sensor's axes have neither."""
+    present = set(keys)
+    names = {key[:-2] for key in keys if key.endswith(" x")}
+    return {
+        name
+        for name in names
+        if f"{name} y" in present
+        and f"{name} z" not in present
+        and any(f"{name} {axis}" in present for axis, place in AXES.items() if place > 1)
+    }
+
+
+def _is_header(keys: Sequence[str]) -> bool:
+    return bool(_points(keys)) and (keys[0] in _INDEX_COLUMNS or not set(keys).isdisjoint(FRAME_COLUMNS))
+
+
+def read_point_table(path: Path) -> Tracks:
+    table = read_table(path, _is_header)
+    names = _points([name_key(name) for name in table.header])
+    split = (re.fullmatch(r"(.+?)[\W_]+([^\W_]+)[\W_]*", name) for name in table.header)
+    columns = point_columns(path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
+    frame_column, track_column = table.find(*FRAME_COLUMNS), table.find("track")
+    if frame_column is None:
+        frame_column = next((column for column in table.cells if (table.cells[column] != "").any()), 0)
+    frames = frame_numbers(table, frame_column, one_row_each=track_column is None)
+    points = read_points(path, list(columns.values()), len(frames), lambda own: table.numbers(own, missing=True))
+    tracks = np.zeros(len(frames), np.int64) if track_column is None else _track_numbers(table.cells[track_column])
+    # Of two rows for one track and frame, such as a prediction and its correction, the first counts.
+    repeated = pd.MultiIndex.from_arrays([frames, tracks]).duplicated() & (tracks != UNTRACKED)
+    order = np.argsort(frames, kind="stable")
+    order = order[~repeated[order]]
+    return Tracks(
+        path,
+        Skeleton(tuple(columns), int(tracks.max()) + 1),
+        int(frames.max()) + 1,
+        frames[order],
+        tracks[order],
+        points[order],
+        reaches_end=track_column is None,
+        fps=_rate_in_project(path),
+    )
+
+
+def _track_numbers(names: pd.Series) -> np.ndarray:
+    """In order of name, so that an animal has the same number in every file."""
+    ordered = sorted(set(names) - {""}, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
+    return pd.Index(ordered, dtype="str").get_indexer(names)
+
+
+def _rate_in_project(path: Path) -> float | None:
+    """A SimBA project keeps its tables in csv/<step>/, and lists each video's rate in logs/video_info.csv."""
+    listing = path.resolve().parent.parent.parent / "logs" / "video_info.csv"
+    if not listing.is_file():
+        return None
+    table = read_table(listing)
+    own = table.select(table.cells[table.require(*VIDEO_COLUMNS)] == path.stem)
+    return next((float(fps) for fps in own.numbers([table.require("fps")])[:, 0]), None)
+
+
+FORMAT = RecordingFormat(
+    "pose",
+    TABLE_SUFFIXES,
+    lambda path, _: read_point_table(path),
+    recognises=lambda path: any(_is_header([name_key(cell) for cell in row]) for row in first_rows(path)),
+)

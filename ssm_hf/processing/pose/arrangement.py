@@ -1,0 +1,162 @@
+"""Which of a tracker's points are whose body, and which mark the arena. It is chosen once, for all recordings."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress, groupby
+
+import numpy as np
+
+from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.pose.tracks import MAX_ANIMALS, Skeleton, Tracks, require_points
+from ssm_hf.formats.recording_format import ReadOptions
+from ssm_hf.processing.past import known_mean
+from ssm_hf.processing.pose.animals import as_animals, count_animals
+from ssm_hf.processing.pose.bodies import positions
+
+_SURE_LIKELIHOOD = 0.5
+_STILL_SHARE = 0.1  # A marker strays less than this share of what the most mobile point does.
+_USUALLY = 0.8  # The quantile of the frames that is compared, so that tracking errors do not count.
+_FRAMES_LOOKED_AT = 5000
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """How a tracker's frame becomes one of the `skeleton`. `tracked` names the points of each of its detections."""
+
+    skeleton: Skeleton
+    tracked: tuple[str, ...]
+
+    @cached_property
+    def _bodies(self) -> list[list[int]]:
+        """For each animal that one detection holds, where its keypoints are."""
+        named = [{name: name for name in self.tracked}]
+        bodies = named if set(self.skeleton.keypoints) <= set(self.tracked) else _numbered_animals(self.tracked)
+        if not bodies or not set(self.skeleton.keypoints) <= bodies[0].keys():
+            raise InputError(f"config.json: extractor: tracked lacks some of {some(self.skeleton.keypoints)}.")
+        return [[self.tracked.index(body[name]) for name in self.skeleton.keypoints] for body in bodies]
+
+    @cached_property
+    def given(self) -> Skeleton:
+        """What a frame of the tracker holds."""
+        own_landmarks = tuple(name for name in self.skeleton.landmarks if name not in self.tracked)
+        return Skeleton(self.tracked, self.skeleton.animals // len(self._bodies), own_landmarks)
+
+    def require_names(self, tracks: Tracks) -> Tracks:
+        """The tracks with their points in the order of `given`."""
+        own, given = tracks.skeleton, self.given
+        if differing := (set(own.keypoints) ^ set(given.keypoints)) | (set(own.landmarks) ^ set(given.landmarks)):
+            raise InputError(
+                f"{tracks.path}: has other points than the model or the other files: they differ in "
+                f"{some(sorted(differing))}. Track every recording with the same skeleton: {given}."
+            )
+        if (own.keypoints, own.landmarks) == (given.keypoints, given.landmarks):
+            return tracks
+        landmarks = [own.landmarks.index(name) for name in given.landmarks]
+        return replace(
+            tracks,
+            skeleton=replace(given, animals=own.animals),
+            points=tracks.points[:, [own.keypoints.index(name) for name in given.keypoints]],
+            landmarks=None if tracks.landmarks is None else tracks.landmarks[:, landmarks],
+        )
+
+    def apply(self, frames: np.ndarray) -> np.ndarray:
+        """From [..., given.points, 3] to [..., skeleton.points, 3]."""
+        given = self.given
+        if given == self.skeleton:
+            return frames
+        starts = np.arange(given.animals) * len(self.tracked)
+        parts = [frames[..., (starts[:, None, None] + self._bodies).ravel(), :]]
+        for name in self.skeleton.landmarks:
+            if name in given.landmarks:
+                copies = frames[..., [given.animals * len(self.tracked) + given.landmarks.index(name)], :]
+            else:  # Any of the detections may have found it.
+                copies = frames[..., starts + self.tracked.index(name), :]
+            parts.append(np.take_along_axis(copies, np.isnan(positions(copies)).argmin(-1)[..., None, None], -2))
+        return np.concatenate(parts, axis=-2)
+
+
+def choose_arrangement(samples: Sequence[Tracks], options: ReadOptions) -> Arrangement:
+    """From some of the recordings, and what the user says."""
+    path, own = samples[0].path, samples[0].skeleton
+    plain = Arrangement(replace(own, animals=1), own.keypoints)
+    samples = [plain.require_names(tracks) for tracks in samples]
+    detected = max(map(count_animals, samples)) or max(own.animals, 1)
+    animals = detected if options.animals is None else options.animals
+    if not 1 <= animals <= MAX_ANIMALS:
+        raise InputError(f"{path}: cannot be read as {animals} animals. Give --animals from 1 to {MAX_ANIMALS}.")
+    markers = _markers(samples, min(detected, animals))
+    parts = [name for name in own.keypoints if name not in markers]
+
+    # A tracker for one animal is often taught several, as nose_1, tail_1, nose_2 and tail_2.
+    numbered = _numbered_animals(own.keypoints) if detected == 1 else []
+    in_bodies = {name for body in numbered for name in body.values()}
+    in_full = set(options.keypoints) & in_bodies
+    if numbered and in_bodies >= set(parts) and options.animals in (None, len(numbered)) and not in_full:
+        animals, parts, possible = len(numbered), list(numbered[0]), list(numbered[0])
+        markers = [name for name in markers if name not in in_bodies]
+    else:
+        possible = list(own.keypoints)
+    keypoints = tuple(dict.fromkeys(_spelled(name, possible, path) for name in options.keypoints)) or tuple(parts)
+    landmarks = (*(name for name in markers if name not in keypoints), *own.landmarks)
+    return Arrangement(Skeleton(keypoints, animals, landmarks), own.keypoints)
+
+
+def _spelled(typed: str, names: Sequence[str], path: object) -> str:
+    alike = [name for name in names if name == typed] or [n for n in names if n.casefold() == typed.strip().casefold()]
+    if len(alike) != 1:
+        raise InputError(f"{path}: has no keypoint {quote(typed)}. Choose --keypoints from {some(names, 40)}.")
+    return alike[0]
+
+
+def _numbered_animals(names: Sequence[str]) -> list[dict[str, str]]:
+    """Each animal's point for each part, if the names list the same parts with _1, then with _2, and so on."""
+    bodies: list[dict[str, str]] = []
+    for number, run in groupby(names, lambda name: (re.findall(r"[_ ](\d+)$", name) or [""])[0]):
+        points = list(run)
+        if number == str(len(bodies) + 1) and len(points) > 1:
+            # SimBA puts the animal's own name in front.
+            words = [name[: -len(number) - 1].split("_") for name in points]
+            while all(len(own) > 1 and own[0] == words[0][0] for own in words):
+                words = [own[1:] for own in words]
+            bodies.append(dict(zip(map("_".join, words), points, strict=True)))
+    return bodies if len(bodies) > 1 and all(list(body) == list(bodies[0]) for body in bodies) else []
+
+
+def _markers(samples: Sequence[Tracks], animals: int) -> list[str]:
+    """The keypoints that mark the arena, as every animal's track shows."""
+    places = [_sure_positions(tracks, animals) for tracks in samples]
+    marks = np.all([_is_marker([own[:, animal] for own in places]) for animal in range(animals)], axis=0)
+    return list(compress(samples[0].skeleton.keypoints, marks))
+
+
+def _is_marker(recordings: Sequence[np.ndarray]) -> np.ndarray:
+    """Which points of [frames, keypoints] are mostly in view, stand still, and are left behind by those that move."""
+    places = np.concatenate(recordings)
+    offsets = [own - (_quantile(own.real, 0.5) + 1j * _quantile(own.imag, 0.5)) for own in recordings]
+    strays = _quantile(np.abs(np.concatenate(offsets)), _USUALLY)
+    in_view = (~np.isnan(places)).sum(0) > (~np.isnan(places)).any(1).sum() / 2
+    still = in_view & (strays < _STILL_SHARE * np.fmax.reduce(strays[in_view], initial=0))
+    if not still.any():
+        return still
+    distances = np.abs(places - known_mean(places[:, ~still], -1)[:, None])
+    radii = distances[:, ~still].ravel()
+    size = np.median(radii[radii > 0]) if (radii > 0).any() else 0
+    # The still head of an animal that grooms is no marker: it is near, and the rest of the body goes nowhere.
+    travels = _quantile(strays[~still], 0.5) > size
+    return still & (_quantile(distances, _USUALLY) > (2 if travels else 5) * size)
+
+
+def _sure_positions(tracks: Tracks, animals: int) -> np.ndarray:
+    """[some frames, animals, keypoints] from all through the recording."""
+    require_points(tracks.path, tracks.frame_count * animals * len(tracks.skeleton.keypoints))
+    frames = as_animals(replace(tracks, landmarks=None), animals, tracks.frame_count)
+    frames = frames[:: -(-len(frames) // _FRAMES_LOOKED_AT)]
+    return np.where(frames[..., 2] < _SURE_LIKELIHOOD, np.nan, positions(frames)).reshape(len(frames), animals, -1)
+
+
+def _quantile(values: np.ndarray, share: float) -> np.ndarray:
+    """Over the first axis, leaving out NaN; NaN where that leaves nothing."""
+    known = (~np.isnan(values)).sum(0, keepdims=True)
+    return np.take_along_axis(np.sort(values, axis=0), (share * (known - 1)).round().astype(int).clip(0), 0)[0]
