@@ -67,7 +67,7 @@ def test_what_a_plan_cannot_use_is_refused(tmp_path):
     processor = processor_for([path], fps=30)
     np.save(tmp_path / "narrow.npy", np.ones((5, 3)))
     for other, fps, cause in [
-        (write_video(tmp_path / "a.mp4"), None, "is a video, but .* pose tracks"),
+        (write_video(tmp_path / "b.mp4"), None, "is a video, but .* pose tracks"),
         (path, 5, "too few"),
         (write_dlc(tmp_path / "short.csv", walk(2)), None, "less than one row"),
         (tmp_path / "narrow.npy", None, "width 3"),

@@ -70,8 +70,9 @@ def _follow(tracks: Tracks, animals: int) -> np.ndarray:
     places, animal_of = np.full(len(seen), -1), {track: track for track in range(animals)}
     before: set[int] = set()
     for present in np.split(detections, np.flatnonzero(np.diff(tracks.frames[detections])) + 1):
-        # Where there are too many, the tracks that have shown the most stay. Those in use are not ousted by a hair.
-        chosen = sorted(present, key=lambda i: -points_so_far[i] * (1 + (ids[i] in before)))[:animals]
+        # Of too many, whole bodies stay, then the tracks that have shown most. Those in use are not ousted by a hair.
+        half = seen[present].max(initial=0) / 2
+        chosen = sorted(present, key=lambda i: (seen[i] < half, -points_so_far[i] * (1 + (ids[i] in before))))[:animals]
         free, new = list(range(animals)), []
         for i in sorted(chosen, key=lambda i: ids[i] not in before):
             if animal_of.get(ids[i]) in free:

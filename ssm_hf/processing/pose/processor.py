@@ -147,8 +147,11 @@ class PoseProcessor(Processor):
         tracks = self._arrangement.require_names(_read_tracks(path))
         if not self.animals_given:
             require_animals(tracks, self._arrangement.given)
-        if self.likelihoods and not tracks.has_likelihoods and is_seen(tracks.points).any():
-            raise self._lacks_likelihoods(path)
+        if self.likelihoods is not False and not tracks.has_likelihoods and is_seen(tracks.points).any():
+            if self.likelihoods:
+                raise self._lacks_likelihoods(path)
+            # A format 1 model may well have been trained on such files, and must go on scoring them.
+            logger.warning("%s", self._lacks_likelihoods(path))
         rate, seconds = frame_clock(tracks, fps, self.source_fps or self.fps)
         require_points(path, len(seconds) * self._arrangement.given.points)
         values = self._arrangement.apply(as_animals(tracks, self._arrangement.given.animals, len(seconds)))
