@@ -113,6 +113,7 @@ def test_points_of_no_animal_are_landmarks(tmp_path):
         (HEADER + "0,1,2,1\n99999999999,1,2,1\n", "the limit is"),
         (HEADER.replace("likelihood", "z") + "0,1,2,1\n", "3D"),
         (HEADER.replace("likelihood", "x") + "0,1,2,1\n", "two x columns"),
+        ("a,a,a,b,b,b\nx,y,likelihood,x,y,likelihood\n1,2,1,3,4,1\n", "no 'coords'"),
         ("coords,x,y\n0,1,2\n", "bodyparts"),
     ],
 )

@@ -19,7 +19,8 @@ _ONLY_ANIMAL = "animal"
 
 
 def _is_deeplabcut_table(path: Path) -> bool:
-    return any({"bodyparts", "coords"} & set(map(name_key, row)) for row in first_rows(path))
+    rows = ([name_key(cell) for cell in row] for row in first_rows(path))
+    return any("bodyparts" in keys or "coords" in keys or keys.count("likelihood") > 1 for keys in rows)
 
 
 def is_filtered(path: Path) -> bool:
@@ -28,7 +29,9 @@ def is_filtered(path: Path) -> bool:
 
 def read_deeplabcut_table(path: Path) -> Tracks:
     table = read_table(path, lambda keys: "coords" in keys and "x" in keys)
-    frame_column, width = table.require("coords"), len(table.header)
+    frame_column, width = table.find("coords"), len(table.header)
+    if frame_column is None:
+        raise InputError(f"{table.source}: has no 'coords' row or column. Keep the header and frames as they were.")
     above = {name_key(row[frame_column]): row + ("",) * width for row in table.above if len(row) > frame_column}
     if "bodyparts" not in above:
         raise InputError(f"{table.source}: has no 'bodyparts' row. Keep the header rows that DeepLabCut wrote.")

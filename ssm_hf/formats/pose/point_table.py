@@ -14,7 +14,7 @@ from ssm_hf.formats.tables.columns import FRAME_COLUMNS, VIDEO_COLUMNS
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
 from ssm_hf.formats.tables.table import first_rows, name_key, read_table
 
-_INDEX_COLUMNS = ("", "unnamed 0", "index", "coords", "scorer")  # What pandas, and SimBA through it, call the first.
+_INDEX_COLUMNS = ("", "unnamed 0", "index", "coords", "scorer")  # What pandas, and SimBA through it, call the index.
 
 
 def _points(keys: Sequence[str]) -> set[str]:
@@ -31,7 +31,7 @@ def _points(keys: Sequence[str]) -> set[str]:
 
 
 def _is_header(keys: Sequence[str]) -> bool:
-    return bool(_points(keys)) and (keys[0] in _INDEX_COLUMNS or not set(keys).isdisjoint(FRAME_COLUMNS))
+    return bool(_points(keys)) and not set(keys).isdisjoint((*_INDEX_COLUMNS, *FRAME_COLUMNS))
 
 
 def read_point_table(path: Path) -> Tracks:
@@ -41,7 +41,8 @@ def read_point_table(path: Path) -> Tracks:
     columns = point_columns(path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
     frame_column, track_column = table.find(*FRAME_COLUMNS), table.find("track")
     if frame_column is None:
-        frame_column = next((column for column in table.cells if (table.cells[column] != "").any()), 0)
+        unnamed = [column for column, name in enumerate(table.header) if name_key(name) in _INDEX_COLUMNS]
+        frame_column = next((column for column in unnamed if (table.cells[column] != "").any()), unnamed[0])
     frames = frame_numbers(table, frame_column, one_row_each=track_column is None)
     points = read_points(path, list(columns.values()), len(frames), lambda own: table.numbers(own, missing=True))
     tracks = np.zeros(len(frames), np.int64) if track_column is None else _track_numbers(table.cells[track_column])
