@@ -6,7 +6,7 @@ import pandas as pd
 import ssm_hf
 from ssm_hf.description import Description
 from tests.builders import tiny_model
-from tests.recording_builders import processor_for, walk, write_dlc
+from tests.recording_builders import processor_for, walk, write_dlc, write_simba
 
 
 def test_tracks_that_start_late_stay_in_step_with_their_labels(tmp_path):
@@ -35,3 +35,14 @@ def test_no_bout_outlasts_the_animals(tmp_path):
     always = {"threshold": 1e-6, "anticipation_thresholds": [1e-6] * len(model.config.horizon_seconds)}
     model.config.events = {"social": always | {"on_rows": 1, "off_rows": 1}}
     assert ssm_hf.Detector(model)(path, live=True).bouts["end"].max() == 4
+
+
+def test_simbas_labelled_tables_give_only_their_points_as_inputs(tmp_path):
+    attack = np.arange(90) // 30 % 2
+    for name in ("a", "b"):
+        write_simba(tmp_path / "targets_inserted" / f"{name}.csv", walk(90, 1), Movement=0.5, Attack=attack)
+    ssm_hf.prepare(tmp_path / "targets_inserted", tmp_path / "out", labels=tmp_path / "targets_inserted", fps=30)
+    shards, plain = ssm_hf.Shards.open(tmp_path / "out"), write_dlc(tmp_path / "plain.csv", walk(90, 1))
+    assert shards.description.classes == ("background", "Attack")
+    expected = processor_for([plain], fps=30).process(plain).features
+    np.testing.assert_array_equal(shards.features(shards.videos[0]), expected)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.deeplabcut import is_filtered, read_deeplabcut_hdf5
-from ssm_hf.formats.pose.sleap import read_analysis, read_jabs, read_slp
+from ssm_hf.formats.pose.sleap import HDF5_SUFFIXES, read_analysis, read_jabs, read_slp
 from ssm_hf.formats.pose.tracks import Tracks
 from ssm_hf.formats.recording_format import RecordingFormat
 
@@ -73,7 +73,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 FORMAT = RecordingFormat(
     "pose",
-    (".h5", ".hdf5"),
+    HDF5_SUFFIXES,
     lambda path, _: read_hdf5(path),
     recognises=_holds_tracks,
     added_to_name=r"(?<=.)_pose_est_v\d+$",

@@ -20,7 +20,7 @@ def read_data_frame(path: Path, group: Any) -> tuple[list[Name], np.ndarray, np.
     names, index, blocks = _table(group) if "table" in group else _fixed(group)
     if index.dtype.kind not in "iu":
         raise ValueError("its rows are not numbered frames; labelled pictures are not tracks")
-    columns = {}
+    columns: dict[Name, np.ndarray] = {}
     for own_names, values in blocks:
         columns.update(zip(own_names, values.astype(np.float64).reshape(len(index), -1).T, strict=True))
     if len(columns) != len(names):
@@ -49,7 +49,7 @@ def _fixed(group: Any) -> tuple[list[Name], np.ndarray, list[tuple[list[Name], n
 
 def _names_in_pickle(pickled: bytes) -> list[Name]:
     """The tuples of text in a pickle, read off its opcodes. None of them is carried out."""
-    names, texts, remembered = [], list[str](), {}
+    names, texts, remembered = [], list[str](), dict[object, object]()
     last = None
     for opcode, argument, _ in pickletools.genops(bytes(pickled)):
         if opcode.name.endswith("PUT"):

@@ -16,6 +16,7 @@ import numpy as np
 from ssm_hf.errors import InputError, import_extra
 from ssm_hf.formats.pose.tracks import MAX_KEYPOINTS, UNTRACKED, Skeleton, Tracks, require_points
 
+HDF5_SUFFIXES = (".h5", ".hdf5")
 _VALUES_AT_ONCE = 8_000_000
 _EMPTY_SHARE = 20  # A file of many short tracks is nearly all NaN, so it may span this many times the limit of points.
 
