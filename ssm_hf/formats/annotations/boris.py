@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations.segment import NO_SUBJECT, AnnotationFormat, Playlist, Segment, label_key
-from ssm_hf.formats.tables.columns import optional_texts, require_ordered, video_names
+from ssm_hf.formats.annotations.segment import NO_SUBJECT, AnnotationFormat, Playlist, Scoring, Segment, label_key
+from ssm_hf.formats.tables.columns import RATER_COLUMNS, RoleTable, optional_texts, require_ordered
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import read_times
 
 logger = logging.getLogger(__name__)
 
-_NO_MEDIA = ("", "NA", "Not found")
-_LENGTH_TOLERANCE_SECONDS = 1.0
+_NO_MEDIA = ("", "na", "nan", "none", "not found", "live")
+LENGTH_TOLERANCE_SECONDS = 1.0
 
 
 def is_boris_header(keys: list[str]) -> bool:
@@ -28,7 +28,7 @@ def is_boris_header(keys: list[str]) -> bool:
     return "behavior" in names and (tabular or {"observation id", "start s", "stop s"} <= names)
 
 
-def read_boris(table: Table) -> list[Segment]:
+def read_boris(table: RoleTable) -> list[Scoring]:
     """Events with the observation's time offset taken off. `place_on_videos` puts them on each video's own clock."""
     if table.find("time offset s") is None and not _preamble(table, "time offset s"):
         logger.warning(
@@ -36,53 +36,65 @@ def read_boris(table: Table) -> list[Segment]:
         )
     # BORIS writes no thousands marks, so 1,800 has a decimal comma, as it does between semicolons.
     table = replace(table, separator=";")
-    segments = []
-    for _, cells in table.cells.groupby(optional_texts(table, "observation id"), sort=False):
-        observation = replace(table, cells=cells)
-        events = _aggregated(observation) if table.find("start s") is not None else _paired(observation)
-        offset = _time_offset(observation)
-        playlist = _playlist(observation, events)
-        labels = observation.texts(table.require("behavior")).to_dict()
-        subjects = optional_texts(observation, "subject").to_dict()
-        for row, start, end in events:
-            times = round(start - offset, 6), round(end - offset, 6)
-            subject = subjects[row] or NO_SUBJECT
-            segments.append(
-                Segment(playlist.videos[0], *times, labels[row], table.source, row, subject, playlist=playlist)
-            )
-    return segments
+    observations = optional_texts(table, "observation id")
+    parts = table.cells.groupby([observations, table.raters(observations)], sort=False)
+    return [_read_observation(replace(table, cells=cells)) for _, cells in parts]
 
 
-def place_on_videos(segment: Segment, seconds: Mapping[str, float]) -> Iterator[Segment]:
-    """The segment on the clock of each video that it touches. `seconds` has the lengths of the recordings at hand."""
-    playlist = segment.playlist
-    if playlist is None:
-        yield segment
+def _read_observation(table: RoleTable) -> Scoring:
+    events = _aggregated(table) if table.find("start s") is not None else _paired(table)
+    offset = _time_offset(table)
+    media = _media(table, events) if table.named_column("video") is None else None
+    name = next(filter(None, [_first(table, "observation id"), *_preamble(table, "observation id")]), "")
+    playlist = media or Playlist((_only_video(table, name),))
+    label = table.named_column("label")
+    labels = table.texts(table.require("behavior") if label is None else label).to_dict()
+    subjects, segments = table.optional("subject").to_dict(), []
+    for row, start, end in events:
+        times = round(start - offset, 6), round(end - offset, 6)
+        segments.append(
+            Segment(playlist.videos[0], *times, labels[row], table.source, row, subjects[row] or NO_SUBJECT)
+        )
+    # An old export lists the observation's variables above its header.
+    rater = table.optional("rater").iloc[0] or next(iter(_preamble(table, *_rater_names(table))), "")
+    return Scoring(playlist, tuple(segments), table.source, rater, name, names_video=media is not None)
+
+
+def _rater_names(table: RoleTable) -> tuple[str, ...]:
+    return (name_key(table.roles["rater"]),) if "rater" in table.roles else RATER_COLUMNS
+
+
+def place_on_videos(scoring: Scoring, seconds: Mapping[str, float]) -> Iterator[Segment]:
+    """Each segment on the clock of each video that it touches. `seconds` has the lengths of the recordings at hand."""
+    videos = scoring.playlist.videos
+    if len(videos) == 1:
+        yield from scoring.segments
         return
-    starts = _video_starts(segment, playlist, seconds)
-    for video, start, end in zip(playlist.videos, starts, [*starts[1:], np.inf], strict=True):
-        if segment.start < end and (segment.end > start or segment.start >= start):
-            first, last = max(segment.start, start) - start, min(segment.end, end) - start
-            yield replace(segment, video=video, start=first, end=last, playlist=None)
+    starts = _video_starts(scoring, seconds)
+    for segment in scoring.segments:
+        for video, start, end in zip(videos, starts, [*starts[1:], np.inf], strict=True):
+            if segment.start < end and (segment.end > start or segment.start >= start):
+                first, last = max(segment.start, start) - start, min(segment.end, end) - start
+                yield replace(segment, video=video, start=first, end=last)
 
 
-def _video_starts(segment: Segment, playlist: Playlist, seconds: Mapping[str, float]) -> list[float]:
+def _video_starts(scoring: Scoring, seconds: Mapping[str, float]) -> list[float]:
+    playlist, observation = scoring.playlist, f"{scoring.source}: the observation {quote(scoring.part)}"
     fix = "or export again from a current BORIS, which lists every length."
     lengths = list(playlist.seconds or (seconds.get(video, np.inf) for video in playlist.videos))
     starts = list(accumulate(lengths[:-1], initial=0.0))
     if any(start == np.inf and video in seconds for video, start in zip(playlist.videos, starts, strict=True)):
         absent = playlist.videos[lengths.index(np.inf)]
-        raise segment.error(
-            f"this observation's times run on from {quote(absent)}, whose length is unknown. "
+        raise InputError(
+            f"{observation} runs on from {quote(absent)}, whose length is unknown. "
             f"Put that recording in the folder, {fix}"
         )
-    if playlist.total_seconds is not None and sum(lengths) < np.inf:
-        short = playlist.total_seconds - sum(lengths)
-        if (abs(short) if len(lengths) > 1 else short) > _LENGTH_TOLERANCE_SECONDS * len(lengths):
-            raise segment.error(
-                f"this observation lasts {playlist.total_seconds:g} s, but its recordings ({some(playlist.videos)}) "
-                f"last {sum(lengths):g} s, so where each starts is unknown. Check --fps, {fix}"
-            )
+    total = playlist.total_seconds
+    if total and LENGTH_TOLERANCE_SECONDS * len(lengths) < abs(total - sum(lengths)) < np.inf:
+        raise InputError(
+            f"{observation} lasts {total:g} s, but its recordings ({some(playlist.videos)}) "
+            f"last {sum(lengths):g} s, so where each starts is unknown. Check --fps, {fix}"
+        )
     return starts
 
 
@@ -133,9 +145,9 @@ def _paired(table: Table) -> list[tuple[int, float, float]]:
     return sorted(events)
 
 
-def _preamble(table: Table, key: str) -> list[str]:
-    """What the rows above an old export's header give for `key`."""
-    return [(*row, "")[1] for row in table.above if name_key(row[0]) == key]
+def _preamble(table: Table, *keys: str) -> list[str]:
+    """What the rows above an old export's header give for these keys."""
+    return [(*row, "")[1] for row in table.above if name_key(row[0]) in keys]
 
 
 def _first_time(table: Table, name: str, text: str) -> float:
@@ -153,32 +165,40 @@ def _time_offset(table: Table) -> float:
     return _first_time(table, "Time offset (s)", texts[0]) if texts else 0.0
 
 
-def _playlist(table: Table, events: list[tuple[int, float, float]]) -> Playlist:
-    """The media of the first player. Other players run beside it, with offsets that no export holds."""
-    source = re.match(r"player #1:\s*([^|]+)", _first(table, "source"), re.IGNORECASE)
-    if source:
-        videos = tuple(video.strip() for video in source[1].split(";"))
-        lengths = _first(table, "media duration s").split("|")[0].split(";")
-        if len(videos) == 1 or len(lengths) != len(videos) or set(lengths) & set(_NO_MEDIA):
-            return Playlist(videos)
-        return Playlist(videos, tuple(_first_time(table, "Media duration (s)", text.strip()) for text in lengths))
-    if listed := _preamble(table, "player 1"):
-        return Playlist(tuple(listed))
+def _stated(table: Table, *names: str) -> tuple[float, ...]:
+    """The numbers that a column gives for the first player's media; none if any is unknown."""
+    texts = [text.strip() for text in _first(table, *names).split("|")[0].split(";")]
+    if any(text.casefold() in _NO_MEDIA for text in texts):
+        return ()
+    numbers = tuple(_first_time(table, names[0], text) for text in texts)
+    return numbers if all(numbers) else ()
 
-    media = optional_texts(table, "media file name", "media file path", "media file").to_dict()
-    named = (media[row] for row, _, _ in sorted(events, key=lambda event: event[1]))
-    videos = tuple(dict.fromkeys(video for name in named if name not in _NO_MEDIA for video in name.split(";")))
-    if videos:
-        total = _first(table, "total length", "media duration s")
-        parts = [] if total in _NO_MEDIA else total.split("|")[0].split(";")
-        return Playlist(videos, total_seconds=sum(_first_time(table, "Total length", p) for p in parts) or None)
-    # A live observation has no media, so it must be named after its recording.
-    names = [_first(table, "observation id"), *_preamble(table, "observation id")]
-    if any(names):
-        return Playlist((next(filter(None, names)),))
-    if video_names(table).nunique() > 1:
+
+def _media(table: Table, events: list[tuple[int, float, float]]) -> Playlist | None:
+    """The media of the first player. Other players run beside it, with offsets that no export holds."""
+    lengths, rates = _stated(table, "Media duration (s)", "Total length"), _stated(table, "FPS", "FPS (frame/s)")
+    if source := re.match(r"player #1:\s*([^|]+)", _first(table, "source"), re.IGNORECASE):
+        videos = [video.strip() for video in source[1].split(";")]
+    elif not (videos := _preamble(table, "player 1")):
+        media = optional_texts(table, "media file name", "media file path", "media file").to_dict()
+        named = (media[row] for row, _, _ in sorted(events, key=lambda event: event[1]))
+        videos = list(dict.fromkeys(video for name in named for video in name.split(";")))
+    if not (videos := [video for video in videos if video.casefold() not in _NO_MEDIA]):
+        return None
+    if any(_preamble(table, "player 2")):
+        lengths = ()  # The total is that of the player that runs longest.
+    seconds, fps = (numbers if len(numbers) == len(videos) else None for numbers in (lengths, rates))
+    return Playlist(tuple(videos), seconds, None if seconds else sum(lengths) or None, fps)
+
+
+def _only_video(table: RoleTable, observation: str) -> str:
+    """A live observation has no media, so it must be named after its recording."""
+    if observation and table.named_column("video") is None:
+        return observation
+    videos = table.videos()
+    if videos.nunique() > 1:
         raise InputError(f"{table.source}: START and STOP rows of several videos need a column 'Observation id'.")
-    return Playlist((video_names(table).iloc[0],))
+    return str(table.sheet or table.path.name if videos.iloc[0].casefold() in _NO_MEDIA else videos.iloc[0])
 
 
 FORMAT = AnnotationFormat(is_boris_header, lambda table, _: read_boris(table))

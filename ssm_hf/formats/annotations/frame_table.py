@@ -1,134 +1,189 @@
-"""Tables with a row for each frame: a 0/1 column for each behaviour (SimBA, DeepEthogram), or one of names."""
+"""Tables with a row for each frame or bin: a 0/1 column a behaviour (SimBA, DeepEthogram, BORIS), or names."""
 
 import logging
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL, AnnotationFormat, Segment, Unit
-from ssm_hf.formats.tables.columns import (
-    FRAME_COLUMNS,
-    LABEL_COLUMNS,
-    SUBJECT_COLUMNS,
-    VIDEO_COLUMNS,
-    optional_texts,
-    read_frames,
-    video_names,
+from ssm_hf.formats.annotations.segment import (
+    BACKGROUND_LABEL,
+    UNSCORED_LABEL,
+    AnnotationFormat,
+    Coverage,
+    Playlist,
+    Scoring,
+    Segment,
+    Unit,
+    label_key,
 )
+from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RoleTable, read_frames
 from ssm_hf.formats.tables.table import Table
-from ssm_hf.formats.tables.times import read_times, time_columns
+from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
 
 logger = logging.getLogger(__name__)
 
 MAX_CHANGES = 2_000_000
 
-_FRAME_COLUMNS = (*FRAME_COLUMNS, "index")
+_MIN_TIMED_NAMES = 10  # Fewer times, each with a name, could be evenly spaced events by chance.
+_HEADER_WORDS = (*FRAME_COLUMNS, "index", BACKGROUND_LABEL)
+_KEYPOINT = re.compile("_[xy]$")
+# What SimBA measures and may leave as 0 or 1 throughout, just before the behaviours.
+_MEASURED = re.compile("^low_prob_detections|_[xyp]$|_likelihood$| in zone$", re.IGNORECASE)
 _MARKS = {1: r"1(?:[.,]0*)?|true|yes|x", 0: r"0(?:[.,]0*)?|false|no", -1: r"-1(?:[.,]0*)?|nan|na"}
 _BLANK, _OTHER = 2, 3
+
+
+@dataclass(frozen=True)
+class _Clock:
+    """The columns that say when each row is. `index` only numbers the rows, so it counts where the others lack."""
+
+    frame: int | None
+    time: int | None
+    index: int | None
+    columns: frozenset[int | None]
+
+    @property
+    def unit(self) -> Unit:
+        return "seconds" if self.frame is None and self.time is not None else "frames"
 
 
 def is_frame_header(keys: list[str]) -> bool:
     """DeepEthogram's header has no name for the frames, but one for the background."""
     # "Frames, 9000" above a table is a fact about it, not its header.
-    return not set(keys).isdisjoint((*_FRAME_COLUMNS, BACKGROUND_LABEL)) and not any(key.isdigit() for key in keys)
+    return not set(keys).isdisjoint(_HEADER_WORDS) and not any(key.isdigit() for key in keys)
 
 
-def read_frame_table(table: Table) -> list[Segment]:
+def ends_in_behaviours(rows: list[list[str]]) -> bool:
+    """Whether these first rows of a file of keypoints are SimBA's, with a behaviour's column last."""
+    at = next((at for at, row in enumerate(rows) if any(map(_KEYPOINT.search, row))), None)
+    if at is None:
+        return False
+    last = max(column for column, name in enumerate(rows[at]) if name)
+    marks = pd.Series([row[last] for row in rows[at + 1 :] if len(row) > last], dtype="str")
+    return not _MEASURED.search(rows[at][last]) and _OTHER not in _as_marks(marks)
+
+
+def read_frame_table(table: RoleTable) -> list[Scoring]:
     """Runs of frames as segments. Frames that the table skips, or does not reach, are unscored.
 
     Each behaviour's column also gives an unscored instant, which marks no row and records that the column was there.
     """
     if any(re.fullmatch(r"\d+[.,:][\d.,:]+", name) for name in table.header):
         raise InputError(f"{table.source}: has no header. Add a first row of names, such as video, start, end, label.")
-    # A column of marks called T is a behaviour.
-    clocks = [column for column in time_columns(table) if not table.cells[column].isin(("0", "1", "-1", "")).all()]
-    frame, time = table.find(*_FRAME_COLUMNS, "unnamed 0"), next(iter(clocks), None)
-    if frame is None and not table.header[0] and any(table.header) and table.cells[0].str.isdigit().all():
-        frame = 0  # pandas leaves its index unnamed.
-    names = table.find(*LABEL_COLUMNS) if frame is not None else None
-    taken = {frame, *clocks, names, table.find(*VIDEO_COLUMNS), table.find(*SUBJECT_COLUMNS)}
-    marks = _read_marks(table, [i for i, name in enumerate(table.header) if name and i not in taken])
-    if marks.columns.empty and names is None:
+    clock, names = _find_clock(table), table.column("label")
+    taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
+    others = [column for column, name in enumerate(table.header) if name and column not in taken]
+    marks = _read_marks(table, others if table.named_column("label") is None else [])
+    named = names is not None and (clock.unit == "frames" or len(table.cells) >= _MIN_TIMED_NAMES)
+    timed = (clock.frame, clock.time, clock.index) != (None, None, None)
+    if marks.columns.empty and not (named and (timed or len(table.header) == 1)):
         raise InputError(
             f"{table.source}: has {some(map(quote, filter(None, table.header))) or 'no header'}, but annotations need "
-            "the columns video, start, end and label, or a row for each frame and a 0/1 column for each behaviour."
+            "the columns video, start, end and label, or a row for each frame and a 0/1 column for each behaviour. "
+            "Say which column is which with --column, such as --column start=NAME --column end=NAME."
         )
     # Some people write only the ones. Beside written zeros, a blank is a frame that nobody scored.
     only_ones = not (marks == 0).any(axis=None)
-    marks = marks.replace(_BLANK, 0 if only_ones else -1)
-    values = table.cells[[names]] if marks.columns.empty else marks
+    if only_ones and not timed and (len(marks.columns) or np.ptp(table.cells.index) >= len(table.cells)):
+        raise InputError(
+            f"{table.source}: has no zeros and no frame numbers, so its empty rows are in doubt. Add either."
+        )
+    values = table.cells[[names]] if marks.columns.empty else marks.replace(_BLANK, 0 if only_ones else -1)
     if (values != values.shift()).sum().sum() > MAX_CHANGES:
         raise InputError(f"{table.source}: its labels change more than the {MAX_CHANGES:,} times allowed. Split it.")
 
-    segments: list[Segment] = []
-    groups = table.cells.groupby([video_names(table), optional_texts(table, *SUBJECT_COLUMNS)], sort=False)
-    for (video, subject), cells in groups:
-        part = replace(table, cells=cells)
-        starts, ends = _spans(part, frame, time, keep_empty_rows=only_ones)
-        rows = cells.index.tolist()
-        unit: Unit = "seconds" if frame is None and time is not None else "frames"
-        spans = [
-            (before, after, UNSCORED_LABEL, rows[min(at, len(rows) - 1)], True)
-            for at, (before, after) in enumerate(zip([0, *ends], [*starts, math.inf], strict=True))
-            if after > before
-        ]
-        if marks.columns.empty:
-            labels = cells[names].to_numpy()
-            spans += [
-                (starts[i], ends[j], labels[i] or BACKGROUND_LABEL, rows[i], True)
-                for i, j in _runs(labels, starts, ends)
+    videos, scorings = table.videos(), []
+    topics = frozenset(label_key(table.header[column]) for column in marks) - {BACKGROUND_LABEL}
+    coverage: Coverage = "every frame" if clock.frame is None and clock.time is None else "rows"
+    for (video, rater), cells in table.cells.groupby([videos, table.raters(videos)], sort=False):
+        segments: list[Segment] = []
+        for subject, own in cells.groupby(table.optional("subject"), sort=False):
+            part = replace(table, cells=own)
+            segments += [
+                Segment(video, float(start), float(end), label, table.source, row, subject, clock.unit, bool(scored))
+                for start, end, label, row, scored in _labelled_spans(part, clock, values.loc[own.index], names)
             ]
-        for column in marks:
-            spans.append((0, 0, table.header[column], rows[0], False))
-            own = marks.loc[cells.index, column].to_numpy()
-            runs = [(i, j, own[i]) for i, j in _runs(own, starts, ends)]
-            spans += [(starts[i], ends[j], table.header[column], rows[i], mark == 1) for i, j, mark in runs if mark]
-        segments += [
-            Segment(video, float(start), float(end), label, table.source, row, subject, unit, bool(scored))
-            for start, end, label, row, scored in spans
-        ]
-    return segments
+        scoring = Scoring(Playlist((video,), fps=_stated_rate(part, clock)), tuple(segments), table.source, rater)
+        scorings.append(
+            replace(scoring, coverage=coverage, topics=topics, names_video=table.column("video") is not None)
+        )
+    return scorings
 
 
-def with_absent_columns_unscored(segments: list[Segment]) -> list[Segment]:
-    """Nobody scored a behaviour in a video whose table lacks the column that other videos' tables have for it."""
-    columns: dict[str, dict[str, Segment]] = defaultdict(dict)
-    for segment in segments:
-        if not segment.scored and segment.end == 0 and segment.label not in (BACKGROUND_LABEL, UNSCORED_LABEL):
-            columns[segment.video][segment.label] = segment
-    labels = sorted(set().union(*columns.values()))
-    absent = [
-        replace(next(iter(present.values())), label=label, end=math.inf)
-        for present in columns.values()
-        for label in labels
-        if label not in present
-    ]
-    if absent:
-        logger.warning("Unscored, for want of a column: %s.", some(f"{quote(s.label)} in {s.video}" for s in absent))
-    return segments + absent
+def _find_clock(table: RoleTable) -> _Clock:
+    # A column of marks called T is a behaviour.
+    times = [column for column in time_columns(table) if not table.cells[column].isin(("0", "1", "-1", "")).all()]
+    frame, index, time = table.column("frame"), table.find("index", "unnamed 0"), table.named_column("time")
+    if index is None and not table.header[0] and any(table.header) and table.cells[0].str.isdigit().all():
+        index = 0  # pandas leaves its index unnamed.
+    columns = frozenset({frame, index, time, *times})
+    if time is not None and table.named_column("frame") is None:
+        frame = None
+    return _Clock(frame, next(iter(times), None) if time is None else time, index, columns)
+
+
+def _stated_rate(table: Table, clock: _Clock) -> tuple[float] | None:
+    """A table with both frames and times states a rate, unless its times have a unit or spelling that is unknown."""
+    if clock.frame is None or clock.time is None:
+        return None
+    ends = replace(table, cells=table.cells.iloc[[0, -1]])
+    try:
+        frames, seconds = np.ptp(read_frames(ends, [clock.frame])), np.ptp(read_times(ends, [clock.time]))
+    except InputError:
+        return None
+    is_known = states_unit(ends, clock.time) or seconds < frames
+    return (float(frames / seconds),) if is_known and seconds >= 1 else None
+
+
+def _labelled_spans(
+    table: Table, clock: _Clock, values: pd.DataFrame, names: int | None
+) -> Iterator[tuple[float, float, str, int, bool]]:
+    """The start, end, label and row of each run, and whether it was scored."""
+    starts, ends = _spans(table, clock, must_be_even=clock.unit == "frames" or names in values)
+    rows = table.cells.index.tolist()
+    for at, (before, after) in enumerate(zip([0, *ends], [*starts, math.inf], strict=True)):
+        if after > before:
+            yield before, after, UNSCORED_LABEL, rows[min(at, len(rows) - 1)], True
+    for column in values:
+        own, name = values[column].to_numpy(), table.header[column]
+        if column != names:
+            yield 0, 0, name, rows[0], False
+        for first, last in _runs(own, starts, ends):
+            if column == names:
+                yield starts[first], ends[last], own[first] or BACKGROUND_LABEL, rows[first], True
+            elif own[first]:
+                yield starts[first], ends[last], name, rows[first], own[first] == 1
+
+
+def _as_marks(texts: pd.Series) -> np.ndarray:
+    """1, 0, -1, `_BLANK` or `_OTHER` for each cell."""
+    texts = texts.str.lower()
+    tests = [texts == "", *(texts.str.fullmatch(pattern) for pattern in _MARKS.values())]
+    return np.select(tests, [_BLANK, *_MARKS], _OTHER).astype(np.int8)
 
 
 def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:
     """The columns that hold behaviours, as 1, 0, -1 or `_BLANK`."""
     # SimBA's tables hold keypoints, then features of which some happen to be 0 or 1, and last the behaviours.
-    behaviours_last = any(re.search("_[xy]$", name) for name in table.header)
+    behaviours_last = any(map(_KEYPOINT.search, table.header))
     marks = {}
     for column in reversed(columns):
-        texts = table.cells[column].str.lower()
-        tests = [texts == "", *(texts.str.fullmatch(pattern) for pattern in _MARKS.values())]
-        values = np.select(tests, [_BLANK, *_MARKS], _OTHER).astype(np.int8)
+        texts, name = table.cells[column], table.header[column]
+        if name.startswith("Probability_") and name.removeprefix("Probability_") in table.header:
+            continue
+        values = _as_marks(texts)
         other = values == _OTHER
-        if not other.any():
-            marks[column] = values
-        elif behaviours_last:
+        mostly_marks = other.sum() < np.isin(values, list(_MARKS)).sum()
+        if behaviours_last and (other.any() or _MEASURED.search(name)):
             break
-        elif other.sum() < np.isin(values, list(_MARKS)).sum():
+        if not other.any() or (mostly_marks and _counts_events(table, texts, other)):
+            marks[column] = np.where(other, 1, values)
+        elif mostly_marks:
             raise table.cell_error(texts.index[other.argmax()], column, "should be 1, 0, or -1 for not scored")
     if not any((values != _BLANK).any() for values in marks.values()):
         marks = {}
@@ -137,31 +192,32 @@ def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:
     return pd.DataFrame(dict(sorted(marks.items())), index=table.cells.index)
 
 
-def _spans(table: Table, frame: int | None, time: int | None, keep_empty_rows: bool) -> tuple[np.ndarray, np.ndarray]:
+def _counts_events(table: Table, texts: pd.Series, other: np.ndarray) -> bool:
+    """BORIS counts the point events in each bin of time. Codes of classes, unlike counts, last from row to row."""
+    is_whole = texts[other].str.fullmatch(r"\d+(?:[.,]0*)?").all()
+    return bool(time_columns(table) and is_whole and (texts == texts.shift())[other].mean() < 0.5)
+
+
+def _spans(table: Table, clock: _Clock, must_be_even: bool) -> tuple[np.ndarray, np.ndarray]:
     """When each row starts and ends."""
-    rows = table.cells.index.to_numpy()
-    if frame is not None:
-        column, starts = frame, read_frames(table, [frame])[:, 0]
-        if starts[0] == 1:
-            logger.info("%s: the first frame is number 1, so frames count from 1.", table.source)
-            starts -= 1
-    elif time is not None:
-        column, starts = time, read_times(table, [time])[:, 0]
-    elif keep_empty_rows:
-        raise InputError(
-            f"{table.source}: has no zeros and no frame numbers, so its empty rows are in doubt. Add either."
-        )
-    else:
-        return np.arange(len(rows)), np.arange(len(rows)) + 1
+    column = next((each for each in (clock.frame, clock.time, clock.index) if each is not None), None)
+    if column is None:
+        return np.arange(len(table.cells)), np.arange(len(table.cells)) + 1
+    in_frames = clock.unit == "frames"
+    starts = (read_frames if in_frames else read_times)(table, [column])[:, 0]
     steps = np.diff(starts)
-    for row in rows[1:][steps <= 0][:1]:
+    for row in table.cells.index[1:][steps <= 0][:1]:
         raise table.cell_error(row, column, "is not later than the row above. Give each frame one row, in order")
+    if in_frames and starts[0] == 1:
+        logger.info("%s: the first frame is number 1, so frames count from 1.", table.source)
+        starts -= 1
     # A table may score every fifth frame, so a row lasts until the next unless the gap is unusually long.
-    step = float(np.median(steps)) if len(steps) else float(frame is not None)
-    if frame is not None and step > 1 and (np.abs(steps - step) > 1).sum() > len(steps) / 4:
+    step = float(np.median(steps)) if len(steps) else float(in_frames)
+    uneven = (np.abs(steps - step) > (1 if in_frames else step / 3)).sum() > len(steps) / 4
+    if must_be_even and uneven and (step > 1 or not in_frames):
         raise InputError(
-            f"{table.source}: its frames are not evenly spaced, so how long each row lasts is in doubt. "
-            "If the rows are events, give them the columns 'start frame' and 'end frame'."
+            f"{table.source}: its rows are not evenly spaced, so how long each lasts is in doubt. If they are events, "
+            f"give them a start and an end, or for points pass --column start={table.header[column]} and the same end."
         )
     following = np.append(starts[1:], math.inf)
     return starts, np.where(following - starts < 1.5 * step, following, starts + step)

@@ -1,6 +1,7 @@
 """A lab's annotations, from one table or a folder of them, in any of the layouts that this package knows."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,19 +9,21 @@ from pathlib import Path
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations import ANNOTATION_FORMATS
-from ssm_hf.formats.annotations.frame_table import with_absent_columns_unscored
+from ssm_hf.formats.annotations.elan import is_elan_header, read_without_header
+from ssm_hf.formats.annotations.frame_table import ends_in_behaviours
 from ssm_hf.formats.annotations.segment import (
     BACKGROUND_LABEL,
     NO_SUBJECT,
     UNSCORED_LABEL,
+    Scoring,
     Segment,
     class_names,
     label_key,
 )
 from ssm_hf.formats.registry import is_tracker_output
-from ssm_hf.formats.tables.columns import LABEL_COLUMNS
+from ssm_hf.formats.tables.columns import LABEL_COLUMNS, RoleTable, with_roles
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES, TOP_ROWS
-from ssm_hf.formats.tables.table import Table, first_rows, name_key, read_tables
+from ssm_hf.formats.tables.table import first_rows, name_key, read_tables
 
 logger = logging.getLogger(__name__)
 
@@ -30,13 +33,23 @@ MAX_EVENT_ROWS = 500_000
 MAX_CLASSES = 1_000
 MAX_LABEL_CHARACTERS = 200
 
+_PROJECTS = {
+    ".boris": "is a BORIS project. In BORIS, choose Observations > Export events > Aggregated events",
+    ".eaf": "is an ELAN document. In ELAN, choose File > Export As > Tab-delimited Text",
+}
+# DeepEthogram and SimBA keep their models' output beside what people scored.
+_MODEL_OUTPUT = re.compile(r"_predictions\.\w+$|(^|/)machine_results/", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Annotations:
-    """`videos` are all that were watched, named as in the tables, even if none of their segments was kept."""
+    """A scoring stays even if none of its segments was kept, since its video was watched.
 
-    videos: tuple[str, ...]
-    segments: tuple[Segment, ...]
+    `roles` are those of --column that some table has a column for.
+    """
+
+    scorings: tuple[Scoring, ...]
+    roles: frozenset[str]
 
 
 def read_annotations(
@@ -45,75 +58,73 @@ def read_annotations(
     rename: Mapping[str, str] | None = None,
     subject: str | None = None,
     times: str | None = None,
+    column: Mapping[str, str] | None = None,
     ignore: Sequence[Path] = (),
 ) -> Annotations:
-    """Read segment tables, per-frame tables and BORIS exports.
+    """Read segment tables, per-frame tables, and the exports of BORIS and ELAN.
 
     Args:
         path: A table, or a folder of tables.
         rename: A new name for each old one. Labels given one name are merged, and an empty name drops the label.
         subject: Keep only this subject's events.
         times: "seconds" or "frames", for a segment table that does not say which its numbers are.
+        column: The name of the column that has each role, in tables that have such a column.
         ignore: Tables in the folder that are known to be something else.
     """
-    path = Path(path)
-    files = [file for file in annotation_files(path) if file == path or not any(map(file.samefile, ignore))]
-    segments = [segment for file in files for table in _tables(file) for segment in _read(table, times)]
-    if not segments:
-        raise InputError(f"{path}: has no rows below its header.")
-    for segment in segments:
-        if segment.start < 0:
-            raise segment.error(f"starts at {segment.start:g}, before its recording does.")
-        if len(segment.label) > MAX_LABEL_CHARACTERS:
-            raise segment.error(f"the label {quote(segment.label)} is over {MAX_LABEL_CHARACTERS} characters long.")
-    videos = dict.fromkeys(video for s in segments for video in (s.playlist.videos if s.playlist else [s.video]))
-
-    names = class_names(path, Counter(segment.label for segment in segments), rename or {})
-    renamed = [s if names[s.label] == s.label else replace(s, label=names[s.label]) for s in segments]
-    kept = [segment for segment in _of_subject(path, renamed, subject) if segment.label]
-    classes = {segment.label for segment in kept} - {BACKGROUND_LABEL, UNSCORED_LABEL}
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"{path}: has {len(classes):,} different labels ({some(sorted(classes), 4)}), and the limit is "
-            f"{MAX_CLASSES:,}. Is the label column the right one?"
-        )
-    return Annotations(tuple(videos), tuple(with_absent_columns_unscored(kept)))
+    path, column = Path(path), column or {}
+    scorings, roles = list[Scoring](), set[str]()
+    for file in annotation_files(path):
+        for table in _tables(file, column) if file == path or not any(map(file.samefile, ignore)) else ():
+            place = "/".join(filter(None, (file.relative_to(path).as_posix().strip("."), table.sheet)))
+            scorings += [_with_place(scoring, place) for scoring in _read(table, times)]
+            keys = [name_key(name) for name in (*table.header, *(row[0] for row in table.above))]
+            roles |= {role for role, name in column.items() if name_key(name) in keys}
+    if not scorings:
+        raise InputError(f"{path}: has no rows with a label below its header.")
+    scorings = _renamed(path, _with_subjects(scorings, subject), rename or {})
+    return Annotations(tuple(_of_subject(path, scorings, subject)), frozenset(roles))
 
 
 def annotation_files(path: Path) -> list[Path]:
-    """`path`, or the tables in and below it, without pose tracks, hidden files and an open workbook's lock file."""
-    if not path.is_dir():
-        return [path]
+    """`path`, or the tables in and below it, without tracks, models' output, hidden files and workbooks' locks."""
+    below = {file: file.relative_to(path) for file in sorted(path.rglob("*"))} if path.is_dir() else {}
     files = [
         file
-        for file in sorted(path.rglob("*"))
+        for file, within in below.items()
         if file.name.lower().endswith(TABLE_SUFFIXES)
-        and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
-        and not is_tracker_output(file)
+        and not any(part.startswith((".", "~$")) for part in within.parts)
+        and not _MODEL_OUTPUT.search(within.as_posix())
+        and (not is_tracker_output(file) or ends_in_behaviours(first_rows(file, TOP_ROWS)))
     ]
-    if not files:
-        raise InputError(f"{path}: holds no CSV, TSV or xlsx table.")
-    return files
+    for file in () if files else (path, *below):
+        if cause := _PROJECTS.get(file.suffix.lower()):
+            raise InputError(f"{file}: {cause}, and give that table as --labels.")
+    if path.is_dir() and not files:
+        raise InputError(f"{path}: holds no CSV, TSV or xlsx table of labels. Tracks and predictions are none.")
+    return files or [path]
 
 
-def _is_event_header(keys: list[str]) -> bool:
-    """A title such as "From, To" names no labels, and so is no header."""
-    is_events = any(each.is_header(keys) for each in ANNOTATION_FORMATS if not each.per_frame)
-    return is_events and not set(keys).isdisjoint(LABEL_COLUMNS)
+def _tables(path: Path, roles: Mapping[str, str]) -> list[RoleTable]:
+    def is_header(keys: list[str], per_frame: bool) -> bool:
+        return any(each.is_header(with_roles(keys, roles)) for each in ANNOTATION_FORMATS if each.per_frame == per_frame)
+
+    def is_event_header(keys: list[str]) -> bool:
+        """A title such as "From, To" names no labels, and so is no header."""
+        has_labels = is_elan_header(keys) or not set(with_roles(keys, roles)).isdisjoint(LABEL_COLUMNS)
+        return has_labels and is_header(keys, per_frame=False)
+
+    top = first_rows(path, TOP_ROWS)
+    if any(is_event_header([name_key(cell) for cell in row]) for row in top):
+        tables = read_tables(path, is_event_header, max_bytes=MAX_EVENT_TABLE_BYTES)
+    else:
+        tables = read_without_header(path, top, MAX_EVENT_TABLE_BYTES) or read_tables(
+            path, lambda keys: is_header(keys, per_frame=True), max_bytes=MAX_FRAME_TABLE_BYTES
+        )
+    return [RoleTable.of(table, roles) for table in tables]
 
 
-def _is_frame_header(keys: list[str]) -> bool:
-    return any(each.is_header(keys) for each in ANNOTATION_FORMATS if each.per_frame)
-
-
-def _tables(path: Path) -> list[Table]:
-    if any(_is_event_header([name_key(cell) for cell in row]) for row in first_rows(path, TOP_ROWS)):
-        return read_tables(path, _is_event_header, max_bytes=MAX_EVENT_TABLE_BYTES)
-    return read_tables(path, _is_frame_header, max_bytes=MAX_FRAME_TABLE_BYTES)
-
-
-def _read(table: Table, times: str | None) -> list[Segment]:
-    keys = [name_key(name) for name in table.header]
+def _read(table: RoleTable, times: str | None) -> list[Scoring]:
+    keys = with_roles([name_key(name) for name in table.header], table.roles)
     if table.cells.empty:
         logger.warning("%s: has no rows, so it labels no video.", table.source)
         return []
@@ -122,23 +133,69 @@ def _read(table: Table, times: str | None) -> list[Segment]:
         raise InputError(
             f"{table.source}: has {len(table.cells):,} rows of events, and the limit is {MAX_EVENT_ROWS:,}."
         )
-    return found.read(table, times)
+    scorings = found.read(table, times)
+    for segment in (segment for scoring in scorings for segment in scoring.segments):
+        if segment.start < 0:
+            raise segment.error(f"starts at {segment.start:g}, before its recording does.")
+        if len(segment.label) > MAX_LABEL_CHARACTERS:
+            raise segment.error(f"the label {quote(segment.label)} is over {MAX_LABEL_CHARACTERS} characters long.")
+    return scorings
 
 
-def _of_subject(path: Path, segments: list[Segment], subject: str | None) -> list[Segment]:
-    subjects = {label_key(name): name for name in sorted({segment.subject for segment in segments}) if name}
+def _with_place(scoring: Scoring, place: str) -> Scoring:
+    """A table that is named after its labels, such as groom.csv, says nothing of other labels."""
+    labels = {segment.label for segment in scoring.segments if segment.is_action}
+    is_named = all(f" {name_key(label)} " in f" {name_key(place)} " for label in labels)
+    return replace(scoring, place=place, topics=scoring.topics or frozenset(map(label_key, labels if is_named else ())))
+
+
+def _with_subjects(scorings: list[Scoring], subject: str | None) -> list[Scoring]:
+    """BORIS saves a table for each subject as VIDEO_SUBJECT. One subject that is known shows what the others are."""
+    stems = [Path(scoring.playlist.videos[0]).stem for scoring in scorings]
+    known = "|".join(re.escape(name) for name in (NO_SUBJECT, subject) if name)
+    videos = {found[1] for stem in stems if (found := re.fullmatch(f"(.+)_(?:{known})", stem, re.IGNORECASE))}
+    named = []
+    for scoring, stem in zip(scorings, stems, strict=True):
+        video = max((video for video in videos if stem.startswith(f"{video}_")), key=len, default=None)
+        if video and not scoring.names_video and not any(segment.subject for segment in scoring.segments):
+            segments = tuple(replace(s, video=video, subject=stem[len(video) + 1 :]) for s in scoring.segments)
+            scoring = replace(scoring, playlist=replace(scoring.playlist, videos=(video,)), segments=segments)
+        named.append(replace(scoring, subjects=frozenset(segment.subject for segment in scoring.segments) - {""}))
+    return named
+
+
+def _renamed(path: Path, scorings: list[Scoring], rename: Mapping[str, str]) -> list[Scoring]:
+    names = class_names(path, Counter(segment.label for scoring in scorings for segment in scoring.segments), rename)
+    classes = set(names.values()) - {"", BACKGROUND_LABEL, UNSCORED_LABEL}
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{path}: has {len(classes):,} different labels ({some(sorted(classes), 4)}), and the limit is "
+            f"{MAX_CLASSES:,}. Is the label column the right one?"
+        )
+
+    def segments(scoring: Scoring) -> tuple[Segment, ...]:
+        # Where only the bouts were scored, a dropped label's time must stay among them.
+        dropped = BACKGROUND_LABEL if scoring.coverage == "bouts" else ""
+        pairs = ((segment, names[segment.label] or dropped) for segment in scoring.segments)
+        return tuple(old if new == old.label else replace(old, label=new) for old, new in pairs if new)
+
+    return [replace(scoring, segments=segments(scoring)) for scoring in scorings]
+
+
+def _of_subject(path: Path, scorings: list[Scoring], subject: str | None) -> list[Scoring]:
+    subjects = {label_key(name): name for name in sorted(set[str]().union(*(each.subjects for each in scorings)))}
     if subject is None:
         if len(subjects) > 1:
             logger.info(
                 "%s: using the events of every subject (%s); --subject keeps one.", path, some(subjects.values())
             )
-        return segments
+        return scorings
     if label_key(subject) not in subjects:
         raise InputError(f"--subject {quote(subject)}: {path} names {some(subjects.values()) or 'no subjects'}.")
-    # A stretch that nobody could score needs no subject.
-    return [
-        segment
-        for segment in segments
-        if label_key(segment.subject) == label_key(subject)
-        or (segment.label == UNSCORED_LABEL and segment.subject in ("", NO_SUBJECT))
-    ]
+
+    def is_kept(segment: Segment) -> bool:
+        """A stretch that nobody could score needs no subject."""
+        is_general = segment.label == UNSCORED_LABEL and segment.subject in ("", NO_SUBJECT)
+        return is_general or label_key(segment.subject) == label_key(subject)
+
+    return [replace(scoring, segments=tuple(filter(is_kept, scoring.segments))) for scoring in scorings]

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.tables.table import HeaderTest, Table
+from ssm_hf.formats.tables.columns import RoleTable
+from ssm_hf.formats.tables.table import HeaderTest
 
 logger = logging.getLogger(__name__)
 
 Unit = Literal["seconds", "frames", "unstated"]
+Coverage = Literal["whole", "bouts", "rows", "every frame"]
 NO_SUBJECT = "No focal subject"  # BORIS's name for it, which --subject also takes.
 BACKGROUND_LABEL = "background"
 UNSCORED_LABEL = "unscored"
@@ -19,15 +21,16 @@ UNSCORED_LABEL = "unscored"
 
 @dataclass(frozen=True)
 class Playlist:
-    """Recordings that were scored one after another on a single clock.
+    """One recording, or several that were scored one after another on a single clock, as the table names them.
 
-    `seconds` is each one's length, where the table gives it. Where the table names only the recordings that have
-    events, `total_seconds` is their stated sum, which shows whether any is missing from `videos`.
+    `seconds` and `fps` are each one's length and rate, where the table gives them. Where it names only the recordings
+    that have events, `total_seconds` is their stated sum, which shows whether any is missing from `videos`.
     """
 
     videos: tuple[str, ...]
     seconds: tuple[float, ...] | None = None
     total_seconds: float | None = None
+    fps: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,12 +38,11 @@ class Segment:
     """A label from `start` up to `end`, which are equal for a point event.
 
     Attributes:
-        video: The recording's name, as the table gives it.
+        video: The recording's name, as the table gives it; the first's, on the clock of a playlist.
         source: The table, for messages.
         row: The row of that table.
         unit: Of `start` and `end`. "unstated" is for whole numbers taken as seconds, which may yet prove to be frames.
         scored: False where it is not known whether this label applies. `UNSCORED_LABEL` says so of every label.
-        playlist: If given, the times are on its clock and not yet on the video's.
     """
 
     video: str
@@ -52,10 +54,41 @@ class Segment:
     subject: str = ""
     unit: Unit = "seconds"
     scored: bool = True
-    playlist: Playlist | None = None
+
+    @property
+    def is_action(self) -> bool:
+        return self.scored and self.label not in (BACKGROUND_LABEL, UNSCORED_LABEL)
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.source}, row {self.row}: {cause}")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What one table says of one playlist: all of it, or what one rater, observation or tier in it says.
+
+    Attributes:
+        source: The table, for messages.
+        rater: From a column of raters.
+        part: The observation or tier.
+        place: The table's file within the folder of labels, and its sheet.
+        coverage: The time that was scored: the "whole" recording, only that of the "bouts", the "rows" of a per-frame
+            table that says when each is, or "every frame", for one that does not.
+        topics: The `label_key`s that it is confined to, where its columns or its name show that.
+        subjects: The subjects that it names, even if their segments were not kept.
+        names_video: False if the video's name is only that of the file or observation, which may add to it.
+    """
+
+    playlist: Playlist
+    segments: tuple[Segment, ...]
+    source: str
+    rater: str = ""
+    part: str = ""
+    place: str = ""
+    coverage: Coverage = "whole"
+    topics: frozenset[str] = frozenset()
+    subjects: frozenset[str] = frozenset()
+    names_video: bool = True
 
 
 def label_key(label: str) -> str:
@@ -69,16 +102,20 @@ class AnnotationFormat:
 
     Attributes:
         is_header: Whether a row, given as the `name_key` of each cell, is this format's header.
-        read: From such a table, and what --times says, to its segments.
+        read: From such a table, and what --times says, to its scorings.
         per_frame: Whether it has a row for each frame, and so may be far larger than a list of events.
     """
 
     is_header: HeaderTest
-    read: Callable[[Table, str | None], list[Segment]]
+    read: Callable[[RoleTable, str | None], list[Scoring]]
     per_frame: bool = False
 
 
 _RESERVED = {"background": BACKGROUND_LABEL, "unscored": UNSCORED_LABEL, "notscored": UNSCORED_LABEL}
+
+
+def is_unscored(label: str) -> bool:
+    return _RESERVED.get(label_key(label)) == UNSCORED_LABEL
 
 
 def class_names(path: object, counts: Counter[str], rename: Mapping[str, str]) -> dict[str, str]:

@@ -2,21 +2,24 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, AnnotationFormat, Segment, Unit, label_key
-from ssm_hf.formats.tables.columns import (
-    LABEL_COLUMNS,
-    SUBJECT_COLUMNS,
-    optional_texts,
-    read_frames,
-    require_ordered,
-    video_names,
+from ssm_hf.formats.annotations.segment import (
+    BACKGROUND_LABEL,
+    AnnotationFormat,
+    Playlist,
+    Scoring,
+    Segment,
+    Unit,
+    is_unscored,
+    label_key,
 )
+from ssm_hf.formats.tables.columns import RoleTable, read_frames, require_ordered
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import UNIT_WORDS, read_times, stated_units, states_unit
 
@@ -26,26 +29,56 @@ logger = logging.getLogger(__name__)
 _START = "start|starts|begin|onset|from|first"
 _END = "end|ends|stop|offset|finish|to|until|last"
 _DURATION = "duration|dur|length"
+_MAX_RATERS = 10
 
 
 def is_segment_header(keys: list[str]) -> bool:
     return bool(_time_columns(keys, _START)) and bool(_time_columns(keys, f"{_END}|{_DURATION}"))
 
 
-def read_segment_table(table: Table, given_unit: str | None = None) -> list[Segment]:
-    """A row that names only a video says that it was watched and nothing happened: its segment marks no row."""
-    start, end, is_duration = _choose_times(table)
-    label = table.require(*LABEL_COLUMNS)
-    videos, subjects = video_names(table), optional_texts(table, *SUBJECT_COLUMNS)
+def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[Scoring]:
+    """A row that names only a video says that it was watched and nothing happened.
+
+    One that has no times and the label "unscored" says that only the video's other rows were scored. So it is in all
+    of a table that `predict` wrote to be checked, where a row that is still without a label says nothing.
+    """
+    start, end, _ = _choose_times(table)
+    label = table.require_column("label")
     # Sheets that were pasted together repeat their header.
-    body = table.cells[start].str.lower() != table.header[start].lower()
-    quiet = (table.cells[[start, end, label]] == "").all(axis=1)
-    segments = [
-        Segment(videos[row], 0, 0, BACKGROUND_LABEL, table.source, row, scored=False) for row in quiet.index[quiet]
+    table = table.select(table.cells[start].str.lower() != table.header[start].lower())
+    to_check = table.find("guess") is not None or "to check" in name_key(table.path.stem)
+    if to_check:
+        table = table.select(table.cells[label] != "")
+    videos, labels = table.videos(), table.cells[label]
+    raters = table.raters(videos)
+    timeless = (table.cells[[start, end]] == "").all(axis=1)
+    partly = timeless & labels.isin([name for name in labels[timeless].unique() if is_unscored(name)])
+    timed = table.select(~partly & ~(timeless & (labels == "")))
+
+    keys = dict(zip(videos.index, zip(videos.tolist(), raters.tolist(), strict=True), strict=True))
+    scored: dict[tuple[str, str], list[Segment]] = {key: [] for key in keys.values()}
+    bouts = _read_bouts(timed, given_unit) if len(timed.cells) else []
+    for bout in bouts:
+        scored[keys[bout.row]].append(bout)
+    _refuse_unnamed_raters(timed, bouts, raters)
+    partial = {keys[row] for row in partly.index[partly]}
+    return [
+        Scoring(
+            Playlist((video,)),
+            tuple(segments),
+            table.source,
+            rater,
+            coverage="bouts" if to_check or (video, rater) in partial else "whole",
+            names_video=table.column("video") is not None,
+        )
+        for (video, rater), segments in scored.items()
     ]
 
-    table = table.select(body & ~quiet)
-    labels = table.texts(label)
+
+def _read_bouts(table: RoleTable, given_unit: str | None) -> list[Segment]:
+    start, end, is_duration = _choose_times(table)
+    videos, subjects = table.videos(), table.optional("subject")
+    labels = table.texts(table.require_column("label"))
     stated = states_unit(table, start) or states_unit(table, end)
     in_frames = _counts_frames(table.header[start]) or (given_unit == "frames" and not stated)
     times = (
@@ -57,16 +90,40 @@ def read_segment_table(table: Table, given_unit: str | None = None) -> list[Segm
         times[:, 1] += times[:, 0]
     _end_points(table, times, labels, end)
     require_ordered(table, times, start, end)
-    videos, subjects = videos[labels.index], subjects[labels.index]
     if in_frames and not is_duration:
         times[:, 1] += _end_frames_count(table, videos, times)
 
     unit: Unit = "frames" if in_frames else "seconds" if stated or given_unit or (times % 1).any() else "unstated"
     rows = zip(videos.tolist(), times.tolist(), labels.tolist(), labels.index, subjects.tolist(), strict=True)
-    return segments + [
+    return [
         Segment(video, first, last, name, table.source, row, subject, unit)
         for video, (first, last), name, row, subject in rows
     ]
+
+
+def _refuse_unnamed_raters(table: RoleTable, bouts: Sequence[Segment], raters: pd.Series) -> None:
+    """Many bouts that repeat one another, and that some column tells apart, are two opinions or two subjects."""
+    facts = [(bout.start, bout.end, bout.video, bout.subject, label_key(bout.label)) for bout in bouts]
+    spans = pd.DataFrame(facts, table.cells.index, ["start", "end", "video", "subject", "label"]).assign(rater=raters)
+    spans = spans[spans["label"] != BACKGROUND_LABEL].sort_values("start")
+
+    def repeats(values: pd.Series | str) -> int:
+        ends = spans.assign(by=values).groupby(["video", "subject", "label", "rater", "by"])["end"].shift()
+        return int((spans["start"] < ends - 0.1).sum())
+
+    if spans.empty or (count := repeats("")) <= len(spans) / 5:
+        return
+    times = _time_columns([name_key(name) for name in table.header], f"{_START}|{_END}|{_DURATION}")
+    for column, name in enumerate(table.header):
+        cells = table.cells[column]
+        # A model's bouts have a score, and those that a person pasted below them have none.
+        values = cells if cells.nunique() <= min(_MAX_RATERS, max(2, len(cells) / 2)) else cells == ""
+        if column not in (*times, *_choose_times(table)[:2]) and repeats(values) <= count / 10:
+            raise InputError(
+                f"{table.source}: {count} bouts overlap another of their label, and the column {quote(name)} tells "
+                "them apart, as if they were two opinions. Give each a file, or name a column with "
+                "--column rater=NAME or --column subject=NAME."
+            )
 
 
 def _time_columns(keys: Sequence[str], words: str) -> list[int]:
@@ -79,14 +136,16 @@ def _counts_frames(name: str) -> bool:
     return bool(re.search("frame|idx|index", name.lower()))
 
 
-def _choose_times(table: Table) -> tuple[int, int, bool]:
+def _choose_times(table: RoleTable) -> tuple[int, int, bool]:
     """The columns of the start and of the end or duration. Times are preferred to frames, and ends to durations."""
     keys = [name_key(name) for name in table.header]
+    found = [_time_columns(keys, words) for words in (_START, _END, _DURATION)]
+    if (named := table.named_column("start")) is not None:
+        found[0] = [named]
+    if (named := table.named_column("end")) is not None:
+        found[1:] = [[], [named]] if re.search(rf"\b({_DURATION})\b", keys[named]) else [[named], []]
     for frames in (False, True):
-        starts, ends, durations = (
-            [i for i in _time_columns(keys, words) if _counts_frames(keys[i]) == frames]
-            for words in (_START, _END, _DURATION)
-        )
+        starts, ends, durations = ([i for i in each if _counts_frames(keys[i]) == frames] for each in found)
         if starts and (ends or durations):
             start, end = _only(table, starts), _only(table, ends or durations)
             units = [stated_units(table.header[column]) for column in (start, end)]
@@ -102,7 +161,7 @@ def _only(table: Table, columns: list[int]) -> int:
     units = [tuple(stated_units(table.header[column])) for column in columns]
     if len(set(units)) < len(units):
         names = some(quote(table.header[column]) for column in columns)
-        raise InputError(f"{table.source}: the columns {names} could each be meant. Rename all but one.")
+        raise InputError(f"{table.source}: the columns {names} could each be meant. Choose with --column ROLE=NAME.")
     return columns[units.index((1.0,)) if (1.0,) in units else 0]
 
 
