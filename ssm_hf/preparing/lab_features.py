@@ -5,23 +5,26 @@ import json
 import logging
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ssm_hf.bars import with_bar
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.annotations.segment import Segment
 from ssm_hf.formats.folders import find_recordings, recording_name
 from ssm_hf.formats.registry import require_format
 from ssm_hf.outputs import output_file
 from ssm_hf.preparing.feature_folders import array_files, feature_folders, open_features
+from ssm_hf.preparing.label_copies import label_copies
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.source import Source
 from ssm_hf.processing.kinds import choose_processor
 from ssm_hf.processing.processor import KIND_NAMES, Processor, ReadyMadeProcessor
+from ssm_hf.processing.recording import Frames
 from ssm_hf.processing.rows import Rows
 
 logger = logging.getLogger(__name__)
@@ -45,11 +48,12 @@ class RecordingFiles:
             raise InputError(f"{source.path}: holds no videos, pose files, sensor tables or .npy features.")
         logger.info("%s: %d recordings, each %s.", source.path, len(paths), KIND_NAMES[require_format(paths[0]).kind])
         self._paths = {recording_name(path): path for path in paths}
-        self._options, self._cache = source.options, source.cache
+        self._options, self._cache, self._notes = source.options, source.cache, source.notes
         self.names = list(self._paths)
 
-    def rows_of(self, names: Sequence[str]) -> tuple[Processor, dict[str, StoredRows]]:
-        processor = choose_processor([self._paths[name] for name in names], self._options.features)
+    def rows_of(self, names: Sequence[str], channels: tuple[str, ...] = ()) -> tuple[Processor, dict[str, StoredRows]]:
+        options = replace(self._options.features, channels=channels or self._options.channels)
+        processor = choose_processor([self._paths[name] for name in names], options)
         entries = {name: self._cache / f"{self._key(self._paths[name], processor)}.npz" for name in names}
         todo = [name for name in names if not entries[name].exists()]
         if made := len(names) - len(todo):
@@ -62,6 +66,27 @@ class RecordingFiles:
             with output_file(entries[name]) as stage:
                 np.savez(stage, **vars(rows))
         return processor, {name: _stored(entry, self._paths[name]) for name, entry in entries.items()}
+
+    def channels_to_keep(self, processor: Processor, segments: Mapping[str, Sequence[Segment]]) -> tuple[str, ...]:
+        """The channels less those that repeat the labels; none if nothing has to go, or the user chose them."""
+        channels = (processor.extractor or {}).get("channels")
+        if self._options.channels or not isinstance(channels, list):
+            return ()
+
+        def recordings() -> Iterator[tuple[Frames, Sequence[Segment]]]:
+            for name, own in segments.items():
+                with processor.open(self._paths[name], self._options.fps) as recording:
+                    yield Frames.joined(list(recording.pieces)), own
+
+        copies = [channels[at] for at in label_copies(recordings())]
+        if not copies:
+            return ()
+        cause = f"{some(map(quote, copies))} repeat{'s' * (len(copies) == 1)} the labels"
+        mend = "If it is a real sensor, name it in --channels."
+        if len(copies) == len(channels):
+            raise InputError(f"{self._paths[next(iter(segments))]}: {cause}, and there is no other channel. {mend}")
+        self._notes.add(f"Not taken as input: {cause}. {mend}")
+        return tuple(name for name in channels if name not in copies)
 
     def _key(self, path: Path, processor: Processor) -> str:
         """Changes if the file does, or the way that its rows are made."""
@@ -79,7 +104,10 @@ class FeatureFolders:
         self.names = sorted(self._streams.videos)
         logger.info("%s: %d recordings, each ready-made features.", source, len(self.names))
 
-    def rows_of(self, names: Sequence[str]) -> tuple[Processor, dict[str, StoredRows]]:
+    def channels_to_keep(self, processor: Processor, segments: Mapping[str, Sequence[Segment]]) -> tuple[str, ...]:
+        return ()
+
+    def rows_of(self, names: Sequence[str], channels: tuple[str, ...] = ()) -> tuple[Processor, dict[str, StoredRows]]:
         counts = {name: self._streams.rows(name) for name in names}
         return ReadyMadeProcessor(fps=self._rate, streams=self._streams.widths), {
             name: StoredRows(Rows.ready_made(np.empty((rows, 0)), self._rate), partial(self._streams.read, name))
@@ -87,7 +115,10 @@ class FeatureFolders:
         }
 
 
-def open_lab_folder(source: Source, ignore: Sequence[Path]) -> RecordingFiles | FeatureFolders:
+LabFolder = RecordingFiles | FeatureFolders
+
+
+def open_lab_folder(source: Source, ignore: Sequence[Path]) -> LabFolder:
     """Subfolders are streams if they hold the same videos or are named in --streams; else they only sort the files."""
     folders = feature_folders(source.path)
     copies = Counter(path.name for folder in folders for path in array_files(source.path / folder))

@@ -3,12 +3,15 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.annotations.segment import Scoring
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.formats.splits import Placement, read_splits
+
+_ANOTHER_RECORDING = re.compile(r"(?:^|[ _.-])(?:day|week|trial|session|part|run|take|cam|camera|[dt])[ _.-]?\d")
 
 
 def file_name(written: str) -> str:
@@ -38,9 +41,29 @@ def match_names(written: Iterable[str], recordings: Collection[str], source: obj
     return matches
 
 
-def match_splits(splits: Path, videos: Collection[str]) -> tuple[dict[str, Placement], list[str]]:
+def match_scorings(scorings: Sequence[Scoring], recordings: Collection[str], source: object) -> dict[str, str]:
+    """As `match_names`. The name of a file or an observation may also add a word to its recording's: m1_ann.csv."""
+    matches = match_names((video for scoring in scorings for video in scoring.playlist.videos), recordings, source)
+    by_name = {_folded(recording): recording for recording in recordings}
+    # Where one recording is m2_day2, m1_day2.csv is about a recording that is missing, and not about m1.
+    endings = {ending for name in by_name for _, ending in _cuts(name)}
+    for name in {scoring.playlist.videos[0] for scoring in scorings if not scoring.names_video} - set(matches):
+        start, ending = next((cut for cut in _cuts(_loose(name)) if cut[0] in by_name), ("", ""))
+        if re.search(r"[^\W\d_]", ending) and ending not in endings and not _ANOTHER_RECORDING.search(ending):
+            matches[name] = by_name[start]
+    return matches
+
+
+def _cuts(name: str) -> list[tuple[str, str]]:
+    """Each way to cut a name in two between words, with the longest start first."""
+    return [(name[: gap.start()], name[gap.end() :]) for gap in re.finditer(r"[ _.-]+", name)][::-1]
+
+
+def match_splits(
+    splits: Path, videos: Collection[str], column: Mapping[str, str]
+) -> tuple[dict[str, Placement], list[str]]:
     """The place of each video that the table at `splits` lists, and the names in it that match no video."""
-    listed = read_splits(splits)
+    listed = read_splits(splits, column).places
     matches = match_names(listed, videos, splits)
     if not matches:
         raise InputError(f"{splits}: names {some(listed, 4)}, but the videos are {some(videos, 4)}. Rename either.")

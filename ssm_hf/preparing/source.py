@@ -12,6 +12,7 @@ from ssm_hf.description import Description
 from ssm_hf.formats.annotations.segment import Segment
 from ssm_hf.formats.benchmark_files import NearbyFiles
 from ssm_hf.formats.rulstm import is_lmdb
+from ssm_hf.formats.splits import Bond
 from ssm_hf.preparing.feature_folders import array_files, feature_folders
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.shards.store import Notes
@@ -54,6 +55,7 @@ class Collection:
         segments: The table of a data set that is scored by segment.
         timed_bouts: Each video's actions in seconds, where the labels are more exact than its rows.
         raters: The bouts of the raters who were not chosen, as `write_raters` takes them.
+        animals: The animals in each video, where its annotations name them.
     """
 
     description: Description
@@ -61,6 +63,7 @@ class Collection:
     segments: pd.DataFrame | None = None
     timed_bouts: Mapping[str, Sequence[Segment]] | None = None
     raters: pd.DataFrame | None = None
+    animals: Mapping[str, frozenset[Bond]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

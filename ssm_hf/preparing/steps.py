@@ -8,39 +8,18 @@ from functools import partial
 import numpy as np
 
 from ssm_hf.description import Description
-from ssm_hf.errors import InputError, quote, some
+from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.annotations.segment import Segment
+from ssm_hf.preparing.grouping import placed
 from ssm_hf.preparing.marking import first_overlap
-from ssm_hf.preparing.matching import match_splits
 from ssm_hf.preparing.source import Collection, Source
 from ssm_hf.shards.writer import LabelledVideo
 
 
 def settled(collection: Collection, source: Source) -> Collection:
-    for step in (_placed, _with_overlap_decided, _resampled):
+    for step in (placed, _with_overlap_decided, _resampled):
         collection = step(collection, source)
     return collection
-
-
-def _placed(collection: Collection, source: Source) -> Collection:
-    """A video that the table of splits does not list stays where the layout has it."""
-    videos, path, notes = {video.name: video for video in collection.videos}, source.options.splits, source.notes
-    if path is not None:
-        places, unknown = match_splits(path, videos)
-        for name, place in places.items():
-            old = videos[name]
-            videos[name] = replace(old, split=place.split or old.split, group=place.group or old.group)
-        moved = [old.name for old in collection.videos if videos[old.name].split != old.split]
-        if unknown:
-            notes.add(f"Listed in {path.name}, but without a labelled recording: {some(unknown, len(unknown))}.")
-        if unlisted := [name for name, video in videos.items() if name not in places and video.split == "train"]:
-            notes.add(f"Not listed in {path.name}, so used for training: {some(unlisted, len(unlisted))}.")
-        if moved and any(video.split != "train" for video in collection.videos):
-            notes.add(f"{path.name} moves {len(moved)} videos out of the layout's own split: {some(moved)}.")
-    tested = {video.group for video in videos.values() if video.split == "test"}
-    if shared := sorted({v.group for v in videos.values() if v.split != "test" and v.group and v.group in tested}):
-        notes.add(f"These groups have both training and test videos, which flatters scores: {some(shared)}.")
-    return replace(collection, videos=list(videos.values()))
 
 
 def _with_overlap_decided(collection: Collection, source: Source) -> Collection:

@@ -10,8 +10,8 @@ TABULAR = [("s", 3.3, 7.75), ("s", 9.9, 16.2), ("s", 18.35, 24.475), ("s", 38.42
 
 
 def placed(path, seconds=None, **options):
-    segments = read_annotations(path, **options).segments
-    pieces = [piece for segment in segments for piece in place_on_videos(segment, seconds or {})]
+    scorings = read_annotations(path, **options).scorings
+    pieces = [piece for scoring in scorings for piece in place_on_videos(scoring, seconds or {})]
     return [(piece.video, piece.label, round(piece.start, 3), round(piece.end, 3)) for piece in pieces]
 
 
@@ -25,7 +25,7 @@ def new_tabular(path, events, offset="0.000", source="player #1:a.mp4", lengths=
 def old_tabular(path, events, offset="0.0", media=("a.mp4",)):
     preamble = [["Observation id", "obs"], [], ["Media file(s)"], *(["Player #1", name] for name in media)]
     header = ["Time", "Media file path", "Total length", "FPS", "Subject", "Behavior", "Comment", "Status"]
-    rows = [[time, media[0], 60, 25, "", "groom", "", status] for time, status in events]
+    rows = [[time, media[0], 50, 25, "", "groom", "", status] for time, status in events]
     return write_rows(path, [*preamble, ["Time offset (s)", offset], [], header, *rows])
 
 

@@ -38,7 +38,8 @@ def test_an_unscored_stretch_is_not_taught_as_background(tmp_path):
 
 def test_a_per_frame_table_leaves_unscored_what_it_marks_so_or_does_not_reach(tmp_path):
     marks = [(1, 0)] * 30 + [(0, -1)] * 30 + [(0, 1)] * 30 + [(0, 0)] * 30
-    shards = prepare_lab(tmp_path, write_rows(tmp_path / "a_labels.csv", [("dig", "eat"), *marks]))
+    rows = [(frame, *own) for frame, own in enumerate(marks)]
+    shards = prepare_lab(tmp_path, write_rows(tmp_path / "a_labels.csv", [("frame", "dig", "eat"), *rows]))
     targets = shards.targets(shards.videos[0])
     assert targets[5::10][:5].tolist() == [[0, 1, 0], [-1, 0, -1], [0, 0, 1], [1, 0, 0], [-1, -1, -1]]
     assert "a lasts 10 s, but its per-frame table 4 s" in shards.notes.messages[0]
@@ -180,7 +181,8 @@ def test_the_pdmb_recipe_takes_features_and_a_segment_table(tmp_path, folders, s
     ],
 )
 def test_real_tables_mark_their_recording(real_data, tmp_path, table, video, label, first_row, multi_label):
-    shards = prepare_lab(tmp_path, real_data / table, {video: 300})
+    seconds = {"s": 360, "aa": 336, "interact": 311}.get(label, 300)
+    shards = prepare_lab(tmp_path, real_data / table, {video: seconds})
     assert marked_rows(shards, video)[label][0] == first_row
     assert shards.description.multi_label == multi_label
 

@@ -63,7 +63,9 @@ def _tiers(table: RoleTable, keys: list[str]) -> Iterator[tuple[str, pd.Series]]
         others = [i for i, key in enumerate(keys) if key and key not in VIDEO_COLUMNS and not _TIME_KEY.match(key)]
         columns = [column for column in others if column not in taken]
         if label is not None and (unread := [table.header[column] for column in columns if column != label]):
-            logger.info("%s: these tiers are not read, but --column label=NAME reads one: %s.", table.source, some(unread))
+            logger.info(
+                "%s: these tiers are not read, but --column label=NAME reads one: %s.", table.source, some(unread)
+            )
         tiers = [(table.header[column], table.cells[column]) for column in (columns if label is None else [label])]
     if not tiers:
         raise InputError(f"{table.source}: has times but no tier. Export it again with a tier selected.")

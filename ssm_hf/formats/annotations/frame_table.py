@@ -68,19 +68,24 @@ def ends_in_behaviours(rows: list[list[str]]) -> bool:
     return not _MEASURED.search(rows[at][last]) and _OTHER not in _as_marks(marks)
 
 
-def read_frame_table(table: RoleTable) -> list[Scoring]:
+def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring]:
     """Runs of frames as segments. Frames that the table skips, or does not reach, are unscored.
 
     Each behaviour's column also gives an unscored instant, which marks no row and records that the column was there.
+    `times` is "rows" for a table that is its own recording, whose reader times the rows.
     """
     if any(re.fullmatch(r"\d+[.,:][\d.,:]+", name) for name in table.header):
         raise InputError(f"{table.source}: has no header. Add a first row of names, such as video, start, end, label.")
     clock, names = _find_clock(table), table.column("label")
+    is_recording = times == "rows"
+    if is_recording:
+        clock = replace(clock, time=None)
     taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
     others = [column for column, name in enumerate(table.header) if name and column not in taken]
-    marks = _read_marks(table, others if table.named_column("label") is None else [])
+    by_name = table.named_column("label") is not None or (is_recording and names is not None)
+    marks = _read_marks(table, [] if by_name else others)
     named = names is not None and (clock.unit == "frames" or len(table.cells) >= _MIN_TIMED_NAMES)
-    timed = (clock.frame, clock.time, clock.index) != (None, None, None)
+    timed = is_recording or (clock.frame, clock.time, clock.index) != (None, None, None)
     if marks.columns.empty and not (named and (timed or len(table.header) == 1)):
         raise InputError(
             f"{table.source}: has {some(map(quote, filter(None, table.header))) or 'no header'}, but annotations need "
@@ -229,4 +234,4 @@ def _runs(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Iterator[
     return zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(values) - 1], strict=True)
 
 
-FORMAT = AnnotationFormat(is_frame_header, lambda table, _: read_frame_table(table), per_frame=True)
+FORMAT = AnnotationFormat(is_frame_header, read_frame_table, per_frame=True)

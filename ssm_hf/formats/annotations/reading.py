@@ -67,7 +67,8 @@ def read_annotations(
         path: A table, or a folder of tables.
         rename: A new name for each old one. Labels given one name are merged, and an empty name drops the label.
         subject: Keep only this subject's events.
-        times: "seconds" or "frames", for a segment table that does not say which its numbers are.
+        times: "seconds" or "frames", for a segment table that does not say which its numbers are; or "rows",
+            for per-frame tables that are the recordings themselves.
         column: The name of the column that has each role, in tables that have such a column.
         ignore: Tables in the folder that are known to be something else.
     """
@@ -76,7 +77,7 @@ def read_annotations(
     for file in annotation_files(path):
         for table in _tables(file, column) if file == path or not any(map(file.samefile, ignore)) else ():
             place = "/".join(filter(None, (file.relative_to(path).as_posix().strip("."), table.sheet)))
-            scorings += [_with_place(scoring, place) for scoring in _read(table, times)]
+            scorings += _with_place(_read(table, times), place)
             keys = [name_key(name) for name in (*table.header, *(row[0] for row in table.above))]
             roles |= {role for role, name in column.items() if name_key(name) in keys}
     if not scorings:
@@ -106,7 +107,9 @@ def annotation_files(path: Path) -> list[Path]:
 
 def _tables(path: Path, roles: Mapping[str, str]) -> list[RoleTable]:
     def is_header(keys: list[str], per_frame: bool) -> bool:
-        return any(each.is_header(with_roles(keys, roles)) for each in ANNOTATION_FORMATS if each.per_frame == per_frame)
+        return any(
+            each.is_header(with_roles(keys, roles)) for each in ANNOTATION_FORMATS if each.per_frame == per_frame
+        )
 
     def is_event_header(keys: list[str]) -> bool:
         """A title such as "From, To" names no labels, and so is no header."""
@@ -142,11 +145,12 @@ def _read(table: RoleTable, times: str | None) -> list[Scoring]:
     return scorings
 
 
-def _with_place(scoring: Scoring, place: str) -> Scoring:
+def _with_place(scorings: list[Scoring], place: str) -> list[Scoring]:
     """A table that is named after its labels, such as groom.csv, says nothing of other labels."""
-    labels = {segment.label for segment in scoring.segments if segment.is_action}
+    labels = {segment.label for scoring in scorings for segment in scoring.segments if segment.is_action}
     is_named = all(f" {name_key(label)} " in f" {name_key(place)} " for label in labels)
-    return replace(scoring, place=place, topics=scoring.topics or frozenset(map(label_key, labels if is_named else ())))
+    topics = frozenset(map(label_key, labels if is_named else ()))
+    return [replace(scoring, place=place, topics=scoring.topics or topics) for scoring in scorings]
 
 
 def _with_subjects(scorings: list[Scoring], subject: str | None) -> list[Scoring]:

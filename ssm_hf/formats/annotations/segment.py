@@ -90,6 +90,11 @@ class Scoring:
     subjects: frozenset[str] = frozenset()
     names_video: bool = True
 
+    @property
+    def origin(self) -> tuple[str, str, str]:
+        """Equal for scorings that are apart only because the table spells a video's name in two ways."""
+        return self.source, self.rater, self.part
+
 
 def label_key(label: str) -> str:
     """Labels that differ only in case or spaces are the same label."""

@@ -86,7 +86,8 @@ class RoleTable(Table):
         raters, column = self.optional("rater"), self.column("rater")
         if column is not None:
             self.select(videos.isin(videos[raters != ""])).texts(column)
-        return raters
+        spellings = {name.casefold(): name for name in raters.unique()[::-1]}
+        return raters.map({name: spellings[name.casefold()] for name in raters.unique()})
 
 
 def with_roles(keys: list[str], roles: Mapping[str, str]) -> list[str]:

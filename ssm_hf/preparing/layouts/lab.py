@@ -1,134 +1,162 @@
 """A lab's folder: videos, pose files, sensor tables or plain feature files, with annotations in tables."""
 
-import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations.boris import place_on_videos
 from ssm_hf.formats.annotations.reading import Annotations, annotation_files, read_annotations
-from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL, Segment, label_key
+from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL, Scoring, Segment, label_key
+from ssm_hf.formats.folders import find_recordings
+from ssm_hf.formats.registry import is_tracker_output
+from ssm_hf.formats.splits import read_splits
 from ssm_hf.formats.tables.table import name_key
-from ssm_hf.preparing.lab_features import open_lab_folder
-from ssm_hf.preparing.marking import in_seconds, mark_rows
-from ssm_hf.preparing.matching import file_name, match_names
+from ssm_hf.preparing.feature_folders import feature_folders
+from ssm_hf.preparing.grouping import annotated_animals
+from ssm_hf.preparing.lab_features import LabFolder, StoredRows, open_lab_folder
+from ssm_hf.preparing.label_timing import (
+    note_ends,
+    require_plausible_times,
+    timed_segments,
+    with_absent_columns_unscored,
+)
+from ssm_hf.preparing.marking import mark_rows
+from ssm_hf.preparing.matching import file_name, match_scorings
+from ssm_hf.preparing.opinions import Choice, choose_opinions
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.source import Collection, Layout, Source
 from ssm_hf.processing.rows import Rows
 from ssm_hf.shards.gaps import in_gaps
+from ssm_hf.shards.raters import RATER_COLUMNS
 from ssm_hf.shards.store import Notes
 from ssm_hf.shards.writer import LabelledVideo
-
-_SECONDS_A_DAY = 86_400  # A spreadsheet's unit of time.
 
 
 def _read(source: Source) -> Collection:
     """Whatever can be wrong with the annotations alone is found before the slow work of making features."""
-    options, notes = source.options, source.notes
-    if options.labels is None:
+    options, notes, labels = source.options, source.notes, source.options.labels
+    if labels is None:
         raise InputError(f"{source.path}: holds no labels in a known layout. Give its annotations with --labels.")
-    splits = [options.splits] if options.splits else []
-    annotations = read_annotations(
-        options.labels, rename=options.rename, subject=options.subject, times=options.times, ignore=splits
-    )
-    folder = open_lab_folder(source, ignore=[*annotation_files(options.labels), *splits])
-    matches = _match(annotations, folder.names, options.labels, notes)
-    names = sorted(set(matches.values()))
-    listed_classes = _recipe_classes(annotations, options)
+    annotations, folder = _open(source, labels)
+    matches, scorings = _match(annotations, folder.names, labels, notes)
+    choices = choose_opinions(scorings, options.rater, notes)
+    chosen = {name: choices[name].chosen for name in sorted(choices)}
+    listed_classes = _recipe_classes([s for own in chosen.values() for each in own for s in each.segments], options)
 
-    processor, stored = folder.rows_of(names)
-    rows = {name: stored[name].timing for name in names}
-    segments = _segments_by_video(annotations, matches, rows)
-    _require_plausible_times(segments, rows, options.labels)
-    classes, class_ids = listed_classes or _found_classes(segments, options.labels)
+    processor, stored = folder.rows_of(list(chosen))
+    rows = {name: own.timing for name, own in stored.items()}
+    clocks = {written: rows[name] for written, name in matches.items() if name in rows}
+    segments = {name: timed_segments(own, rows[name], clocks) for name, own in chosen.items()}
+    segments = with_absent_columns_unscored(segments, notes)
+    require_plausible_times(segments, rows, labels)
+    classes, class_ids = listed_classes or _found_classes(segments, labels)
+    raters = _other_raters(choices, rows, clocks)
+    if channels := folder.channels_to_keep(processor, segments):
+        processor, stored = folder.rows_of(list(chosen), channels)
 
-    videos = []
-    for name in names:
-        notes.videos[name] = {"missing_share": round(rows[name].missing_share, 4)}
-        _note_ends(name, segments[name], rows[name], notes)
-        labels, own = mark_rows(segments[name], class_ids, rows[name]), stored[name]
-        videos.append(
-            LabelledVideo(name, own.features, labels, measured=own.timing.measured, fingerprint=own.fingerprint)
-        )
-    _note_gaps(rows, notes)
-    actions = {name: list(filter(_is_action, own)) for name, own in segments.items()}
-    if empty := [name for name in names if not actions[name]]:
-        notes.add(f"Annotated with no behaviour, so all of their scored time is background: {some(empty)}.")
+    videos = _marked(stored, segments, class_ids, notes)
+    _note_gaps({name: own.timing for name, own in stored.items()}, notes)
+    actions = {video.name: [segment for segment in segments[video.name] if segment.is_action] for video in videos}
+    _note_coverage(chosen, actions, notes)
     description = Description(classes, processor.fps, processor.streams, 0, extractor=processor.extractor)
-    return Collection(description, videos, timed_bouts=actions)
+    animals = annotated_animals(chosen) if options.subject is None else {}
+    return Collection(description, videos, timed_bouts=actions, raters=raters, animals=animals)
 
 
-def _is_action(segment: Segment) -> bool:
-    return segment.scored and segment.label not in (BACKGROUND_LABEL, UNSCORED_LABEL)
+def _open(source: Source, labels: Path) -> tuple[Annotations, LabFolder]:
+    """The labels may lie among the recordings or, if nothing else is there, be columns of them."""
+    options = source.options
+    splits = [options.splits] if options.splits else []
+    tables = (*(file for file in annotation_files(labels) if not is_tracker_output(file)), *splits)
+    in_recordings = labels.samefile(source.path) and not (
+        feature_folders(labels) or find_recordings(labels, None, tables)
+    )
+    times = "rows" if in_recordings else options.times
+    annotations = read_annotations(
+        labels, rename=options.rename, subject=options.subject, times=times, column=options.column, ignore=splits
+    )
+    # A time or a frame may be a column of the recordings.
+    found = {"time", "frame", *annotations.roles, *(read_splits(splits[0], options.column).roles if splits else ())}
+    for role in sorted(set(options.column) - found):
+        raise InputError(f"--column {role}={options.column[role]}: {labels} has no such column.")
+    in_recordings &= all(scoring.coverage in ("rows", "every frame") for scoring in annotations.scorings)
+    return annotations, open_lab_folder(source, ignore=splits if in_recordings else tables)
 
 
-def _match(annotations: Annotations, files: Sequence[str], labels: Path, notes: Notes) -> dict[str, str]:
-    matches = match_names(annotations.videos, files, labels)
-    unknown = [file_name(name) for name in annotations.videos if name not in matches]
+def _match(
+    annotations: Annotations, files: Sequence[str], labels: Path, notes: Notes
+) -> tuple[dict[str, str], dict[str, list[Scoring]]]:
+    """The recording of each written name, and the scorings of each recording."""
+    matches = match_scorings(annotations.scorings, files, labels)
+    written = dict.fromkeys(video for scoring in annotations.scorings for video in scoring.playlist.videos)
+    unknown = [file_name(name) for name in written if name not in matches]
     if not matches:
         raise InputError(
-            f"{labels}: annotates {some(unknown, 4)}, but the recordings are {some(files, 4)}. "
-            "Name them alike, in a column called 'video' or as the name of each table."
+            f"{labels}: annotates {some(unknown, 4)}, but the recordings are {some(files, 4)}. Name them alike, as the "
+            "name of each table or in a column called 'video'. --column video=NAME takes another column."
         )
     if unknown:
         notes.add(f"Left out the annotations of videos that have no recording: {some(unknown, len(unknown))}.")
-    if unlabelled := sorted(set(files) - set(matches.values())):
+    scorings = defaultdict(list)
+    for scoring in annotations.scorings:
+        for name in dict.fromkeys(matches[video] for video in scoring.playlist.videos if video in matches):
+            scorings[name].append(scoring)
+    if unlabelled := sorted(set(files) - set(scorings)):
         notes.add(
             f"Left out recordings that have no annotations: {some(unlabelled, len(unlabelled))}. "
             "If nothing happens in one, give it a row with only its name."
         )
-    return matches
+    return matches, scorings
 
 
-def _segments_by_video(
-    annotations: Annotations, matches: Mapping[str, str], rows: Mapping[str, Rows]
-) -> dict[str, list[Segment]]:
-    """Each recording's segments, in seconds on its own clock."""
-    seconds = {written: rows[name].duration_seconds for written, name in matches.items()}
-    segments: dict[str, list[Segment]] = {name: [] for name in rows}
-    for segment in annotations.segments:
-        for placed in place_on_videos(segment, seconds):
-            if placed.video in matches:
-                segments[matches[placed.video]].append(in_seconds(placed, rows[matches[placed.video]]))
-    return segments
-
-
-def _require_plausible_times(segments: Mapping[str, Sequence[Segment]], rows: Mapping[str, Rows], labels: Path) -> None:
-    """A few segments past the end are a slip, and are clipped. If most are, the unit or the rate is wrong."""
-    seconds = {name: entry.duration_seconds for name, entry in rows.items()}
-    actions = [(segment, seconds[name]) for name, own in segments.items() for segment in own if _is_action(segment)]
-    unstated = [(segment, length) for segment, length in actions if segment.unit == "unstated"]
-    late = [(segment, length) for segment, length in unstated if segment.end > 1.5 * length]
-    if len(late) > len(unstated) / 2:
-        segment, length = late[0]
-        raise segment.error(
-            f"the unit of the times is in doubt: they are whole numbers, and {segment.end:g} would be far past the "
-            f"end of {quote(segment.video)} ({length:g} s). Pass --times frames or --times seconds, or head them "
-            "'start (ms)' and 'end (ms)'."
+def _marked(
+    stored: Mapping[str, StoredRows], segments: Mapping[str, list[Segment]], class_ids: Mapping[str, int], notes: Notes
+) -> list[LabelledVideo]:
+    videos, unscored = [], []
+    for name, own in stored.items():
+        labels = mark_rows(segments[name], class_ids, own.timing)
+        if not len(labels.with_background(0).active):
+            unscored.append(name)
+            continue
+        notes.videos[name] = {"missing_share": round(own.timing.missing_share, 4)}
+        note_ends(name, segments[name], own.timing, notes)
+        videos.append(
+            LabelledVideo(name, own.features, labels, measured=own.timing.measured, fingerprint=own.fingerprint)
         )
-    late = [(segment, length) for segment, length in actions if segment.start >= length]
-    if len(late) > 0.75 * len(actions):
-        segment, length = late[0]
-        raise segment.error(
-            f"starts at {segment.start:g} s, after the end of {quote(segment.video)} ({length:g} s), as do "
-            f"{len(late)} of the {len(actions)} segments of {labels.name}. Check the unit of the times, and --fps."
-        )
-    if any(s.end for s, _ in actions) and all(s.end < 2 * length / _SECONDS_A_DAY for s, length in actions):
-        raise InputError(
-            f"{labels}: the times look like fractions of a day. Format those cells as time, and save again."
-        )
+    if unscored:
+        notes.add(f"Left out recordings in which nothing is scored: {some(unscored)}.")
+    return videos
 
 
-def _recipe_classes(annotations: Annotations, options: PrepareOptions) -> tuple[tuple[str, ...], dict[str, int]] | None:
+def _other_raters(choices: Mapping[str, Choice], rows: Mapping[str, Rows], clocks: Mapping[str, Rows]) -> pd.DataFrame:
+    lines = []
+    for name, choice in sorted(choices.items()):
+        for rater in sorted({opinion.name for opinion in choice.others}):
+            scorings = [opinion.scoring for opinion in choice.others if opinion.name == rater]
+            end = rows[name].duration_seconds
+            bouts = [
+                (name, rater, s.start, min(s.end, end), s.label if s.is_action else UNSCORED_LABEL)
+                for s in timed_segments(scorings, rows[name], clocks)
+                if s.start < end and s.label != BACKGROUND_LABEL and (s.is_action or s.end > s.start)
+            ]
+            lines += bouts or [(name, rater, 0.0, 0.0, "")]
+    return pd.DataFrame(lines, columns=list(RATER_COLUMNS))
+
+
+def _recipe_classes(
+    segments: Sequence[Segment], options: PrepareOptions
+) -> tuple[tuple[str, ...], dict[str, int]] | None:
     """The classes that the recipe lists, if it does, and the id of each label."""
     if options.recipe is None or not options.recipe.classes:
         return None
     classes = (BACKGROUND_LABEL, *(name for name in options.recipe.classes if label_key(name) != BACKGROUND_LABEL))
     known = {label_key(name_key(name)): index for index, name in enumerate(classes)}
-    ids = {label: known.get(label_key(name_key(label)), 0) for label in {s.label for s in annotations.segments}}
-    for segment in annotations.segments:
-        if _is_action(segment) and not ids[segment.label]:
+    ids = {label: known.get(label_key(name_key(label)), 0) for label in {s.label for s in segments}}
+    for segment in segments:
+        if segment.is_action and not ids[segment.label]:
             raise segment.error(
                 f"{quote(segment.label)} is not among the classes of the recipe {options.recipe.name} "
                 f"({some(classes[1:])}). Map it with --rename OLD=NEW, or drop it with --rename OLD=."
@@ -137,37 +165,23 @@ def _recipe_classes(annotations: Annotations, options: PrepareOptions) -> tuple[
 
 
 def _found_classes(segments: Mapping[str, Sequence[Segment]], labels: Path) -> tuple[tuple[str, ...], dict[str, int]]:
-    actions = sorted({s.label for own in segments.values() for s in own if _is_action(s)}, key=str.casefold)
+    actions = sorted({s.label for own in segments.values() for s in own if s.is_action}, key=str.casefold)
     if not actions:
         raise InputError(f"{labels}: leaves no behaviour to detect in these recordings. Check --rename and --subject.")
     return (BACKGROUND_LABEL, *actions), {label: index for index, label in enumerate(actions, 1)}
 
 
-def _note_ends(name: str, segments: Sequence[Segment], clock: Rows, notes: Notes) -> None:
-    """Count and name what lies past the recording's end, and a per-frame table that stops before it."""
-    end, margin = clock.duration_seconds, clock.frame_length_seconds
-    rows_end = len(clock.last_frame_seconds) / clock.fps
-    actions = sorted(filter(_is_action, segments), key=lambda segment: (segment.start, segment.label))
-    left_out = [segment for segment in actions if segment.start >= rows_end]
-    clipped = [segment for segment in actions if segment.start < rows_end and segment.end > end + margin]
-    for fate, past in (("clipped", clipped), ("left out", left_out)):
-        if past:
-            notes.videos[name][fate.replace(" ", "_")] = len(past)
-            named = some((f"{quote(s.label)} {s.start:g} to {s.end:g} s" for s in past), 3)
-            notes.add(f"{name} ends at {end:g} s, so {len(past)} of its segments {_were(past)} {fate}: {named}.")
-    table_end = max((segment.start for segment in segments if segment.end == math.inf), default=end)
-    if abs(table_end - end) > 1:
-        notes.add(f"{name} lasts {end:g} s, but its per-frame table {table_end:g} s. Only what both hold is scored.")
+def _note_coverage(chosen: Mapping[str, Sequence[Scoring]], actions: Mapping[str, list[Segment]], notes: Notes) -> None:
+    if checked := [name for name, own in chosen.items() if own[0].coverage == "bouts"]:
+        notes.add(f"Only the labelled stretches are scored in: {some(checked)}.")
+    if empty := [name for name, own in actions.items() if not own]:
+        notes.add(f"Annotated with no behaviour, so all of their scored time is background: {some(empty)}.")
 
 
 def _note_gaps(rows: Mapping[str, Rows], notes: Notes) -> None:
     seconds = {name: in_gaps(own.measured, own.fps).sum() / own.fps for name, own in rows.items()}
     if gappy := [f"{name} ({gap:g} s)" for name, gap in seconds.items() if gap]:
         notes.add(f"Time in which nothing was measured is unscored: {some(gappy)}.")
-
-
-def _were(things: Sequence[object]) -> str:
-    return "was" if len(things) == 1 else "were"
 
 
 _OPTIONS = (

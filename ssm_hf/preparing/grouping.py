@@ -1,0 +1,102 @@
+"""Each video's split and group. Videos that share an animal or a group, even through others, stay in one split."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.annotations.segment import NO_SUBJECT, Scoring
+from ssm_hf.formats.splits import ANIMAL, Bond, Placement
+from ssm_hf.preparing.matching import match_splits
+from ssm_hf.preparing.source import Collection, Source
+from ssm_hf.shards.writer import LabelledVideo
+
+Bonds = Mapping[str, frozenset[Bond]]
+
+
+def annotated_animals(scorings: Mapping[str, Sequence[Scoring]]) -> Bonds:
+    """The subjects of each recording. None if they tie all together, as the roles "resident" and "intruder" do."""
+    subjects = {name: {s for each in own for s in each.subjects} - {NO_SUBJECT} for name, own in scorings.items()}
+    bonds = {name: frozenset(Bond.of(ANIMAL, each) for each in own) for name, own in subjects.items() if own}
+    return bonds if len(_groups(bonds)) > 1 else {}
+
+
+def placed(collection: Collection, source: Source) -> Collection:
+    """A video takes the split that --splits gives it or its group, and else stays where the layout has it."""
+    old, path, notes = {video.name: video for video in collection.videos}, source.options.splits, source.notes
+    places, unknown = match_splits(path, old, source.options.column) if path else ({}, [])
+    bonds = {
+        name: places.get(name, Placement()).bonds.union(
+            collection.animals.get(name, ()), [Bond.of("layout's group", video.group)] if video.group else ()
+        )
+        for name, video in old.items()
+    }
+    groups, videos = _groups(bonds), dict(old)
+    for members, group in zip(groups, _group_names(groups, bonds), strict=True):
+        stated = {name: split for name in members if (split := places.get(name, Placement()).split)}
+        if len(set(stated.values())) > 1:
+            raise InputError(f"{path}: {_division(stated, members, bonds)}. Keep it in one split.")
+        for name in members:
+            videos[name] = replace(old[name], split=next(iter(stated.values()), old[name].split), group=group)
+    _require_undivided(groups, videos, bonds, source)
+    if path is not None:
+        if unknown:
+            notes.add(f"Listed in {path.name}, but without a labelled recording: {some(unknown, len(unknown))}.")
+        if unlisted := [name for name, video in videos.items() if name not in places and video.split == "train"]:
+            notes.add(f"Not listed in {path.name}, so used for training: {some(unlisted, len(unlisted))}.")
+        moved = [name for name in old if videos[name].split != old[name].split]
+        if moved and any(video.split != "train" for video in old.values()):
+            notes.add(f"{path.name} moves {len(moved)} videos out of the layout's own split: {some(moved)}.")
+    return replace(collection, videos=list(videos.values()))
+
+
+def _require_undivided(
+    groups: Sequence[list[str]], videos: Mapping[str, LabelledVideo], bonds: Bonds, source: Source
+) -> None:
+    """Only a benchmark's recipe keeps a split that divides a group, since its scores compare with published ones."""
+    divided = [members for members in groups if len({videos[name].split for name in members}) > 1]
+    if divided and source.options.recipe is None:
+        division = _division({name: videos[name].split for name in divided[0]}, divided[0], bonds)
+        raise InputError(f"{source.path}: {division}. Give it one split in a table for --splits.")
+    if divided:
+        names = some(videos[members[0]].group for members in divided)
+        source.notes.add(f"The published split has these groups on both sides, which flatters scores: {names}.")
+
+
+def _groups(bonds: Bonds) -> list[list[str]]:
+    """The videos that bonds tie together."""
+    holders = defaultdict(list)
+    for name, own in bonds.items():
+        for bond in own:
+            holders[bond].append(name)
+    groups, seen = [], set[str]()
+    for first in (name for name in bonds if name not in seen):
+        members = [first]
+        seen.add(first)
+        for name in members:
+            joined = {other for bond in bonds[name] for other in holders.pop(bond, ())} - seen
+            seen |= joined
+            members += sorted(joined)
+        groups.append(members)
+    return groups
+
+
+def _group_names(groups: Sequence[list[str]], bonds: Bonds) -> list[str | None]:
+    firsts = [min((bond for name in members for bond in bonds[name]), default=None) for members in groups]
+    counts = Counter(first.name for first in firsts if first)
+    return [first and (first.name if counts[first.name] == 1 else f"{first.kind} {first.name}") for first in firsts]
+
+
+def _division(splits: Mapping[str, str], members: Sequence[str], bonds: Bonds) -> str:
+    """Says what is in two splits."""
+    holders: dict[Bond, dict[str, str]] = defaultdict(dict)
+    for name, split in splits.items():
+        for bond in sorted(bonds[name]):
+            holders[bond].setdefault(split, name)
+    direct = [bond for bond, own in holders.items() if len(own) > 1]
+    places = holders[direct[0]] if direct else {split: name for name, split in splits.items()}
+    where = " and ".join(f"{split} ({name})" for split, name in list(places.items())[:2])
+    if not direct:
+        return f"the videos {some(members)} share animals or groups, but are in both {where}"
+    others = f", and so {'are' if direct[2:] else 'is'} {some(quote(b.name) for b in direct[1:])}" if direct[1:] else ""
+    return f"the {direct[0].kind} {quote(direct[0].name)} is in both {where}{others}"

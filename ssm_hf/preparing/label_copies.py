@@ -1,0 +1,167 @@
+"""Finding the channels that repeat the labels. A model that was given one would look perfect, and be useless live.
+
+A copy, whether as 0/1, one-hot or codes, holds still and steps where bouts begin and end, perhaps all a little early
+or late. A sensor that only predicts the labels well also moves at other times, or answers after a delay that varies.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Segment
+from ssm_hf.processing.recording import Frames
+
+MAX_SHIFT_SECONDS = 2.0
+_TOLERANCE_SECONDS = 0.1
+_SHARE = 0.8  # Of the steps that must be at edges, and of a class's edges that must have a step.
+_MOST_STEPS_A_SAMPLE = 1 / 3
+_MOST_CODES = 64
+_CHANCE_EDGES = 6  # One of many values could meet fewer edges by chance.
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """Where one channel changes in the scored time of one recording: `values` [n, 2] are those before and after."""
+
+    seconds: np.ndarray
+    values: np.ndarray
+    first_value: float
+
+
+@dataclass(frozen=True)
+class _Bouts:
+    """One recording's bouts [n, 2] by label, and the `edges` of them that a channel could show."""
+
+    spans: dict[str, np.ndarray]
+    edges: dict[str, np.ndarray]
+    tolerance_seconds: float
+
+
+def label_copies(recordings: Iterable[tuple[Frames, Sequence[Segment]]]) -> list[int]:
+    """The places of such channels. Recordings are read only for as long as some channel holds still enough."""
+    steps: dict[int, list[_Steps]] = {}
+    bouts, offset = list[_Bouts](), 0.0
+    for frames, segments in recordings:
+        if not frames.measured.any():
+            continue
+        steps = steps or {channel: [] for channel in range(frames.values.shape[1])}
+        # Recordings go on one clock, too far apart for any shift to bridge.
+        seconds, unscored = (
+            frames.seconds[frames.measured] + offset,
+            _spans((s for s in segments if s.label == UNSCORED_LABEL), offset),
+        )
+        for channel in list(steps):
+            values = frames.values[frames.measured, channel]
+            if (found := _find_steps(seconds, values, unscored)) is None:
+                del steps[channel]
+            else:
+                steps[channel].append(found)
+        if not steps:
+            return []
+        bouts.append(_find_bouts(seconds, segments, unscored, offset))
+        offset = seconds[-1] + 10 * (MAX_SHIFT_SECONDS + bouts[-1].tolerance_seconds)
+    return [channel for channel, own in steps.items() if _follows_edges(own, bouts) or _names_clips(own, bouts)]
+
+
+def _spans(segments: Iterable[Segment], offset: float) -> np.ndarray:
+    """[n, 2] in order, with those that touch joined."""
+    joined: list[list[float]] = []
+    for start, end in sorted((segment.start, segment.end) for segment in segments):
+        if joined and start <= joined[-1][1]:
+            joined[-1][1] = max(joined[-1][1], end)
+        else:
+            joined.append([start, end])
+    return np.reshape(joined, (-1, 2)) + offset
+
+
+def _inside(seconds: np.ndarray, spans: np.ndarray, margin: float = 0.0) -> np.ndarray:
+    """Which times lie in a span that is widened by the margin."""
+    return np.searchsorted(spans[:, 0] - margin, seconds, "right") > np.searchsorted(spans[:, 1] + margin, seconds)
+
+
+def _find_steps(seconds: np.ndarray, values: np.ndarray, unscored: np.ndarray) -> _Steps | None:
+    """None if the channel moves too often to be labels. A missing value is a value: it may stand for the background."""
+    values = np.nan_to_num(values, nan=np.inf)
+    at = np.flatnonzero(values[1:] != values[:-1]) + 1
+    if len(at) > _MOST_STEPS_A_SAMPLE * len(values):
+        return None
+    at = at[~_inside(seconds[at], unscored, _TOLERANCE_SECONDS)]
+    return _Steps(seconds[at], np.column_stack([values[at - 1], values[at]]), float(values[0]))
+
+
+def _find_bouts(seconds: np.ndarray, segments: Sequence[Segment], unscored: np.ndarray, offset: float) -> _Bouts:
+    by_label = defaultdict(list)
+    for segment in segments:
+        if segment.is_action:
+            by_label[segment.label].append(segment)
+    spans = {label: _spans(own, offset) for label, own in by_label.items()}
+    edges = {}
+    for label, own in spans.items():
+        times = own.ravel()[~_inside(own.ravel(), unscored, _TOLERANCE_SECONDS)]
+        # An edge shows at the next sample, which after a gap is much later.
+        at = np.searchsorted(seconds, times)
+        edges[label] = seconds[at[(at > 0) & (at < len(seconds))]]
+    step = float(np.median(np.diff(seconds))) if len(seconds) > 1 else 0.0
+    return _Bouts(spans, edges, max(_TOLERANCE_SECONDS, step) + step / 2)
+
+
+def _follows_edges(steps: Sequence[_Steps], bouts: Sequence[_Bouts]) -> bool:
+    """The whole channel follows the labels, or one of its codes does, since it may have codes that nobody annotated."""
+    # A recording in which the column was left unfilled says nothing either way.
+    moving = [(own, their) for own, their in zip(steps, bouts, strict=True) if len(own.seconds)]
+    labels = {label for _, their in moving for label in their.edges}
+    if not labels:
+        return False
+    seconds, values = np.concatenate([own.seconds for own, _ in moving]), np.concatenate([o.values for o, _ in moving])
+    edges = {label: np.concatenate([b.edges[label] for _, b in moving if label in b.edges]) for label in labels}
+    every_edge, tolerance = np.sort(np.concatenate([*edges.values()])), max(b.tolerance_seconds for b in bouts)
+    if (shift := _common_shift(seconds, every_edge, tolerance)) is not None:
+        return any(_covers(seconds - shift, own, tolerance, 2) for own in edges.values())
+
+    codes = np.unique(values)
+    for code in codes if len(codes) <= _MOST_CODES else ():
+        own = seconds[(values == code).any(axis=1)]
+        if len(own) < _CHANCE_EDGES or (shift := _common_shift(own, every_edge, tolerance)) is None:
+            continue
+        for label in (label for label in labels if _covers(own - shift, edges[label], tolerance, _CHANCE_EDGES)):
+            spans = np.concatenate([b.spans[label] for _, b in moving if label in b.spans])
+            lasting = spans[np.diff(spans)[:, 0] > 2 * tolerance]
+            # A sensor that rests at one value between the bouts still moves within them.
+            if _inside(seconds - shift, lasting, -tolerance).sum() <= (1 - _SHARE) * len(own):
+                return True
+    return False
+
+
+def _common_shift(steps: np.ndarray, edges: np.ndarray, tolerance: float) -> float | None:
+    """How much later than the edges nearly all steps come, if they do so far more than at other shifts."""
+    if not len(edges) or _SHARE * len(steps) > 2 * len(edges):
+        return None
+    shifts = np.arange(-MAX_SHIFT_SECONDS, MAX_SHIFT_SECONDS + 1e-6, _TOLERANCE_SECONDS / 4)
+    distances = (_distances(steps - shift, edges) for shift in shifts)
+    shares, closeness = np.transpose([((d <= tolerance).mean(), -np.minimum(d, tolerance).mean()) for d in distances])
+    best = int(closeness.argmax())
+    astray = np.add.outer(steps - shifts[best], tolerance * np.array([-11, -7, -4, 4, 7, 11]))
+    chance = np.mean(_distances(astray.ravel(), edges) <= tolerance)
+    return float(shifts[best]) if shares[best] - chance > _SHARE * (1 - chance) else None
+
+
+def _covers(steps: np.ndarray, edges: np.ndarray, tolerance: float, fewest: int) -> bool:
+    return bool((_distances(edges, steps) <= tolerance).sum() >= max(fewest, _SHARE * len(edges)))
+
+
+def _distances(seconds: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """From each time to the nearest of the others, which are in order."""
+    padded = np.concatenate([[-np.inf], others, [np.inf]])
+    after = np.searchsorted(padded, seconds)
+    return np.minimum(padded[after] - seconds, seconds - padded[after - 1])
+
+
+def _names_clips(steps: Sequence[_Steps], bouts: Sequence[_Bouts]) -> bool:
+    """Where each recording shows one activity, a copy never moves, and has one value for each."""
+    if any(len(own.seconds) for own in steps):
+        return False
+    pairs = {(own.first_value, frozenset(their.spans)) for own, their in zip(steps, bouts, strict=True)}
+    values, labels = ({pair[side] for pair in pairs} for side in (0, 1))
+    return 1 < len(values) <= len(labels) == len(pairs) < len(steps)

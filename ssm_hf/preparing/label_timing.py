@@ -1,0 +1,148 @@
+"""Annotations on each recording's own clock, once what they state of it is found to be true."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.annotations.boris import LENGTH_TOLERANCE_SECONDS, place_on_videos
+from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Scoring, Segment
+from ssm_hf.preparing.marking import in_seconds
+from ssm_hf.preparing.matching import file_name
+from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.store import Notes
+
+_SECONDS_A_DAY = 86_400  # A spreadsheet's unit of time.
+_RATE_TOLERANCE = 0.02
+
+
+def timed_segments(scorings: Sequence[Scoring], own: Rows, clocks: Mapping[str, Rows]) -> list[Segment]:
+    """The segments of the recording whose rows are `own`, in seconds. `clocks` has the rows for each written name."""
+    segments = []
+    for scoring in scorings:
+        seconds = {video: clocks[video].duration_seconds for video in scoring.playlist.videos if video in clocks}
+        for at, video in enumerate(scoring.playlist.videos):
+            if clocks.get(video) is own:
+                _require_stated(scoring, at, own)
+        placed = [in_seconds(s, own) for s in place_on_videos(scoring, seconds) if clocks.get(s.video) is own]
+        _require_same_length(scoring, placed, own)
+        segments += placed
+    if {each.origin for each in scorings} == {each.origin for each in scorings if each.coverage == "bouts"}:
+        segments += _between(segments, scorings[0])
+    return segments
+
+
+def _require_stated(scoring: Scoring, at: int, own: Rows) -> None:
+    """A sensor beside a video has its own rate, so a stated rate counts only for a recording of the same frames."""
+    playlist = scoring.playlist
+    total = playlist.total_seconds if len(playlist.videos) == 1 else None
+    seconds, fps = playlist.seconds[at] if playlist.seconds else total, playlist.fps[at] if playlist.fps else None
+    other_length = seconds and abs(seconds - own.duration_seconds) > LENGTH_TOLERANCE_SECONDS
+    other_rate = fps and not math.isclose(fps, own.source_fps, rel_tol=_RATE_TOLERANCE)
+    if other_rate and fps and seconds:
+        other_rate = math.isclose(seconds * fps, own.duration_seconds * own.source_fps, rel_tol=_RATE_TOLERANCE / 2)
+    if other_length or other_rate:
+        stated = " at ".join(filter(None, (seconds and f"{seconds:g} s", fps and f"{fps:.4g} frames a second")))
+        mend = "If it is, and they start together, correct the table" if seconds else "To go by the times, pass"
+        raise InputError(
+            f"{scoring.source}: states {stated} for {quote(file_name(playlist.videos[at]))}, but its recording lasts "
+            f"{own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is the "
+            f"recording that was scored. {mend}{'' if seconds else ' --column time=NAME'}."
+        )
+
+
+def _require_same_length(scoring: Scoring, segments: Sequence[Segment], own: Rows) -> None:
+    """A per-frame table may stop early only if it says when its rows are. Otherwise its rate may be another."""
+    ends = [segment for segment in segments if segment.end == math.inf]
+    if scoring.coverage not in ("rows", "every frame") or not ends:
+        return
+    last = max(ends, key=lambda segment: segment.start)
+    beyond = last.start - own.duration_seconds
+    # The last bin of time may begin at the very end.
+    bin_seconds = _bin_seconds(segments, last) if scoring.coverage == "rows" else 0
+    if beyond > LENGTH_TOLERANCE_SECONDS + bin_seconds or (scoring.coverage != "rows" and -beyond > 1):
+        raise InputError(
+            f"{scoring.source}: its rows last {last.start:g} s, but the recording {quote(file_name(last.video))} lasts "
+            f"{own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is the "
+            "recording that was scored. A table without a row for each frame needs a column 'frame' or 'time (s)'."
+        )
+
+
+def _bin_seconds(segments: Sequence[Segment], last: Segment) -> float:
+    return last.start / max(1, last.row - min(segment.row for segment in segments) + 1)
+
+
+def _between(segments: Sequence[Segment], scoring: Scoring) -> list[Segment]:
+    """The time outside these segments, as unscored."""
+    gaps, reached = [], 0.0
+    for start, end in [*sorted((segment.start, segment.end) for segment in segments), (math.inf, math.inf)]:
+        if start > reached:
+            gaps.append(Segment(scoring.playlist.videos[0], reached, start, UNSCORED_LABEL, scoring.source, 0))
+        reached = max(reached, end)
+    return gaps
+
+
+def with_absent_columns_unscored(segments: Mapping[str, list[Segment]], notes: Notes) -> dict[str, list[Segment]]:
+    """Nobody scored a behaviour in a recording whose per-frame table lacks the column that others have for it."""
+    columns = {name: {s.label: s for s in _column_marks(own)} for name, own in segments.items()}
+    labels = sorted(set[str]().union(*columns.values()))
+    absent = {
+        name: [replace(next(iter(own.values())), label=label, end=math.inf) for label in labels if label not in own]
+        for name, own in columns.items()
+        if own
+    }
+    if named := [f"{quote(segment.label)} in {name}" for name, own in absent.items() for segment in own]:
+        notes.add(f"Unscored, for want of a column: {some(named)}.")
+    return {name: own + absent.get(name, []) for name, own in segments.items()}
+
+
+def _column_marks(segments: Sequence[Segment]) -> Iterator[Segment]:
+    return (s for s in segments if not s.scored and s.start == s.end and replace(s, scored=True).is_action)
+
+
+def require_plausible_times(segments: Mapping[str, Sequence[Segment]], rows: Mapping[str, Rows], labels: Path) -> None:
+    """A few segments past the end are a slip, and are clipped. If most are, the unit or the rate is wrong."""
+    seconds = {name: entry.duration_seconds for name, entry in rows.items()}
+    actions = [(segment, seconds[name]) for name, own in segments.items() for segment in own if segment.is_action]
+    unstated = [(segment, length) for segment, length in actions if segment.unit == "unstated"]
+    late = [(segment, length) for segment, length in unstated if segment.end > 1.5 * length]
+    if len(late) > len(unstated) / 2:
+        segment, length = late[0]
+        raise segment.error(
+            f"the unit of the times is in doubt: they are whole numbers, and {segment.end:g} would be far past the "
+            f"end of {quote(segment.video)} ({length:g} s). Pass --times frames or --times seconds, or head them "
+            "'start (ms)' and 'end (ms)'."
+        )
+    late = [(segment, length) for segment, length in actions if segment.start >= length]
+    if len(late) > 0.75 * len(actions):
+        segment, length = late[0]
+        raise segment.error(
+            f"starts at {segment.start:g} s, after the end of {quote(segment.video)} ({length:g} s), as do "
+            f"{len(late)} of the {len(actions)} segments of {labels.name}. Check the unit of the times, and --fps."
+        )
+    if any(s.end for s, _ in actions) and all(s.end < 2 * length / _SECONDS_A_DAY for s, length in actions):
+        raise InputError(
+            f"{labels}: the times look like fractions of a day. Format those cells as time, and save again."
+        )
+
+
+def note_ends(name: str, segments: Sequence[Segment], clock: Rows, notes: Notes) -> None:
+    """Count and name what lies past the recording's end, and a per-frame table that stops before it."""
+    end, margin = clock.duration_seconds, clock.frame_length_seconds
+    rows_end = len(clock.last_frame_seconds) / clock.fps
+    actions = sorted((s for s in segments if s.is_action), key=lambda segment: (segment.start, segment.label))
+    left_out = [segment for segment in actions if segment.start >= rows_end]
+    clipped = [segment for segment in actions if segment.start < rows_end and segment.end > end + margin]
+    for fate, past in (("clipped", clipped), ("left out", left_out)):
+        if past:
+            notes.videos[name][fate.replace(" ", "_")] = len(past)
+            named = some((f"{quote(s.label)} {s.start:g} to {s.end:g} s" for s in past), 3)
+            notes.add(f"{name} ends at {end:g} s, so {len(past)} of its segments {_were(past)} {fate}: {named}.")
+    table_end = max((segment.start for segment in segments if segment.end == math.inf and segment.row), default=end)
+    if end - table_end > LENGTH_TOLERANCE_SECONDS:
+        notes.add(f"{name} lasts {end:g} s, but its per-frame table {table_end:g} s. Only what both hold is scored.")
+
+
+def _were(things: Sequence[object]) -> str:
+    return "was" if len(things) == 1 else "were"
