@@ -44,11 +44,10 @@ def _require_stated(scoring: Scoring, at: int, own: Rows) -> None:
         other_rate = math.isclose(seconds * fps, own.duration_seconds * own.source_fps, rel_tol=_RATE_TOLERANCE / 2)
     if other_length or other_rate:
         stated = " at ".join(filter(None, (seconds and f"{seconds:g} s", fps and f"{fps:.4g} frames a second")))
-        mend = "If it is, and they start together, correct the table" if seconds else "To go by the times, pass"
         raise InputError(
             f"{scoring.source}: states {stated} for {quote(file_name(playlist.videos[at]))}, but its recording lasts "
             f"{own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is the "
-            f"recording that was scored. {mend}{'' if seconds else ' --column time=NAME'}."
+            "recording that was scored. If it is, and they start together, correct the table or give it times alone."
         )
 
 

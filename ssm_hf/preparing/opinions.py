@@ -92,7 +92,7 @@ def _without_copies(scorings: Sequence[Scoring]) -> list[Scoring]:
 
 
 def _named(recording: str, scorings: Sequence[Scoring]) -> list[Opinion]:
-    opinions = [Opinion(each.rater or _own_words(recording, each) or _full_name(each), each) for each in scorings]
+    opinions = [Opinion(each.rater or _own_words(recording, each) or recording, each) for each in scorings]
     alike = {each for a, b in _rival_pairs(opinions) if _key(a.name) == _key(b.name) for each in (a, b)}
     return [replace(each, name=_full_name(each.scoring)) if each in alike else each for each in opinions]
 

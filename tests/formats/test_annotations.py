@@ -76,6 +76,7 @@ def test_a_sheet_for_each_video_is_read_and_a_sheet_of_notes_is_named(tmp_path, 
         ),
         (",Nose_x,Speed,Low_prob_detections_0.5,Attack\n0,3.5,2.5,1,0\n1,4.5,0.1,0,1\n", [("Attack", 1, 2)]),
         (",Nose_x,Nose_p,Attack\n0,3.5,1,0\n1,4.5,1,1\n", [("Attack", 1, 2)]),
+        ("Zeit (ms),eat\n" + "".join(f"{t * 500},{int(t == 3)}\n" for t in range(30)), [("eat", 1.5, 2)]),
         ("Frames,2\nframe,eat\n0,0\n1,1\n", [("eat", 1, 2)]),
     ],
 )
@@ -105,6 +106,9 @@ def test_per_frame_tables_become_runs(tmp_path, text, expected):
         ("video,start_frame,end_frame,label\nv,1.5,2,a\n", {}, "row 2: '1.5' .* not a whole number of frames"),
         ("frame,eat\n0,0\n1,2\n2,1\n", {}, "row 3: '2' in column 'eat' should be 1, 0, or -1"),
         ("time,state\n0,0\n1,1\n2,2\n3,2\n4,2\n5,0\n6,0\n", {}, "'2' in column 'state' should be 1, 0, or -1"),
+        ("img,eat\n" + "".join(f"{t},{t % 2}\n" for t in range(60, 90)), {}, "--column frame=img"),
+        ("Observation id,Media file,Total length,Behavior,Start (s),Stop (s)\no,v,60,a,70,75\n", {}, "a time offset"),
+        ('"#file:///v.mp4 -- offset: 900, duration: 0:09 / 9.0 / 9000"\nhand\t\t1.0\t2.0\ta\n', {}, "start 900 ms"),
         ("clip,t0,t1,what\nv,1.5,2,a\n", {}, "--column start=NAME"),
         ("video,from,to,what\nv,1.5,2,a\n", {}, "--column label=NAME"),
         ("video,start,end,label,rater\nv,1,2,a,ann\nv,3,4,a,\n", {}, "row 3: the empty cell in column 'rater'"),
@@ -174,7 +178,7 @@ def test_elans_exports_are_read_in_every_layout(tmp_path, text):
     assert videos(path) in (("t",), ("t.csv",))
 
 
-@pytest.mark.parametrize(("name", "export"), [("p.boris", "Aggregated events"), ("p.eaf", "Tab-delimited Text")])
+@pytest.mark.parametrize(("name", "export"), [("p.boris", "aggregated events"), ("p.eaf", "tab-delimited text")])
 def test_a_project_file_is_named_with_the_export_to_make(tmp_path, name, export):
     (tmp_path / name).write_text("{}")
     for path in (tmp_path / name, tmp_path):

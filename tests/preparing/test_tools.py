@@ -31,6 +31,22 @@ def test_a_sensor_beside_the_scored_video_may_have_its_own_rate(tmp_path, second
     assert marked_rows(prepare_lab(tmp_path, boris(tmp_path, seconds, fps)), "a") == GROOM
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([("start frame", "end frame", "label", "FPS"), (25, 50, "eat", 25)], "states 25 frames a second"),
+        ([("start", "end", "label", "Video length (s)"), (1, 2, "eat", 5)], "states 5 s"),
+        (
+            [("#file:///a.mp4 -- offset: 0, duration: 00:00:05.000 / 5.000 / 5000",), ("hand", "", 1.5, 2.5, "eat")],
+            "5 s",
+        ),
+    ],
+)
+def test_what_other_tables_state_is_compared_too(tmp_path, rows, message):
+    with pytest.raises(InputError, match=f"{message} for 'a.txt', but its recording lasts 10 s at 30 frames"):
+        prepare_lab(tmp_path, write_rows(tmp_path / "a.txt", rows, "\t"))
+
+
 def test_live_observations_name_their_recordings(tmp_path):
     header = ("Observation id", "Media file", "Total length", "FPS", "Behavior", "Start (s)", "Stop (s)")
     rows = [("a", "LIVE", 1.5, "NA", "groom", 0.5, 1.5), ("b", "LIVE", 2, "NA", "groom", 1, 2)]

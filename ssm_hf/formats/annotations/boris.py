@@ -30,15 +30,27 @@ def is_boris_header(keys: list[str]) -> bool:
 
 def read_boris(table: RoleTable) -> list[Scoring]:
     """Events with the observation's time offset taken off. `place_on_videos` puts them on each video's own clock."""
-    if table.find("time offset s") is None and not _preamble(table, "time offset s"):
-        logger.warning(
-            "%s: this export does not hold the observation's time offset, so it is taken as 0.", table.source
-        )
+    has_offset = table.find("time offset s") is not None or bool(_preamble(table, "time offset s"))
+    if not has_offset:
+        logger.warning("%s: this export lacks the observation's time offset, so it is taken as 0.", table.source)
     # BORIS writes no thousands marks, so 1,800 has a decimal comma, as it does between semicolons.
     table = replace(table, separator=";")
     observations = optional_texts(table, "observation id")
     parts = table.cells.groupby([observations, table.raters(observations)], sort=False)
-    return [_read_observation(replace(table, cells=cells)) for _, cells in parts]
+    scorings = [_read_observation(replace(table, cells=cells)) for _, cells in parts]
+    for scoring in () if has_offset else scorings:
+        _refuse_hidden_offset(scoring)
+    return scorings
+
+
+def _refuse_hidden_offset(scoring: Scoring) -> None:
+    """BORIS scores only while the media play, so a later time shows an offset."""
+    length = scoring.playlist.total_seconds or sum(scoring.playlist.seconds or (np.inf,))
+    for late in (segment for segment in scoring.segments if segment.end > length + LENGTH_TOLERANCE_SECONDS):
+        raise late.error(
+            f"ends at {late.end:g} s, but the media last {length:g} s, so the observation has a time offset that this "
+            "export lacks. Export it again from a current BORIS."
+        )
 
 
 def _read_observation(table: RoleTable) -> Scoring:

@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 _UNITS = {"ss msec": "s", "hh mm ss ms": "s", "msec": "ms"}
 _TIME_KEY = re.compile("(begin time|end time|duration)( |$)")
 _TIME_FORMS = {"hh:mm:ss.ms": r"\d+:\d\d:\d\d[.,]\d+", "ss.msec": r"\d+[.,]\d+", "msec": r"\d+"}
+_MEDIA = re.compile(r"#file:.* -- offset: (?P<offset>\d+), ?duration: \S+ / \S+ / (?P<ms>\d+)")
 _YES, _NO = ("1", "x", "yes", "true"), ("", "0", "no", "false")
 
 
@@ -49,7 +50,23 @@ def read_elan(table: RoleTable) -> list[Scoring]:
         scorings += [replace(scoring, part=tier, topics=topics) for scoring in read_segment_table(plain)]
     quiet = set(facts["video"]) - {scoring.playlist.videos[0] for scoring in scorings}
     scorings += [Scoring(Playlist((video,)), (), table.source) for video in sorted(quiet)]
-    return [replace(scoring, names_video=table.column("video") is not None) for scoring in scorings]
+    names_video, seconds = table.column("video") is not None, _media_seconds(table)
+    return [
+        replace(each, names_video=names_video, playlist=replace(each.playlist, seconds=seconds)) for each in scorings
+    ]
+
+
+def _media_seconds(table: Table) -> tuple[float] | None:
+    """The length of the first media file, if the export lists those above its rows."""
+    lines = (_MEDIA.match(",".join(row)) for row in table.above)
+    if (media := next(filter(None, lines), None)) is None or table.find("file", "file path") is not None:
+        return None
+    if int(media["offset"]):
+        raise InputError(
+            f"{table.source}: its media start {media['offset']} ms before ELAN's clock, and the times may or may not "
+            "include that. Export them with the master media's offset added, and without the lines that name the media."
+        )
+    return (int(media["ms"]) / 1000,) if int(media["ms"]) else None
 
 
 def _tiers(table: RoleTable, keys: list[str]) -> Iterator[tuple[str, pd.Series]]:
@@ -88,7 +105,7 @@ def read_without_header(path: Path, top: list[list[str]], max_bytes: int) -> lis
     if len(header) in cells and cells[len(header)].str.lower().str.endswith(".eaf").all():
         header = (*header, "File")
     cells = cells.reindex(columns=range(len(header)), fill_value="")
-    return [replace(table, header=header, cells=cells)]
+    return [replace(table, header=header, cells=cells, above=tuple(tuple(row) for row in top if row not in rows))]
 
 
 def _header_for(row: list[str]) -> tuple[str, ...] | None:

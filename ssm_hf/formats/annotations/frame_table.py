@@ -21,7 +21,8 @@ from ssm_hf.formats.annotations.segment import (
     Unit,
     label_key,
 )
-from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RoleTable, read_frames
+from ssm_hf.formats.tables.clocks import find_clocks
+from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RATE_COLUMNS, RoleTable, read_frames
 from ssm_hf.formats.tables.table import Table
 from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
 
@@ -78,8 +79,7 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
         raise InputError(f"{table.source}: has no header. Add a first row of names, such as video, start, end, label.")
     clock, names = _find_clock(table), table.column("label")
     is_recording = times == "rows"
-    if is_recording:
-        clock = replace(clock, time=None)
+    clock = replace(clock, time=None) if is_recording else _with_unnamed_clock(table, clock)
     taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
     others = [column for column, name in enumerate(table.header) if name and column not in taken]
     by_name = table.named_column("label") is not None or (is_recording and names is not None)
@@ -132,8 +132,32 @@ def _find_clock(table: RoleTable) -> _Clock:
     return _Clock(frame, next(iter(times), None) if time is None else time, index, columns)
 
 
+def _with_unnamed_clock(table: RoleTable, clock: _Clock) -> _Clock:
+    """A column of any name that rises as a clock does must not be passed over, and the rows be counted instead."""
+    if (clock.frame, clock.time) != (None, None) or any(map(_KEYPOINT.search, table.header)):
+        return clock
+    taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
+    columns = [column for column, name in enumerate(table.header) if name and column not in taken]
+    found = find_clocks(table, [c for c in columns if _OTHER in _as_marks(table.cells[c].iloc[:100])], {}).best
+    if found is None:
+        return clock
+    clock = replace(clock, columns=clock.columns | {found.column})
+    if found.role == "time" and states_unit(table, found.column):
+        return replace(clock, time=found.column)
+    if found.ticks[0] in (0, 1) and (np.diff(found.ticks) == 1).all():
+        return clock
+    name = table.header[found.column]
+    raise InputError(
+        f"{table.source}: the column {quote(name)} seems to say when each row is. Pass --column frame={name} if it "
+        f"counts frames, or --column time={name} if it holds seconds."
+    )
+
+
 def _stated_rate(table: Table, clock: _Clock) -> tuple[float] | None:
-    """A table with both frames and times states a rate, unless its times have a unit or spelling that is unknown."""
+    """Frames may come with their rate, or with times that show it if their unit and spelling are known."""
+    if clock.unit == "frames" and (column := table.find(*RATE_COLUMNS)) is not None:
+        rate = float(replace(table, cells=table.cells.iloc[:1]).numbers([column], missing=True)[0, 0])
+        return (rate,) if rate > 0 else None
     if clock.frame is None or clock.time is None:
         return None
     ends = replace(table, cells=table.cells.iloc[[0, -1]])

@@ -24,6 +24,7 @@ from ssm_hf.formats.registry import is_tracker_output
 from ssm_hf.formats.tables.columns import LABEL_COLUMNS, RoleTable, with_roles
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES, TOP_ROWS
 from ssm_hf.formats.tables.table import first_rows, name_key, read_tables
+from ssm_hf.formats.unread import refuse_unread
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +34,6 @@ MAX_EVENT_ROWS = 500_000
 MAX_CLASSES = 1_000
 MAX_LABEL_CHARACTERS = 200
 
-_PROJECTS = {
-    ".boris": "is a BORIS project. In BORIS, choose Observations > Export events > Aggregated events",
-    ".eaf": "is an ELAN document. In ELAN, choose File > Export As > Tab-delimited Text",
-}
 # DeepEthogram and SimBA keep their models' output beside what people scored.
 _MODEL_OUTPUT = re.compile(r"_predictions\.\w+$|(^|/)machine_results/", re.IGNORECASE)
 
@@ -97,10 +94,8 @@ def annotation_files(path: Path) -> list[Path]:
         and not _MODEL_OUTPUT.search(within.as_posix())
         and (not is_tracker_output(file) or ends_in_behaviours(first_rows(file, TOP_ROWS)))
     ]
-    for file in () if files else (path, *below):
-        if cause := _PROJECTS.get(file.suffix.lower()):
-            raise InputError(f"{file}: {cause}, and give that table as --labels.")
     if path.is_dir() and not files:
+        refuse_unread(below)
         raise InputError(f"{path}: holds no CSV, TSV or xlsx table of labels. Tracks and predictions are none.")
     return files or [path]
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from ssm_hf.formats.annotations.segment import (
     is_unscored,
     label_key,
 )
-from ssm_hf.formats.tables.columns import RoleTable, read_frames, require_ordered
+from ssm_hf.formats.tables.columns import RATE_COLUMNS, RoleTable, read_frames, require_ordered
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import UNIT_WORDS, read_times, stated_units, states_unit
 
@@ -29,6 +30,12 @@ _START = "start|starts|begin|onset|from|first"
 _END = "end|ends|stop|offset|finish|to|until|last"
 _DURATION = "duration|dur|length"
 _MAX_RATERS = 10
+_LENGTH_COLUMNS = tuple(
+    f"{thing} {length}{unit}"
+    for thing in ("video", "media", "recording")
+    for length in ("duration", "length")
+    for unit in (" s", " sec", " seconds", " ms")
+)
 
 
 def is_segment_header(keys: list[str]) -> bool:
@@ -63,7 +70,7 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
     partial = {keys[row] for row in partly.index[partly]}
     return [
         Scoring(
-            Playlist((video,)),
+            _playlist(timed, video, segments),
             tuple(segments),
             table.source,
             rater,
@@ -74,15 +81,30 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
     ]
 
 
+def _playlist(table: Table, video: str, bouts: Sequence[Segment]) -> Playlist:
+    """With the video's length, and the rate that its frame numbers count at, if the table has columns for them."""
+    if not bouts:
+        return Playlist((video,))
+    length, rate = table.find(*_LENGTH_COLUMNS), table.find(*RATE_COLUMNS) if bouts[0].unit == "frames" else None
+    if length is None and rate is None:
+        return Playlist((video,))
+    first = replace(table, cells=table.cells.loc[[bouts[0].row]])
+    seconds, fps = (
+        () if column is None else read_times(first, [column], missing=True)[0].tolist() for column in (length, rate)
+    )
+    return Playlist((video,), tuple(x for x in seconds if x > 0) or None, fps=tuple(x for x in fps if x > 0) or None)
+
+
 def _read_bouts(table: RoleTable, given_unit: str | None) -> list[Segment]:
     start, end, is_duration = _choose_times(table)
     videos, subjects = table.videos(), table.optional("subject")
     labels = table.texts(table.require_column("label"))
     stated = states_unit(table, start) or states_unit(table, end)
     in_frames = _counts_frames(table.header[start]) or (given_unit == "frames" and not stated)
-    times = (
-        read_frames(table, [start, end], missing=True) if in_frames else read_times(table, [start, end], missing=True)
-    )
+    # Points may have one column for both.
+    times = (read_frames if in_frames else read_times)(table, list(dict.fromkeys((start, end))), missing=True)[
+        :, [0, -1]
+    ]
     for row in labels.index[np.isnan(times[:, 0])][:1]:
         raise table.cell_error(row, start, "is not a time")
     if is_duration:

@@ -35,6 +35,7 @@ FRAME_COLUMNS = (
     "frames",
     *(f"frame{gap}{ending}" for ending in ("number", "no", "nr", "num", "index", "idx", "id") for gap in (" ", "")),
 )
+RATE_COLUMNS = ("fps", "frame rate", "framerate", "video fps")
 _USUAL_NAMES = {
     "video": VIDEO_COLUMNS,
     "label": LABEL_COLUMNS,
