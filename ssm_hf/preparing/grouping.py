@@ -84,7 +84,7 @@ def _groups(bonds: Bonds) -> list[list[str]]:
 def _group_names(groups: Sequence[list[str]], bonds: Bonds) -> list[str | None]:
     firsts = [min((bond for name in members for bond in bonds[name]), default=None) for members in groups]
     counts = Counter(first.name for first in firsts if first)
-    return [first and (first.name if counts[first.name] == 1 else f"{first.kind} {first.name}") for first in firsts]
+    return [(b.name if counts[b.name] == 1 else f"{b.kind} {b.name}") if b else None for b in firsts]
 
 
 def _division(splits: Mapping[str, str], members: Sequence[str], bonds: Bonds) -> str:

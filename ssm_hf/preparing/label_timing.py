@@ -43,7 +43,7 @@ def _require_stated(scoring: Scoring, at: int, own: Rows) -> None:
     if other_rate and fps and seconds:
         other_rate = math.isclose(seconds * fps, own.duration_seconds * own.source_fps, rel_tol=_RATE_TOLERANCE / 2)
     if other_length or other_rate:
-        stated = " at ".join(filter(None, (seconds and f"{seconds:g} s", fps and f"{fps:.4g} frames a second")))
+        stated = " at ".join(f"{value:g} {unit}" for value, unit in ((seconds, "s"), (fps, "frames a second")) if value)
         raise InputError(
             f"{scoring.source}: states {stated} for {quote(file_name(playlist.videos[at]))}, but its recording lasts "
             f"{own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is the "

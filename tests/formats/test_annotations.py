@@ -77,6 +77,7 @@ def test_a_sheet_for_each_video_is_read_and_a_sheet_of_notes_is_named(tmp_path, 
         (",Nose_x,Speed,Low_prob_detections_0.5,Attack\n0,3.5,2.5,1,0\n1,4.5,0.1,0,1\n", [("Attack", 1, 2)]),
         (",Nose_x,Nose_p,Attack\n0,3.5,1,0\n1,4.5,1,1\n", [("Attack", 1, 2)]),
         ("Zeit (ms),eat\n" + "".join(f"{t * 500},{int(t == 3)}\n" for t in range(30)), [("eat", 1.5, 2)]),
+        (",NOSE X,LOW PROB DETECTIONS 0.5,Attack,notes\n0,3.5,1,0,ok\n1,4.5,0,1,ok\n", [("Attack", 1, 2)]),
         ("Frames,2\nframe,eat\n0,0\n1,1\n", [("eat", 1, 2)]),
     ],
 )

@@ -18,7 +18,7 @@ from ssm_hf.formats.tables.times import read_times
 
 logger = logging.getLogger(__name__)
 
-_NO_MEDIA = ("", "na", "nan", "none", "not found", "live")
+_NO_MEDIA = ("", "na", "n/a", "nan", "none", "not found", "live")
 LENGTH_TOLERANCE_SECONDS = 1.0
 
 
@@ -188,7 +188,6 @@ def _stated(table: Table, *names: str) -> tuple[float, ...]:
 
 def _media(table: Table, events: list[tuple[int, float, float]]) -> Playlist | None:
     """The media of the first player. Other players run beside it, with offsets that no export holds."""
-    lengths, rates = _stated(table, "Media duration (s)", "Total length"), _stated(table, "FPS", "FPS (frame/s)")
     if source := re.match(r"player #1:\s*([^|]+)", _first(table, "source"), re.IGNORECASE):
         videos = [video.strip() for video in source[1].split(";")]
     elif not (videos := _preamble(table, "player 1")):
@@ -197,6 +196,7 @@ def _media(table: Table, events: list[tuple[int, float, float]]) -> Playlist | N
         videos = list(dict.fromkeys(video for name in named for video in name.split(";")))
     if not (videos := [video for video in videos if video.casefold() not in _NO_MEDIA]):
         return None
+    lengths, rates = _stated(table, "Media duration (s)", "Total length"), _stated(table, "FPS", "FPS (frame/s)")
     if any(_preamble(table, "player 2")):
         lengths = ()  # The total is that of the player that runs longest.
     seconds, fps = (numbers if len(numbers) == len(videos) else None for numbers in (lengths, rates))

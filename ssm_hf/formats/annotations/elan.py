@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 # ELAN's name for each way to write a time, and the unit that a segment table would give.
 _UNITS = {"ss msec": "s", "hh mm ss ms": "s", "msec": "ms"}
-_TIME_KEY = re.compile("(begin time|end time|duration)( |$)")
+_NO_TIER = re.compile("(begin time|end time|duration)( |$)|(note|comment|remark)s?$")
 _TIME_FORMS = {"hh:mm:ss.ms": r"\d+:\d\d:\d\d[.,]\d+", "ss.msec": r"\d+[.,]\d+", "msec": r"\d+"}
 _MEDIA = re.compile(r"#file:.* -- offset: (?P<offset>\d+), ?duration: \S+ / \S+ / (?P<ms>\d+)")
 _YES, _NO = ("1", "x", "yes", "true"), ("", "0", "no", "false")
@@ -32,6 +32,8 @@ def read_elan(table: RoleTable) -> list[Scoring]:
     """A scoring for each tier and video, since tiers may be raters."""
     keys = [name_key(name) for name in table.header]
     unit = next(unit for unit in _UNITS if f"begin time {unit}" in keys)
+    for column in (column for column, key in enumerate(keys) if key.startswith("begin time")):
+        table.texts(column)  # A row of totals lacks the forms that cannot be summed.
     end = table.require(f"end time {unit}", f"duration {unit}")
     end_name = "duration" if keys[end].startswith("duration") else "end"
     facts = {
@@ -77,7 +79,7 @@ def _tiers(table: RoleTable, keys: list[str]) -> Iterator[tuple[str, pd.Series]]
         tiers = [(name, texts if (texts != "").any() else texts + "x") for name, texts in tiers]
     else:
         taken = set(map(table.column, ("video", "subject", "rater")))
-        others = [i for i, key in enumerate(keys) if key and key not in VIDEO_COLUMNS and not _TIME_KEY.match(key)]
+        others = [i for i, key in enumerate(keys) if key and key not in VIDEO_COLUMNS and not _NO_TIER.match(key)]
         columns = [column for column in others if column not in taken]
         if label is not None and (unread := [table.header[column] for column in columns if column != label]):
             logger.info(
@@ -94,18 +96,16 @@ def _tiers(table: RoleTable, keys: list[str]) -> Iterator[tuple[str, pd.Series]]
 
 def read_without_header(path: Path, top: list[list[str]], max_bytes: int) -> list[Table]:
     """The table under ELAN's names for its columns, if its first rows are: tier, participant, times, annotation."""
-    rows = [row for row in top if len(row) > 3 and not row[0].startswith("#")]
-    header = _header_for(rows[0]) if rows else None
-    if header is None or not all(map(_header_for, rows)):
+    at = next((at for at, row in enumerate(top) if sum(map(bool, row)) > 2 and not row[0].startswith("#")), None)
+    if at is None or (header := _header_for(top[at])) is None:
         return []
     table = read_tables(path, has_header=False, max_bytes=max_bytes)[0]
-    begin = next(column for column, name in enumerate(header) if name.startswith("Begin"))
-    # Rows without a time name the media. An export of several documents ends each row with the document's name.
-    cells = table.cells[table.cells[begin] != ""]
+    cells = table.cells.iloc[at:]
+    # An export of several documents ends each row with the document's name.
     if len(header) in cells and cells[len(header)].str.lower().str.endswith(".eaf").all():
         header = (*header, "File")
     cells = cells.reindex(columns=range(len(header)), fill_value="")
-    return [replace(table, header=header, cells=cells, above=tuple(tuple(row) for row in top if row not in rows))]
+    return [replace(table, header=header, cells=cells, above=tuple(map(tuple, top[:at])))]
 
 
 def _header_for(row: list[str]) -> tuple[str, ...] | None:

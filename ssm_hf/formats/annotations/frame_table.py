@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +23,7 @@ from ssm_hf.formats.annotations.segment import (
 )
 from ssm_hf.formats.tables.clocks import find_clocks
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RATE_COLUMNS, RoleTable, read_frames
-from ssm_hf.formats.tables.table import Table
+from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
 
 logger = logging.getLogger(__name__)
@@ -32,9 +32,8 @@ MAX_CHANGES = 2_000_000
 
 _MIN_TIMED_NAMES = 10  # Fewer times, each with a name, could be evenly spaced events by chance.
 _HEADER_WORDS = (*FRAME_COLUMNS, "index", BACKGROUND_LABEL)
-_KEYPOINT = re.compile("_[xy]$")
 # What SimBA measures and may leave as 0 or 1 throughout, just before the behaviours.
-_MEASURED = re.compile("^low_prob_detections|_[xyp]$|_likelihood$| in zone$", re.IGNORECASE)
+_MEASURED = re.compile("^low prob detections| ([xyp]|likelihood|in zone)$")
 _MARKS = {1: r"1(?:[.,]0*)?|true|yes|x", 0: r"0(?:[.,]0*)?|false|no", -1: r"-1(?:[.,]0*)?|nan|na"}
 _BLANK, _OTHER = 2, 3
 
@@ -59,14 +58,24 @@ def is_frame_header(keys: list[str]) -> bool:
     return not set(keys).isdisjoint(_HEADER_WORDS) and not any(key.isdigit() for key in keys)
 
 
+def _has_keypoints(header: Sequence[str]) -> bool:
+    return any(re.search("[_ ]x$", name, re.IGNORECASE) for name in header)
+
+
+def _is_notes(texts: pd.Series) -> bool:
+    return not texts.str.match(r"-?[.,]?\d").any() and _OTHER in _as_marks(texts)
+
+
 def ends_in_behaviours(rows: list[list[str]]) -> bool:
     """Whether these first rows of a file of keypoints are SimBA's, with a behaviour's column last."""
-    at = next((at for at, row in enumerate(rows) if any(map(_KEYPOINT.search, row))), None)
+    at = next((at for at, row in enumerate(rows) if _has_keypoints(row)), None)
     if at is None:
         return False
-    last = max(column for column, name in enumerate(rows[at]) if name)
-    marks = pd.Series([row[last] for row in rows[at + 1 :] if len(row) > last], dtype="str")
-    return not _MEASURED.search(rows[at][last]) and _OTHER not in _as_marks(marks)
+    for column, name in reversed(list(enumerate(rows[at]))):
+        texts = pd.Series([row[column] for row in rows[at + 1 :] if len(row) > column], dtype="str")
+        if name and not _is_notes(texts):
+            return not _MEASURED.search(name_key(name)) and _OTHER not in _as_marks(texts)
+    return False
 
 
 def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring]:
@@ -134,7 +143,7 @@ def _find_clock(table: RoleTable) -> _Clock:
 
 def _with_unnamed_clock(table: RoleTable, clock: _Clock) -> _Clock:
     """A column of any name that rises as a clock does must not be passed over, and the rows be counted instead."""
-    if (clock.frame, clock.time) != (None, None) or any(map(_KEYPOINT.search, table.header)):
+    if (clock.frame, clock.time) != (None, None) or _has_keypoints(table.header):
         return clock
     taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
     columns = [column for column, name in enumerate(table.header) if name and column not in taken]
@@ -199,7 +208,7 @@ def _as_marks(texts: pd.Series) -> np.ndarray:
 def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:
     """The columns that hold behaviours, as 1, 0, -1 or `_BLANK`."""
     # SimBA's tables hold keypoints, then features of which some happen to be 0 or 1, and last the behaviours.
-    behaviours_last = any(map(_KEYPOINT.search, table.header))
+    behaviours_last = _has_keypoints(table.header)
     marks = {}
     for column in reversed(columns):
         texts, name = table.cells[column], table.header[column]
@@ -208,7 +217,7 @@ def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:
         values = _as_marks(texts)
         other = values == _OTHER
         mostly_marks = other.sum() < np.isin(values, list(_MARKS)).sum()
-        if behaviours_last and (other.any() or _MEASURED.search(name)):
+        if behaviours_last and ((other.any() and not _is_notes(texts)) or _MEASURED.search(name_key(name))):
             break
         if not other.any() or (mostly_marks and _counts_events(table, texts, other)):
             marks[column] = np.where(other, 1, values)
