@@ -63,7 +63,10 @@ def find_clocks(table: Table, columns: Sequence[int], chosen: Mapping[Role, int]
     if len(parts) < 2 or not parts.keys() & {"date", "day", "hour", "sec"}:  # "min" alone may be a minimum.
         parts = {name: column for name, column in parts.items() if name in ("date", *_FRACTIONS)}
     dates = [c for c in columns if len(tops[c]) and tops[c].iloc[:20].str.fullmatch(DATE).all()]
-    named = _named_roles(table, words, tops) | {column: role for role, column in chosen.items()}
+    named = _named_roles(table, words, tops)
+    if "sec" in parts and "min" not in parts:
+        named[parts["sec"]] = "time"
+    named |= {column: role for role, column in chosen.items()}
 
     clocks, doubts = _from_parts(table, parts), {}
     for column in (c for c in columns if len(tops[c]) and c not in dates):
@@ -223,7 +226,7 @@ def _unwrapped(ticks: np.ndarray, role: Role) -> np.ndarray:
         periods = [*cycle, 10 ** math.ceil(math.log10(size)), *periods]
     for period in periods:
         # Most overflows lose no packet, and a small fall is two rows in the wrong order.
-        lost = np.quantile(steps[falls] + period, 0.5, method="lower")
+        lost = np.quantile(steps[falls] + period, 0.5, method="higher")
         if period >= 16 and lost <= min(max(4 * step, period / 50), period / 4) and (steps[falls] < -4 * step).all():
             return ticks + period * np.cumsum(falls)
     return ticks
