@@ -8,7 +8,7 @@ import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 import yaml
@@ -24,6 +24,11 @@ WEB = r"(?:/(?P<kind>dataset|space)s)?/(?P<name>[^/]+/[^/]+)"
 class Repo:
     private: bool
     files: dict[str, bytes] = field(default_factory=lambda: {".gitattributes": b""})
+    protected: bool = False  # A Space whose files are private and whose app is public.
+
+    @property
+    def visibility(self):
+        return "protected" if self.protected else "private" if self.private else "public"
 
     @property
     def sha(self):
@@ -129,6 +134,8 @@ class Handler(BaseHTTPRequestHandler):
         if (kind, name) in self.server.repos:
             raise Refusal(409, "You already created this repo", url=url)
         self.server.repos[kind, name] = Repo(private=asked.get("visibility") == "private")
+        if asked.get("sdk") == "static":
+            self.server.repos[kind, name].files |= dict.fromkeys(["README.md", "index.html", "style.css"], b"")
         return {"url": url}
 
     def validate(self):
@@ -172,11 +179,14 @@ class Handler(BaseHTTPRequestHandler):
         return {"commitUrl": f"{self.server.url}/{name}/commit/{repo.sha}", "commitOid": repo.sha}
 
     def settings(self, kind, name):
-        self.repo(kind, name).private = json.loads(self.body)["visibility"] == "private"
+        repo, visibility = self.repo(kind, name), json.loads(self.body)["visibility"]
+        repo.private, repo.protected = visibility != "public", visibility == "protected"
         return {}
 
     def info(self, kind, name):
         repo = self.repo(kind, name)
+        if expanded := parse_qs(urlsplit(self.path).query).get("expand"):
+            return {"id": name} | {key: getattr(repo, key) for key in expanded}
         siblings = [{"rfilename": path} for path in repo.files]
         return {"id": name, "sha": repo.sha, "private": repo.private, "siblings": siblings}
 

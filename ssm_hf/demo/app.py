@@ -1,20 +1,25 @@
 """The Gradio app: pick or upload a recording, and watch the model work through it."""
 
 import functools
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ssm_hf.demo.examples import find_examples
-from ssm_hf.demo.page import TEMPLATES, message_html, player_html, render
-from ssm_hf.demo.replay import most_minutes, replay
+from ssm_hf.demo.page import TEMPLATES, message_html, render
+from ssm_hf.demo.replay import most_minutes
+from ssm_hf.demo.visitors import UPLOAD_LIFE_SECONDS, upload_html, wanted
 from ssm_hf.errors import InputError, import_extra
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.processing.processor import Processor
 
 MAX_UPLOAD_MB = 100
-UPLOAD_LIFE_SECONDS = 600
 MAX_WAITING = 32
+_UNCHANGED = json.dumps({"__type__": "update"})
+
+# By each example's name, what gives its player.
+Examples = Mapping[str, Callable[[], str]]
 
 
 def serve_demo(
@@ -22,6 +27,8 @@ def serve_demo(
     *,
     examples: Sequence[Path | str] = (),
     title: str | None = None,
+    revision: str | None = None,
+    device: str | None = None,
     host: str | None = "127.0.0.1",
     port: int | None = None,
     wait: bool = True,
@@ -32,12 +39,21 @@ def serve_demo(
         model: A folder, a Hub id or a loaded model.
         examples: Recordings to offer, or folders of them. By default the bundled sample's, if they suit the model.
         title: By default the checkpoint's name.
-        host: The address to listen on. None leaves it to GRADIO_SERVER_NAME, which a Space sets.
+        revision: The branch, tag or commit of a Hub id.
+        device: Where to run. By default a GPU if there is one.
+        host: The address to listen on. None leaves it to GRADIO_SERVER_NAME.
         port: By default the first free one from 7860.
     """
     import_extra("gradio", "demo")
-    detector = Detector.from_pretrained(model)
-    app = build_app(detector, find_examples(examples, detector), title or default_title(detector))
+    detector = Detector.from_pretrained(model, revision=revision, device=device)
+    players = {
+        name: functools.cache(functools.partial(upload_html, detector, path))
+        for name, path in find_examples(examples, detector).items()
+    }
+    return launch(build_app(detector, players, title or default_title(detector)), host, port, wait)
+
+
+def launch(app: Any, host: str | None, port: int | None, wait: bool) -> Any:
     try:
         app.launch(
             server_name=host,
@@ -49,6 +65,7 @@ def serve_demo(
             footer_links=[],
             run_history=False,
             ssr_mode=False,
+            css=(TEMPLATES / "app.css").read_text(encoding="utf-8"),
         )
     except (OSError, OverflowError) as error:
         raise InputError(f"Port {port or 7860}: cannot be listened on. Choose another with --port.") from error
@@ -63,24 +80,11 @@ def default_title(detector: Detector) -> str:
     return Path(detector.name).resolve().name
 
 
-def build_app(detector: Detector, examples: dict[str, Path], title: str) -> Any:
+def build_app(detector: Detector, examples: Examples, title: str) -> Any:
     gr = import_extra("gradio", "demo")
+    _ready_for_threads(detector)
     source_fps = detector.processor.source_fps
     invitation = message_html("Pick an example, or upload a recording." if examples else "Upload a recording.")
-
-    def play(path: Path, fps: float | None = None) -> str:
-        try:
-            return player_html(replay(detector, path, fps))
-        except InputError as error:
-            # Where the server keeps a file is no business of a visitor's.
-            return message_html(str(error).replace(str(path), path.name), is_error=True)
-
-    @functools.cache
-    def play_example(name: str) -> tuple[str, None]:
-        return play(examples[name]), None
-
-    def play_upload(path: str | None, fps: float | None) -> tuple[str, None]:
-        return play(Path(path), fps) if path else invitation, None
 
     with gr.Blocks(title="ssm-hf demo", analytics_enabled=False, delete_cache=(60, UPLOAD_LIFE_SECONDS)) as app:
         gr.HTML(render("header.html", title=title))
@@ -95,15 +99,52 @@ def build_app(detector: Detector, examples: dict[str, Path], title: str) -> Any:
             js_on_load=(TEMPLATES / "player.js").read_text(encoding="utf-8"),
             apply_default_css=False,
         )
-        # One queue for both, so that a slow answer never lands on top of a later one.
-        queue = {"concurrency_id": "model", "api_visibility": "private", "trigger_mode": "always_last"}
-        example.input(lambda name: play_example(name), example, [player, upload], **queue)
-        gr.on([upload.upload, upload.clear, fps.submit], play_upload, [upload, fps], [player, example], **queue)
+        example.input(None, None, upload, js="() => null")
+        upload.upload(None, None, example, js="() => null")
+        upload.clear(None, None, player, js=f"() => {json.dumps(invitation)}")
+        _answer_in(player, [example.input], [example], lambda name: examples[name]())
+        _answer_in(
+            player, [upload.upload, fps.change], [upload, fps], lambda path, fps: upload_html(detector, Path(path), fps)
+        )
     return app.queue(max_size=MAX_WAITING)
+
+
+def _ready_for_threads(detector: Detector) -> None:
+    """An example and an upload may run at once. Loading an image encoder, or leaving training mode, may not."""
+    detector.processor.new_maker(detector.name)
+    if hasattr(detector.runtime, "model"):
+        detector.model.eval()
+
+
+def _answer_in(player: Any, triggers: list[Any], inputs: list[Any], make_html: Callable[..., str]) -> None:
+    """Show `make_html(*inputs)` whenever the first input holds a choice.
+
+    Each call of this makes its own queue, so an upload never holds up an example. Answers can therefore overtake one
+    another, and the browser shows one only if the inputs still hold what it was asked for.
+    """
+    gr = import_extra("gradio", "demo")
+
+    def answer(*asked: Any) -> dict[str, Any]:
+        return {"asked": list(asked), "html": make_html(*asked) if asked[0] else ""}
+
+    def if_chosen(html: str) -> str:
+        return f"(chosen) => chosen ? {json.dumps(html)} : {_UNCHANGED}"
+
+    if_still_asked = f"""(answer, ...inputs) => {{
+        const asked = inputs.map((each) => each?.path ?? each ?? null);
+        return asked[0] && JSON.stringify(asked) === JSON.stringify(answer.asked) ? answer.html : {_UNCHANGED};
+    }}"""
+    waiting = message_html("Working on it. A long recording takes a while, and uploads are taken in turn.")
+    failed = message_html("The demo is busy, or could not finish this recording. Try again in a moment.", True)
+    answered = gr.JSON(visible=False)
+    gr.on(triggers, None, inputs[0], player, js=if_chosen(waiting))
+    work = gr.on(triggers, answer, inputs, answered, api_visibility="private", trigger_mode="always_last")
+    work.success(None, [answered, *inputs], player, js=if_still_asked)
+    work.failure(None, inputs[0], player, js=if_chosen(failed))
 
 
 def _upload_terms(processor: Processor) -> str:
     return (
-        f"This model reads {processor.accepts}, up to {MAX_UPLOAD_MB} MB and {most_minutes(processor)} minutes. "
+        f"This model reads {wanted(processor)}, up to {MAX_UPLOAD_MB} MB and {most_minutes(processor)} minutes. "
         f"Uploads are deleted after about {UPLOAD_LIFE_SECONDS // 60} minutes."
     )

@@ -1,5 +1,7 @@
 """A replay as HTML. The page holds all that its cursor can show, so the server keeps nothing about a visitor."""
 
+import base64
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -7,10 +9,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ssm_hf.demo.replay import Replay, data_uri
+from ssm_hf.demo.replay import Replay
 from ssm_hf.description import Description
 from ssm_hf.formats.tables.table import write_table
-from ssm_hf.reports.figures import OTHER, class_colors
+from ssm_hf.processing.pose.sketches import Sketches
+from ssm_hf.reports.figures import OTHER, class_colors, time_ticks
+from ssm_hf.reports.timeline import gap_seconds
 
 TEMPLATES = Path(__file__).with_name("templates")
 MAX_LANES = 12
@@ -30,8 +34,8 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def message_html(text: str, is_error: bool = False) -> str:
-    return render("message.html", text=text, is_error=is_error)
+def message_html(text: str, is_error: bool = False, advice: str = "") -> str:
+    return render("message.html", text=text, is_error=is_error, advice=advice)
 
 
 def player_html(replay: Replay) -> str:
@@ -44,8 +48,10 @@ def player_html(replay: Replay) -> str:
         seconds=result.duration_seconds,
         headings=["Now", *(f"In {seconds:.3g} s" for seconds in result.horizon_seconds)],
         guesses=min(GUESSES, len(description.classes)),
-        traces=_traces(replay, description.fps),
+        traces=_traces(replay, description),
         lanes=_lanes(replay, description, colors),
+        gaps=gap_seconds(result).tolist(),
+        ticks=time_ticks(result.duration_seconds),
         actions=len(description.action_classes),
         bouts=result.bouts.head(MAX_LISTED_BOUTS).to_dict("records"),
         bouts_uri=_csv_uri(replay),
@@ -54,24 +60,30 @@ def player_html(replay: Replay) -> str:
 
 
 def _cursor_data(replay: Replay, description: Description, colors: dict[str, str]) -> dict[str, Any]:
-    """What player.js reads. `guesses` is [stops, 1 + horizons, rank] pairs of a class id and its percentage."""
+    """What player.js reads. For each stop `guesses` is [1 + horizons, rank, (class id, percent)], or None in a gap."""
     scores = replay.result.kept.values[replay.stops]
     best = np.argsort(-scores, axis=-1, kind="stable")[..., :GUESSES]
     percent = np.rint(100 * np.take_along_axis(scores, best, -1)).astype(np.int64)
+    guesses = zip(np.stack([best, percent], -1).tolist(), replay.result.in_gaps[replay.stops], strict=True)
     return {
         "fps": description.fps,
         "rows": len(replay.result.detection),
         "stops": replay.stops.tolist(),
         "classes": [[name, colors.get(name, OTHER)] for name in description.classes],
-        "guesses": np.stack([best, percent], -1).tolist(),
+        "guesses": [None if in_gap else each for each, in_gap in guesses],
         "critical": [sorted({row for row in rows if row >= 0}) for rows in replay.critical_rows.tolist()],
-        "pictures": replay.pictures,
+        "pictures": {row: _data_uri(*file) for row, file in replay.pictures.items()},
+        "sketches": _sketch_data(replay.sketches) if replay.sketches else None,
     }
 
 
+def _sketch_data(sketches: Sketches) -> dict[str, Any]:
+    return asdict(sketches) | {"points": base64.b64encode(sketches.points.astype("<i2").tobytes()).decode()}
+
+
 def _lanes(replay: Replay, description: Description, colors: dict[str, str]) -> list[dict[str, Any]]:
-    actions = np.array(description.action_classes, np.int64)
-    detection = replay.result.detection[replay.stops]
+    actions, bouts = np.array(description.action_classes, np.int64), replay.result.bouts
+    detection = replay.result.detection[replay.stops] * ~replay.result.in_gaps[replay.stops, None]
     likeliest = actions[np.argsort(-detection.sum(0)[actions])[:MAX_LANES]]
     lanes = []
     for class_id in np.sort(likeliest):
@@ -81,20 +93,21 @@ def _lanes(replay: Replay, description: Description, colors: dict[str, str]) -> 
                 "name": name,
                 "color": colors[name],
                 "points": _points(replay, description.fps, detection[:, class_id]),
-                "bouts": replay.result.bouts.loc[replay.result.bouts["label"] == name, ["start", "duration"]]
-                .to_numpy()
-                .tolist(),
+                "bouts": bouts.loc[bouts["label"] == name, ["start", "duration"]].to_numpy().tolist(),
             }
         )
     return lanes
 
 
-def _traces(replay: Replay, fps: float) -> list[str]:
-    """Some columns from across the input's width, each stretched to the height of its lane."""
-    chosen = np.unique(np.linspace(0, replay.result.description.feature_size - 1, MAX_TRACES).astype(int))
-    columns = replay.result.rows.features[replay.stops][:, chosen].astype(np.float32)
-    heights = (columns - columns.min(0)) / np.maximum(np.ptp(columns, axis=0), 1e-9)
-    return [_points(replay, fps, column) for column in heights.T]
+def _traces(replay: Replay, description: Description) -> dict[str, str]:
+    """Some columns from across the input's width, by their stream and place, each stretched to its lane's height."""
+    names = [f"{stream} {place + 1}" for stream, width in description.streams.items() for place in range(width)]
+    columns = replay.result.rows.features[replay.stops].astype(np.float32)
+    low, high = np.percentile(columns, [1, 99], axis=0)
+    varying = np.flatnonzero(high > low) if (high > low).any() else np.arange(len(names))
+    chosen = varying[np.unique(np.linspace(0, len(varying) - 1, MAX_TRACES).astype(int))]
+    heights = ((columns - low) / np.maximum(high - low, 1e-9)).clip(0, 1)
+    return {names[column]: _points(replay, description.fps, heights[:, column]) for column in chosen}
 
 
 def _points(replay: Replay, fps: float, heights: np.ndarray) -> str:
@@ -106,4 +119,8 @@ def _csv_uri(replay: Replay) -> str:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "bouts.csv"
         write_table(replay.result.bouts, path)
-        return data_uri("text/csv", path.read_bytes())
+        return _data_uri("text/csv", path.read_bytes())
+
+
+def _data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

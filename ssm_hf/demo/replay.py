@@ -1,22 +1,24 @@
 """Run a model over one recording, and keep what a visitor can look at."""
 
-import base64
 import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from ssm_hf.errors import InputError
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.result import Result
+from ssm_hf.processing.pose.sketches import Sketches
 from ssm_hf.processing.processor import Processor
-from ssm_hf.reports.figures import PALETTE
 
 MAX_MINUTES = 120
 MAX_VIDEO_MINUTES = 5
 # About the timeline's width in pixels. In a longer recording the cursor skips rows.
 MAX_STOPS = 1500
+# Hues belong to the actions, so animals are told apart by brightness and by number.
+ANIMAL_COLORS = ("#ffffff", "#8795a7")
 
 
 @dataclass(frozen=True)
@@ -26,32 +28,33 @@ class Replay:
     Attributes:
         stops: [stops] The rows, which end with the last.
         critical_rows: [stops, clusters] The past rows that the memory holds at each; negative for none.
-        pictures: For video and pose, a data URI for each stop and critical row.
+        pictures: The media type and file of a picture for each stop and critical row, if there are such.
+        sketches: Or else stick figures, if there are such.
     """
 
     result: Result
     stops: np.ndarray
     critical_rows: np.ndarray
-    pictures: dict[int, str]
+    pictures: dict[int, tuple[str, bytes]]
+    sketches: Sketches | None
 
 
 def replay(detector: Detector, path: Path, fps: float | None = None) -> Replay:
     processor = detector.processor.for_file(path)
+    fps = fps if processor.source_fps else None
     rows = processor.process(path, fps, thumbnails=True, max_seconds=60 * most_minutes(processor))
+    if not rows.measured.any():
+        raise InputError(f"{path}: nothing was tracked or measured in it, so there is nothing to detect.")
     stops = np.arange(len(rows.features) - 1, -1, -math.ceil(len(rows.features) / MAX_STOPS))[::-1]
     result = detector.detect(rows, recording_name(path), watched_rows=stops)
     critical_rows = result.memory.critical_rows if result.memory else np.empty((len(stops), 0), np.int64)
-    shown = np.union1d(stops, critical_rows.clip(0)).tolist() if rows.thumbnails else []
-    pictures = processor.draw([rows.thumbnails[row] for row in shown], PALETTE)
-    return Replay(
-        result, stops, critical_rows, {row: data_uri(*file) for row, file in zip(shown, pictures, strict=True)}
-    )
+    drawn = processor.draw(rows.thumbnails, ANIMAL_COLORS)
+    if isinstance(drawn, Sketches):
+        return Replay(result, stops, critical_rows, {}, drawn)
+    shown = np.union1d(stops, critical_rows.clip(0)).tolist() if drawn else []
+    return Replay(result, stops, critical_rows, {row: drawn[row] for row in shown}, None)
 
 
 def most_minutes(processor: Processor) -> int:
     """Longer recordings would keep other visitors waiting."""
     return MAX_VIDEO_MINUTES if processor.takes_pictures else MAX_MINUTES
-
-
-def data_uri(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -3,18 +3,19 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
 from ssm_hf.errors import InputError
-from ssm_hf.outputs import list_files
+from ssm_hf.outputs import list_files, work_folder
 
-RepoKind = Literal["model", "dataset", "space"]
+RepoKind = Literal["model", "dataset", "space", "metric"]
 
 SPACE_MANIFEST = "space.json"
+WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 # The line of a card's snippet that names the checkpoint, which has no id until it is published.
 CHECKPOINT_LINE = 'checkpoint = "."  # this folder'
 _LOCAL_PATH = re.compile(r"""(?<![^\s"'`=])(?:~?/|[A-Za-z]:[\\/]+|\\\\+)[\w.-][\w. -]*(?<! )[\\/]+[\w.-][^\s"'`]*""")
@@ -22,18 +23,28 @@ _LOCAL_PATH = re.compile(r"""(?<![^\s"'`=])(?:~?/|[A-Za-z]:[\\/]+|\\\\+)[\w.-][\
 
 @dataclass(frozen=True)
 class Contents:
-    """What a folder is, and the names of its files within it."""
+    """What a folder is, the names of its files within it, and the name on the Hub of any that needs another."""
 
     kind: RepoKind
     files: tuple[str, ...]
+    renamed: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def repo_type(self) -> str:
+        return "space" if self.kind == "metric" else self.kind
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Each file's name in the folder, by its name on the Hub."""
+        return {self.renamed.get(name, name): name for name in self.files}
 
 
-def read_contents(folder: Path) -> Contents:
-    """Recognise a checkpoint, shards or a Space, and check that it is whole and fit to share."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder. Give a checkpoint, shards or a Space.")
-    if any(part.endswith(".partial") for part in folder.resolve().parts[-2:]):
+def read_contents(folder: Path, repo_name: str) -> Contents:
+    """Recognise a checkpoint, shards, a metric or a Space, and check that it is whole and fit to share."""
+    if _is_unfinished(folder):
         raise InputError(f"{folder}: is unfinished work. Run the command that makes it again, and publish the result.")
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder. Give a checkpoint, shards, a metric or a Space.")
     try:
         if (folder / SPACE_MANIFEST).is_file():
             return Contents("space", _space_files(folder))
@@ -43,25 +54,51 @@ def read_contents(folder: Path) -> Contents:
             return Contents("model", (*model_files(folder), *_remote_code(folder)))
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder}: its description is damaged. Make or copy it again.") from error
+    if scripts := _present(folder, [f"{folder.resolve().name}.py", f"{repo_name}.py"]):
+        return _metric(folder, scripts[0], repo_name)
     raise InputError(
-        f"{folder}: is not a checkpoint, shards or a Space. "
-        "Give a folder made by `ssm-hf train`, `ssm-hf prepare` or `ssm-hf demo --space`."
+        f"{folder}: is not a checkpoint, shards, a metric or a Space. Give a folder made by `ssm-hf train`, "
+        "`ssm-hf prepare` or `ssm-hf demo --space`, or one that holds a metric's script under the folder's name."
     )
+
+
+def _is_unfinished(folder: Path) -> bool:
+    """Whether it is, or lies in, the place where a command works, or is so far only being worked on."""
+    path = folder.resolve()
+    inside = any(each.parent.suffix == ".partial" and each.name.startswith("ssm-hf") for each in (path, *path.parents))
+    return inside or path.suffix == ".partial" or (not path.exists() and work_folder(path).is_dir())
 
 
 def model_files(folder: Path) -> tuple[str, ...]:
     """A checkpoint's files, less the code that only users without this package need."""
     if _read_json(folder / "config.json").get("model_type") != "ssm":
         raise InputError(f"{folder}: is not an SSM checkpoint. Give a folder made by `ssm-hf train`.")
-    weights = folder / "model.safetensors"
-    try:
-        with safe_open(weights, framework="numpy"):
-            pass
-    except (OSError, SafetensorError) as error:
-        raise _damaged(weights) from error
-    texts = _present(folder, ["README.md", "config.json", "training.json"])
+    weights = _weight_files(folder)
+    texts = _present(folder, ["README.md", "config.json", "preprocessor_config.json", "training.json"])
     _refuse_local_paths(folder, texts)
-    return (*texts, weights.name)
+    return (*texts, *weights)
+
+
+def _weight_files(folder: Path) -> list[str]:
+    """One file, which transformers prefers too, or else an index and the parts that it names."""
+    index = [] if (folder / WEIGHTS).is_file() else _present(folder, [WEIGHTS_INDEX])
+    parts = sorted(set(_read_json(folder / WEIGHTS_INDEX)["weight_map"].values())) if index else [WEIGHTS]
+    for name in _require_inside(folder, parts):
+        try:
+            with safe_open(folder / name, framework="numpy"):
+                pass
+        except (OSError, SafetensorError) as error:
+            raise _damaged(folder / name) from error
+    return [*index, *parts]
+
+
+def _metric(folder: Path, script: str, repo_name: str) -> Contents:
+    """`evaluate.load` asks a Space for the script that has the Space's name, and imports it under that name."""
+    if "." in repo_name:
+        raise InputError(f"{repo_name}: evaluate.load cannot open a metric with a dot in its name. Choose another.")
+    files = _require_inside(folder, ["README.md", "requirements.txt", script])
+    _refuse_local_paths(folder, files)
+    return Contents("metric", tuple(files), {script: f"{repo_name}.py"})
 
 
 def _remote_code(folder: Path) -> list[str]:
@@ -89,7 +126,7 @@ def _shard_files(folder: Path) -> tuple[str, ...]:
     for name, size in sizes.items():
         if (folder / name).stat().st_size != size:
             raise _damaged(folder / name)
-    texts = _present(folder, ["README.md", "shards.json"])
+    texts = _present(folder, ["README.md", "shards.json", "raters.json"])
     _refuse_local_paths(folder, texts)
     return (*texts, *tables)
 

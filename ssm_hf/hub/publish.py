@@ -1,4 +1,4 @@
-"""Upload a checkpoint, shards or a Space to the Hub, in one commit."""
+"""Upload a checkpoint, shards, a metric or a Space to the Hub, in one commit."""
 
 import logging
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from rich.filesize import decimal
 
 from ssm_hf.errors import InputError
-from ssm_hf.hub.contents import Contents, RepoKind, read_contents, with_repo_id
+from ssm_hf.hub.contents import WEIGHTS, WEIGHTS_INDEX, Contents, RepoKind, read_contents, with_repo_id
 from ssm_hf.hub.failures import LOG_IN, explaining_failures
 from ssm_hf.hub.locate import is_hub_id
 from ssm_hf.outputs import RECORD_OF_FILES, list_files
@@ -18,10 +18,14 @@ from ssm_hf.outputs import RECORD_OF_FILES, list_files
 _FIRST_FILES = {".gitattributes", "README.md"}
 # Left from an earlier upload, these would be read as part of the new one.
 _STALE = {
-    "model": ["training.json"],
-    "dataset": ["data/*.arrow", "segments.arrow"],
+    "model": ["training.json", "preprocessor_config.json", WEIGHTS, WEIGHTS_INDEX, "model-*-of-*.safetensors"],
+    "dataset": ["data/*.arrow", "segments.arrow", "raters.json"],
     "space": ["examples/*", "model/*", "ssm_hf/*"],
+    "metric": [],
 }
+# A metric's Space only holds files, and a static one needs no machine. The Hub starts it with a page of its own.
+_SDKS = {"space": "gradio", "metric": "static"}
+_FIRST_PAGE = {"index.html", "style.css"}
 
 logger = logging.getLogger(__name__)
 
@@ -46,21 +50,22 @@ def publish(
     folder = Path(path).expanduser()
     if not is_hub_id(repo_id):
         raise InputError(f"{repo_id}: is not a Hub id. Write owner/name, in letters, digits, '-', '_' and '.'.")
-    contents = read_contents(folder)
+    contents = read_contents(folder, repo_id.split("/")[1])
     _announce(folder, contents, f"the {'public' if public else 'private'} {contents.kind} {repo_id}", dry_run)
     if dry_run:
-        return Publication(contents.kind, contents.files, None)
+        return Publication(contents.kind, tuple(contents.sources), None)
     if not get_token():
         raise InputError(f"{repo_id}: publishing needs a Hub token with write access, and none is set. {LOG_IN}")
     with explaining_failures(f"{repo_id}: not published"):
         url = _upload(folder, contents, repo_id, public, overwrite)
-    return Publication(contents.kind, contents.files, url)
+    return Publication(contents.kind, tuple(contents.sources), url)
 
 
 def _announce(folder: Path, contents: Contents, destination: str, dry_run: bool) -> None:
     logger.info("%s to %s:", "Would send" if dry_run else "Sending", destination)
-    for name in contents.files:
-        logger.info("%10s  %s", decimal((folder / name).stat().st_size), name)
+    for name, source in contents.sources.items():
+        size = decimal((folder / source).stat().st_size)
+        logger.info("%10s  %s", size, name if name == source else f"{source}, as {name}")
     others = sorted(set(list_files(folder)) - {*contents.files, RECORD_OF_FILES})
     if others:
         more = f" and {len(others) - 10} more" if len(others) > 10 else ""
@@ -68,27 +73,41 @@ def _announce(folder: Path, contents: Contents, destination: str, dry_run: bool)
 
 
 def _upload(folder: Path, contents: Contents, repo_id: str, public: bool, overwrite: bool) -> str:
-    api, kind = HfApi(), contents.kind
-    sdk = "gradio" if kind == "space" else None
-    url = api.create_repo(repo_id, repo_type=kind, private=not public, space_sdk=sdk, exist_ok=True)
+    api, repo_type, sdk = HfApi(), contents.repo_type, _SDKS.get(contents.kind)
+    url = api.create_repo(repo_id, repo_type=repo_type, private=not public, space_sdk=sdk, exist_ok=True)
     # A repository that existed keeps its visibility, whatever was just asked for.
-    private = api.repo_info(repo_id, repo_type=kind).private
-    if not private and not public:
-        raise InputError(f"{repo_id}: exists and is public. Choose another name, or pass --public.")
-    held = set(api.list_repo_files(repo_id, repo_type=kind))
-    if held - _FIRST_FILES and not overwrite:
+    visibility = _visibility(api, repo_id, repo_type)
+    if visibility != "private" and not public:
+        seen = "protected, so anyone can use its app" if visibility == "protected" else "public"
+        raise InputError(f"{repo_id}: exists and is {seen}. Choose another name, or pass --public.")
+    held = set(api.list_repo_files(repo_id, repo_type=repo_type))
+    was_used = bool(held - _FIRST_FILES - (_FIRST_PAGE if sdk == "static" else set()))
+    if was_used and not overwrite:
         raise InputError(f"{repo_id}: already holds files. Choose another name, or pass --overwrite to replace them.")
-    stale = [name for name in held - set(contents.files) if any(fnmatchcase(name, each) for each in _STALE[kind])]
-    additions = [CommitOperationAdd(name, _payload(folder, name, repo_id)) for name in contents.files]
-    operations: list[CommitOperation] = [*additions, *map(CommitOperationDelete, sorted(stale))]
-    api.create_commit(repo_id, operations, repo_type=kind, commit_message="Publish with ssm-hf")
-    if private and public:
-        if held - _FIRST_FILES:
+    api.create_commit(
+        repo_id, _operations(folder, contents, repo_id, held), repo_type=repo_type, commit_message="Publish with ssm-hf"
+    )
+    if public and visibility != "public":
+        if was_used:
             # Its history and its other files would become public too, and they have not been checked.
-            logger.warning("%s was private and stays so. Make it public on its settings page.", repo_id)
+            logger.warning("%s was %s and stays so. Make it public on its settings page.", repo_id, visibility)
         else:
-            api.update_repo_settings(repo_id, repo_type=kind, private=False)
+            api.update_repo_settings(repo_id, repo_type=repo_type, private=False)
     return str(url)
+
+
+def _visibility(api: HfApi, repo_id: str, repo_type: str) -> str:
+    """Public, private or protected. A protected Space counts as `private` too, though its app is open to all."""
+    if repo_type == "space":
+        return api.space_info(repo_id, expand=["visibility"]).visibility or "public"
+    return "private" if api.repo_info(repo_id, repo_type=repo_type).private else "public"
+
+
+def _operations(folder: Path, contents: Contents, repo_id: str, held: set[str]) -> list[CommitOperation]:
+    sources = contents.sources
+    stale = [name for name in held - set(sources) if any(fnmatchcase(name, each) for each in _STALE[contents.kind])]
+    additions = [CommitOperationAdd(name, _payload(folder, source, repo_id)) for name, source in sources.items()]
+    return [*additions, *map(CommitOperationDelete, sorted(stale))]
 
 
 def _payload(folder: Path, name: str, repo_id: str) -> Path | bytes:

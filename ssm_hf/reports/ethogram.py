@@ -14,6 +14,7 @@ from ssm_hf.reports.figures import (
     TRACK,
     add_legend,
     class_colors,
+    draw_gaps,
     draw_spans,
     label_time,
     new_figure,
@@ -26,13 +27,18 @@ STRIP_HEIGHT = 0.76
 
 
 def draw_ethogram(
-    table: pd.DataFrame, durations: Mapping[str, float], classes: Sequence[str], title: str = ""
+    table: pd.DataFrame,
+    durations: Mapping[str, float],
+    classes: Sequence[str],
+    title: str = "",
+    gaps: Mapping[str, np.ndarray] | None = None,
 ) -> Figure:
     """Draw the bouts of `table`, which has the columns video, start, end (in seconds) and label.
 
     Args:
         durations: The seconds of each video, in the order to draw them. Only the first 80 are drawn.
         classes: The labels to draw. Past the twenty that take the most time, they share one grey.
+        gaps: For any video, [gaps, (start, end)] in seconds, in which nothing was measured.
     """
     shown = dict(list(durations.items())[:MAX_VIDEOS])
     table = table[table["video"].isin(list(shown)) & table["label"].isin(classes)]
@@ -42,8 +48,12 @@ def draw_ethogram(
     axes = figure.subplots()
     tidy(axes, f"The first {len(shown)} of {len(durations)} videos" if len(durations) > len(shown) else "")
     draw_strips(axes, table, shown, colors)
+    hatched = {index: gaps[video] for index, video in enumerate(shown) if gaps and len(gaps.get(video, ()))}
+    for index, its_gaps in hatched.items():
+        draw_gaps(axes, its_gaps, index - STRIP_HEIGHT / 2, STRIP_HEIGHT)
     label_time(axes, max(shown.values()))
-    add_legend(figure, colors | ({} if table["label"].isin(list(colors)).all() else {"other classes": OTHER}))
+    others = {} if table["label"].isin(list(colors)).all() else {"other classes": OTHER}
+    add_legend(figure, colors | others, has_gaps=bool(hatched))
     return figure
 
 

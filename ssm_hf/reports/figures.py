@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,6 +20,7 @@ PALETTE = (
     *("#2f6fb5", "#ee8a26", "#2e9e6b", "#d6455d", "#8661c5", "#17a9bd", "#c9a812", "#e377c2", "#8c564b", "#7fb32e"),
     *("#15366b", "#f5b98a", "#14593c", "#7d1a33", "#bda6e6", "#8fd3e0", "#6b5d05", "#f4aac0", "#c49c94", "#b5dc94"),
 )
+_GAP_LOOK: dict[str, Any] = {"facecolor": "white", "edgecolor": OTHER, "hatch": "////", "linewidth": 0}
 
 
 def class_colors(names: Iterable[str]) -> dict[str, str]:
@@ -51,11 +53,17 @@ def tidy(axes: Axes, heading: str = "") -> None:
         axes.set_title(heading, loc="left", fontsize=9.5, color=MUTED, pad=4)
 
 
-def label_time(axes: Axes, seconds: float) -> None:
-    """Make the x axis, whose data are seconds, run from 0 to `seconds`, with ticks in a unit that suits."""
+def time_ticks(seconds: float) -> tuple[str, dict[float, str]]:
+    """A unit that suits an axis from 0 to `seconds`, and the label at each of some round times, by their seconds."""
     unit, size = ("hours", 3600) if seconds > 18_000 else ("minutes", 60) if seconds > 400 else ("seconds", 1)
-    ticks = MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(0, seconds / size)
-    axes.set_xticks(np.multiply(ticks, size), [f"{tick:g}" for tick in ticks])
+    ticks = np.array(MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(0, seconds / size)).tolist()
+    return unit, {tick * size: f"{tick:g}" for tick in ticks if tick * size <= seconds + 1e-9}
+
+
+def label_time(axes: Axes, seconds: float) -> None:
+    """Make the x axis, whose data are seconds, run from 0 to `seconds`."""
+    unit, ticks = time_ticks(seconds)
+    axes.set_xticks(list(ticks), list(ticks.values()))
     axes.set_xlim(0, seconds)
     axes.set_xlabel(f"Time ({unit})", color=MUTED, fontsize=9)
 
@@ -66,14 +74,25 @@ def draw_spans(axes: Axes, start: np.ndarray, end: np.ndarray, y: float, height:
     axes.broken_barh(spans, (y, height), facecolor=color, edgecolor=color, linewidth=0.25)
 
 
-def add_legend(figure: Figure, colors: Mapping[str, str]) -> None:
+def draw_gaps(axes: Axes, gaps: np.ndarray, y: float, height: float) -> None:
+    """Hatch over [gaps, (start, end)] in seconds, in which nothing was measured."""
+    axes.broken_barh([(start, end - start) for start, end in gaps], (y, height), zorder=3, **_GAP_LOOK)
+
+
+def gap_key() -> dict[str, Patch]:
+    return {"not measured": Patch(**_GAP_LOOK)}
+
+
+def add_legend(figure: Figure, colors: Mapping[str, str], has_gaps: bool = False) -> None:
     """Name the colours below the picture, in as many columns as the longest name allows."""
-    if not colors:
+    key = [(plain(name), Patch(color=color)) for name, color in colors.items()]
+    key += gap_key().items() if has_gaps else ()
+    if not key:
         return
-    names = [plain(name) for name in colors]
+    names, patches = map(list, zip(*key, strict=True))
     columns = int(np.clip(figure.get_figwidth() // (0.65 + 0.075 * max(map(len, names))), 1, len(names)))
     figure.legend(
-        [Patch(color=color) for color in colors.values()],
+        patches,
         names,
         loc="outside lower center",
         ncols=columns,

@@ -13,8 +13,19 @@ from matplotlib.patches import Patch
 from ssm_hf.events.tables import bout_table
 from ssm_hf.inference.result import Result
 from ssm_hf.metrics.bouts import Bouts
-from ssm_hf.reports.ethogram import bout_colors, draw_strips
-from ssm_hf.reports.figures import INK, MUTED, OTHER, draw_spans, label_time, new_figure, plain, tidy
+from ssm_hf.reports.ethogram import STRIP_HEIGHT, bout_colors, draw_strips
+from ssm_hf.reports.figures import (
+    INK,
+    MUTED,
+    OTHER,
+    draw_gaps,
+    draw_spans,
+    gap_key,
+    label_time,
+    new_figure,
+    plain,
+    tidy,
+)
 
 TRUTH, DETECTED = "Truth", "Detected"
 # Up to this many classes each get a lane. Of more, only those that are true or detected somewhere do.
@@ -26,11 +37,12 @@ TRUE_SHADE = "#dde2e8"
 
 @dataclass(frozen=True)
 class Strips:
-    """The true and detected bouts of a result, which head each of its pictures."""
+    """The true and detected bouts of a result, which head each of its pictures, and its `gap_seconds`."""
 
     table: pd.DataFrame
     durations: dict[str, float]
     colors: dict[str, str]
+    gaps: np.ndarray
 
     @classmethod
     def of(cls, result: Result, truth: Bouts | None) -> Self:
@@ -39,7 +51,9 @@ class Strips:
         actions = description.action_names
         table = pd.concat([bout_table(name, bouts, description) for name, bouts in strips.items()], ignore_index=True)
         table = table[table["label"].isin(actions)]
-        return cls(table, dict.fromkeys(strips, result.duration_seconds), bout_colors(table, actions))
+        return cls(
+            table, dict.fromkeys(strips, result.duration_seconds), bout_colors(table, actions), gap_seconds(result)
+        )
 
     @property
     def inches(self) -> float:
@@ -49,16 +63,24 @@ class Strips:
         tidy(axes)
         axes.tick_params(axis="x", length=0)
         draw_strips(axes, self.table, self.durations, self.colors)
+        draw_gaps(axes, self.gaps, list(self.durations).index(DETECTED) - STRIP_HEIGHT / 2, STRIP_HEIGHT)
+
+
+def gap_seconds(result: Result) -> np.ndarray:
+    """[gaps, (start, end)] of the time in which nothing was measured."""
+    edges = np.flatnonzero(np.diff(result.in_gaps, prepend=False, append=False))
+    return edges.reshape(-1, 2) / result.description.fps
 
 
 def draw_timeline(result: Result, truth: Bouts | None = None) -> Figure:
     strips = Strips.of(result, truth)
     lanes = _choose_lanes(result, strips)
     lane_inches = float(np.clip(3.6 / len(lanes), 0.3, 0.8)) * len(lanes)
-    figure = new_figure(1.4 + strips.inches + lane_inches, result.name)
+    figure = new_figure(1.65 + strips.inches + lane_inches, result.name)
     top, axes = figure.subplots(2, sharex=True, height_ratios=[strips.inches, lane_inches])
     strips.draw(top)
-    tidy(axes, "Probability of each class, from 0 to 1")
+    tidy(top, "Bouts, as detected live" if result.hindsight is None else "Bouts, detected in hindsight")
+    tidy(axes, "Live probability of each class, from 0 to 1")
 
     true_bouts = strips.table[strips.table["video"] == TRUTH]
     for index, (name, color) in enumerate(lanes.items()):
@@ -72,11 +94,14 @@ def draw_timeline(result: Result, truth: Bouts | None = None) -> Figure:
         # Left out where it is all but 0, or a dark line would underline every lane.
         ahead = np.where(curves[:, 1 + result.shown_horizon] > 0.02, heights[:, 1 + result.shown_horizon], np.nan)
         axes.plot(seconds, ahead, color=INK, linewidth=0.55, alpha=0.85)
+    draw_gaps(axes, strips.gaps, 0.5 - len(lanes), len(lanes))
     axes.set_yticks(-np.arange(len(lanes)), [plain(name, 30) for name in lanes])
     axes.tick_params(axis="y", labelcolor=INK)
     axes.set_ylim(0.5 - len(lanes), 0.5)
     label_time(axes, result.duration_seconds)
-    _add_key(axes, result.horizon_seconds[result.shown_horizon], has_truth=truth is not None)
+    _add_key(
+        axes, result.horizon_seconds[result.shown_horizon], has_truth=truth is not None, has_gaps=bool(len(strips.gaps))
+    )
     return figure
 
 
@@ -106,13 +131,15 @@ def _thinned(curves: np.ndarray, fps: float) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[0, middles, len(curves)] / fps, np.pad(means, ((1, 1), (0, 0)), "edge")
 
 
-def _add_key(axes: Axes, horizon_seconds: float, has_truth: bool) -> None:
+def _add_key(axes: Axes, horizon_seconds: float, has_truth: bool, has_gaps: bool) -> None:
     key = {
         "now (in colour)": Patch(color=MUTED),
         f"expected {horizon_seconds:.3g} s later": Line2D([], [], color=INK, linewidth=0.8),
     }
     if has_truth:
         key["truly active"] = Patch(color=TRUE_SHADE)
+    if has_gaps:
+        key |= gap_key()
     axes.legend(
         list(key.values()),
         list(key),

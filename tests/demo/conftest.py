@@ -21,8 +21,8 @@ def visit(browser):
     """Open a page as a new visitor. It must raise no error in a script, and ask for nothing from another host."""
     contexts, problems = [], []
 
-    def open_page(url):
-        contexts.append(browser.new_context())
+    def open_page(url, width=1200, height=900):
+        contexts.append(browser.new_context(viewport={"width": width, "height": height}))
         contexts[-1].route(
             lambda asked: not asked.startswith(url), lambda route: (problems.append(route.request.url), route.abort())
         )

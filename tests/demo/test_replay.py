@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -27,4 +29,14 @@ def test_a_model_with_many_classes_and_no_memory_is_shown(tmp_path):
     html = player_html(replay.replay(Detector(model), tmp_path / "a.npy"))
     assert html.count('class="row lane"') == MAX_LANES
     assert f"The {MAX_LANES} likeliest of 300 actions" in html
-    assert "Critical moments" not in html
+    assert "critical moment" not in html.lower()
+
+
+def test_bouts_are_called_live_or_hindsight_as_they_were_found_and_the_cards_stay_live(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((9, 6)))
+    shown = replay.replay(Detector(tiny_model()), tmp_path / "a.npy")
+    other = replace(shown.result.kept, values=1 - shown.result.kept.values[:, :1])
+    live, later = (player_html(replace(shown, result=replace(shown.result, hindsight=each))) for each in (None, other))
+    assert "hindsight" not in live
+    assert later == live.replace("detected live too", "found in hindsight, with the whole recording in view")
+    assert later != live

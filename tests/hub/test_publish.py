@@ -1,7 +1,9 @@
 import json
 import logging
+import shutil
 from pathlib import Path
 
+import evaluate
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -11,6 +13,7 @@ from ssm_hf.cli import app
 from ssm_hf.errors import InputError
 from ssm_hf.hub.contents import CHECKPOINT_LINE
 from ssm_hf.hub.publish import publish
+from ssm_hf.outputs import work_folder
 from ssm_hf.shards.store import Shards
 from tests.hub_server import Repo
 from tests.shard_builders import write_toy_shards
@@ -100,6 +103,97 @@ def test_published_shards_are_replaced_only_when_asked_and_leave_no_stale_split(
     np.testing.assert_array_equal(theirs.features(theirs.videos[-1]), ours.features(ours.videos[-1]))
 
 
+def test_the_raters_of_shards_go_with_them_and_do_not_outlive_them(hub):
+    (write_toy_shards("rated") / "raters.json").write_text("{}")
+    publish("rated", "org/name")
+    assert "raters.json" in held(hub, "dataset")
+    publish(write_toy_shards("plain"), "org/name", overwrite=True)
+    assert "raters.json" not in held(hub, "dataset")
+
+
+def split_weights(folder, names=("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors")):
+    (folder / "model.safetensors").unlink()
+    for name in names:
+        save_file({name: np.arange(9.0)}, folder / name)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {name: name for name in names}}))
+    return {*names, "model.safetensors.index.json"}
+
+
+def test_a_sharded_checkpoint_and_its_processor_replace_a_plain_one_and_back(hub, model):
+    plain = shutil.copytree(model, "plain")
+    publish(plain, "org/name")
+    weights = split_weights(model)
+    (model / "preprocessor_config.json").write_text("{}")
+    publish(model, "org/name", overwrite=True)
+    assert held(hub) == SENT - {"model.safetensors"} | weights | {"preprocessor_config.json"}
+    publish(plain, "org/name", overwrite=True)
+    assert held(hub) == SENT
+
+
+def test_a_sharded_checkpoint_with_a_part_cut_off_is_refused(model):
+    split_weights(model)
+    (model / "model-00002-of-00002.safetensors").write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"00002-of-00002.safetensors: is missing, cut off"):
+        publish(model, "org/name")
+
+
+def test_an_index_cannot_send_weights_from_outside_its_folder(model):
+    split_weights(model, ["../other.safetensors"])
+    with pytest.raises(InputError, match=r"other.safetensors: is missing"):
+        publish(model, "org/name")
+
+
+def test_a_local_path_in_the_processor_is_never_sent(model):
+    (model / "preprocessor_config.json").write_text('{"encoder": "/home/ann/encoder"}')
+    with pytest.raises(InputError, match=r"preprocessor_config.json: holds the local path"):
+        publish(model, "org/name")
+
+
+@pytest.fixture
+def metric(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluate.config, "HF_ENDPOINT", hub.url)
+    monkeypatch.setattr(evaluate.config, "HUB_EVALUATE_URL", hub.url + "/spaces/{path}/resolve/{revision}/{name}")
+    monkeypatch.setattr(evaluate.config, "HF_EVALUATE_OFFLINE", False)
+    monkeypatch.setattr(evaluate.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)  # It would tell a host on the internet.
+    for cache in ("HF_EVALUATE_CACHE", "HF_METRICS_CACHE", "DOWNLOADED_EVALUATE_PATH", "EXTRACTED_EVALUATE_PATH"):
+        monkeypatch.setattr(evaluate.config, cache, tmp_path / "cache")
+    from ssm_hf.metrics.modules import write_metric
+
+    write_metric("map", Path("map"))
+    return Path("map")
+
+
+@pytest.mark.parametrize(("repo_id", "public"), [("org/map", False), ("org/row-map", True)])
+def test_a_published_metric_is_opened_by_its_id(hub, metric, repo_id, public, tmp_path):
+    (metric / "notes.py").write_text("private")
+    assert publish(metric, repo_id, public=public).url == f"{hub.url}/spaces/{repo_id}"
+    assert hub.repos["space", repo_id].private != public
+    assert "notes.py" not in hub.repos["space", repo_id].files
+    loaded = evaluate.load(repo_id, dynamic_modules_path=str(tmp_path / "modules"))
+    # The positives rank first and third.
+    scores = loaded.compute(predictions=[[0.9], [0.8], [0.7]], references=[[1], [0], [1]])
+    assert scores["map"] == pytest.approx((1 + 2 / 3) / 2)
+
+
+def test_a_metric_is_refused_a_name_that_evaluate_cannot_import(metric):
+    with pytest.raises(InputError, match="with a dot in its name"):
+        publish(metric, "org/map.v2")
+
+
+def test_a_protected_space_does_not_pass_for_private(hub, model):
+    shutil.copytree(model, "space/model")
+    for name in ("README.md", "app.py", "requirements.txt"):
+        Path("space", name).write_text("---\nsdk: gradio\n---\n")
+    Path("space/space.json").write_text('{"files": ["app.py"]}')
+    repo = hub.repos["space", "org/name"] = Repo(True, {"old.py": b""}, protected=True)
+    with pytest.raises(InputError, match=r"is protected, so anyone can use its app.*--public"):
+        publish("space", "org/name", overwrite=True)
+    assert set(repo.files) == {"old.py"}
+    publish("space", "org/name", public=True, overwrite=True)
+    assert "app.py" in repo.files
+    assert repo.visibility == "protected"
+
+
 def test_a_missing_or_wrong_token_says_how_to_log_in(hub, model, monkeypatch):
     monkeypatch.delenv("HF_TOKEN")
     with pytest.raises(InputError, match=r"none is set.*hf auth login"):
@@ -184,14 +278,16 @@ def test_a_manifest_cannot_send_a_file_from_outside_its_folder(model):
     ("path", "repo_id", "cause"),
     [
         ("modle", "org/name", "no such folder"),
-        (".", "org/name", "is not a checkpoint, shards or a Space"),
-        ("model.partial", "org/name", "unfinished"),
+        (".", "org/name", "is not a checkpoint, shards, a metric or a Space"),
+        ("run", "org/name", "unfinished"),
+        ("run.partial", "org/name", "unfinished"),
+        ("run.partial/ssm-hf-work/checkpoint-5", "org/name", "unfinished"),
         ("model", "name", "is not a Hub id"),
         ("model", "org/my name", "is not a Hub id"),
     ],
 )
 def test_wrong_arguments_are_named(hub, model, path, repo_id, cause):
-    Path("model.partial").mkdir()
+    shutil.copytree(model, work_folder(Path("run")) / "checkpoint-5")
     with pytest.raises(InputError, match=cause):
         publish(path, repo_id)
     assert hub.requests == []

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,9 @@ from matplotlib.colors import to_hex
 from ssm_hf.description import Description
 from ssm_hf.inference.detector import Detector
 from ssm_hf.metrics.bouts import Bouts
+from ssm_hf.processing.rows import Rows
 from ssm_hf.reports.ethogram import draw_ethogram
-from ssm_hf.reports.figures import PALETTE
+from ssm_hf.reports.figures import PALETTE, TRACK
 from ssm_hf.reports.timeline import draw_timeline
 from tests.score_builders import Echo, one_hot, runs
 
@@ -31,6 +34,25 @@ def test_overlapping_bouts_are_both_seen_and_names_stay_text():
     figure = draw_ethogram(table, {"empty": 5, "$v^$": 10}, classes)
     assert [color_at(figure, figure.axes[0], 5, y) for y in (0.8, 1.2)] == list(PALETTE[:2])
     assert len(figure.legends[0].get_texts()) == 2
+
+
+def test_an_ethogram_tells_unmeasured_time_from_quiet_time():
+    figure = draw_ethogram(bouts(), {"a": 10, "b": 10}, ["run"], gaps={"b": np.array([[2, 4]])})
+    assert [color_at(figure, figure.axes[0], *at) == TRACK for at in [(3, 0), (3, 1), (5, 1)]] == [True, False, True]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["run", "not measured"]
+
+
+def test_the_timeline_hides_scores_where_nothing_was_measured_and_says_how_bouts_were_found():
+    model = Echo(Description(("rest", "run"), 4, {"x": 4}, background_class=0), [4])
+    said = one_hot(runs((1, 40)), 2)
+    rows = replace(Rows.ready_made(np.hstack([said, said]), 4), measured=np.arange(40) // 10 != 2)
+    result = Detector(model).detect(rows, "a", live=True)
+    figure = draw_timeline(result)
+    strips, curves = figure.axes
+    assert color_at(figure, curves, 3, 0) == color_at(figure, curves, 9, 0) != color_at(figure, curves, 6, 0)
+    assert "not measured" in [text.get_text() for text in curves.get_legend().get_texts()]
+    assert "live" in strips.get_title("left")
+    assert "hindsight" in draw_timeline(replace(result, hindsight=result.kept)).axes[0].get_title("left")
 
 
 def test_an_ethogram_says_what_it_leaves_out():

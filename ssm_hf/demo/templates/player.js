@@ -1,6 +1,7 @@
 // Moves the cursor of player.html. Gradio provides `element` and `watch`.
 const find = (selector) => element.querySelector(selector);
 let replay = null;
+let points = null;
 let timer = null;
 
 const secondsAt = (row) => (row + 1) / replay.fps;
@@ -11,27 +12,60 @@ function make(tag, properties, ...children) {
   return made;
 }
 
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  Object.entries(attributes).forEach(([name, value]) => made.setAttribute(name, value));
+  made.append(...children);
+  return made;
+}
+
+function sketch(row) {
+  const { skeleton, step, size, bones, colors } = replay.sketches;
+  const { keypoints, animals, landmarks } = skeleton;
+  const first = Math.floor(row / step) * (animals * keypoints.length + landmarks.length);
+  const unit = Math.max(size[0] / 340, size[1] / 240); // About a pixel of the large picture.
+  const places = (names, from) =>
+    names.map((name, index) => {
+      const [x, y] = points.subarray(2 * (first + from + index));
+      return x < 0 ? null : { x, y, index, title: shape("title", {}, name) };
+    });
+  const bodies = colors.map((color, animal) => {
+    const body = places(keypoints, animal * keypoints.length);
+    const seen = body.filter(Boolean);
+    const joined = bones.map((bone) => bone.map((end) => body[end])).filter((ends) => ends.every(Boolean));
+    return shape(
+      "g",
+      { style: `--animal: ${color}` },
+      ...joined.map(([a, b]) => shape("line", { x1: a.x, y1: a.y, x2: b.x, y2: b.y })),
+      ...seen.map(({ x, y, index, title }) => shape("circle", { cx: x, cy: y, r: (index ? 2.5 : 5) * unit }, title)),
+      ...seen.slice(0, 1).map(({ x, y }) => shape("text", { x: x + 7 * unit, y, "font-size": 12 * unit }, animal + 1)),
+    );
+  });
+  const fixed = places(landmarks, animals * keypoints.length)
+    .filter(Boolean)
+    .map(({ x, y, title }) => shape("rect", { x: x - 3 * unit, y: y - 3 * unit, width: 6 * unit, height: 6 * unit }, title));
+  return shape("svg", { class: "sketch", viewBox: `0 0 ${size.join(" ")}` }, ...fixed, ...bodies);
+}
+
+function picture(row) {
+  if (replay.sketches) return [sketch(row)];
+  return row in replay.pictures ? [make("img", { src: replay.pictures[row], alt: "" })] : [];
+}
+
 function mark(row, className) {
   return make("i", { className, style: `left: ${(100 * (row + 1)) / replay.rows}%` });
 }
 
 function moment(row, now) {
-  const picture = row in replay.pictures ? [make("img", { src: replay.pictures[row], alt: "" })] : [];
   const caption = `${secondsAt(row).toFixed(1)} s (${((now - row) / replay.fps).toFixed(1)} s ago)`;
-  return make("figure", {}, ...picture, make("figcaption", {}, caption));
+  return make("figure", {}, ...picture(row), make("figcaption", {}, caption));
 }
 
-function show(stop) {
-  const row = replay.stops[stop];
-  const critical = replay.critical[stop];
-  find("input").value = stop;
-  find("time").textContent = `${secondsAt(row).toFixed(1)} s`;
-  find(".picture")?.setAttribute("src", replay.pictures[row]);
-  find(".marks").replaceChildren(...critical.map((past) => mark(past, "critical")), mark(row, "cursor"));
-  find(".moments")?.replaceChildren(...critical.map((past) => moment(past, row)));
+function showGuesses(guesses) {
+  find(".cards").classList.toggle("unmeasured", !guesses);
   element.querySelectorAll(".card").forEach((card, horizon) => {
     card.querySelectorAll(".guess").forEach((guess, rank) => {
-      const [classId, percent] = replay.guesses[stop][horizon][rank];
+      const [classId, percent] = guesses?.[horizon][rank] ?? [0, 0];
       const [name, color] = replay.classes[classId];
       const [label, output, bar] = guess.children;
       label.textContent = label.title = name;
@@ -41,10 +75,24 @@ function show(stop) {
   });
 }
 
-function stopAt(seconds) {
-  const stop = replay.stops.findLastIndex((row) => secondsAt(row) <= seconds);
-  return Math.max(stop, 0);
+function showRow(row) {
+  find("time").textContent = `${secondsAt(row).toFixed(1)} s`;
+  // An image keeps its old frame until the new one is ready, where a new image would flicker.
+  if (find(".picture img")) find(".picture img").src = replay.pictures[row];
+  else find(".picture")?.replaceChildren(...picture(row));
 }
+
+function show(stop) {
+  const row = replay.stops[stop];
+  const critical = replay.critical[stop];
+  find("input").value = stop;
+  find(".marks").replaceChildren(...critical.map((past) => mark(past, "critical")), mark(row, "cursor"));
+  find(".moments")?.replaceChildren(...critical.map((past) => moment(past, row)));
+  showGuesses(replay.guesses[stop]);
+  showRow(row);
+}
+
+const stopAt = (row) => Math.max(replay.stops.findLastIndex((stop) => stop <= row), 0);
 
 function pause() {
   clearInterval(timer);
@@ -54,20 +102,30 @@ function pause() {
 
 function play() {
   const last = replay.stops.length - 1;
-  const from = secondsAt(replay.stops[find("input").valueAsNumber % last || 0]);
+  const from = replay.stops[find("input").valueAsNumber % last || 0];
   const began = performance.now();
+  let shown = null;
   find("button").replaceChildren("Pause");
+  find(".outlook").scrollIntoView({ block: "nearest" });
   timer = setInterval(() => {
-    const stop = stopAt(from + (performance.now() - began) / 1000);
+    const row = from + Math.floor(((performance.now() - began) / 1000) * replay.fps);
+    const stop = stopAt(row);
     if (stop !== find("input").valueAsNumber) show(stop);
     if (stop === last) pause();
+    // A long recording has fewer stops than rows, but a sketch of every row.
+    else if (row !== shown && !(replay.stops[stop] in replay.pictures)) showRow(row);
+    shown = row;
   }, 30);
 }
 
 function load() {
   pause();
   replay = JSON.parse(find(".player")?.dataset.replay ?? "null");
-  if (replay) show(Math.floor(replay.stops.length / 2));
+  if (!replay) return;
+  points = new Int16Array(Uint8Array.from(atob(replay.sketches?.points ?? ""), (byte) => byte.charCodeAt(0)).buffer);
+  const middle = Math.floor(replay.stops.length / 2);
+  const measured = replay.guesses.findIndex((guesses, stop) => guesses && stop >= middle);
+  show(measured >= 0 ? measured : Math.max(replay.guesses.findLastIndex(Boolean), 0));
 }
 
 element.addEventListener("input", (event) => {
@@ -75,11 +133,14 @@ element.addEventListener("input", (event) => {
   show(event.target.valueAsNumber);
 });
 element.addEventListener("click", (event) => {
-  if (event.target.matches("button")) {
-    (timer ? pause : play)();
+  if (event.target.matches("button") && !timer) {
+    play();
+  } else if (event.target.matches("button")) {
+    pause();
+    show(find("input").valueAsNumber);
   } else if (event.target.matches(".marks")) {
     pause();
-    show(stopAt(((event.offsetX / event.target.clientWidth) * replay.rows) / replay.fps));
+    show(stopAt((event.offsetX / event.target.clientWidth) * replay.rows - 1));
   }
 });
 watch("value", load);

@@ -1,0 +1,54 @@
+"""What a visitor is told about a file. They have no command line, and have not seen the training data."""
+
+import re
+from pathlib import Path
+
+from ssm_hf.demo.page import message_html, player_html
+from ssm_hf.demo.replay import replay
+from ssm_hf.errors import InputError
+from ssm_hf.formats.registry import RECORDING_FORMATS
+from ssm_hf.inference.detector import Detector
+from ssm_hf.processing.processor import Processor
+
+UPLOAD_LIFE_SECONDS = 600
+_NAMED_SUFFIXES = 8
+_REWORDED = {
+    r"the model or the other files (use|have)": "this model needs",
+    r"^--fps": "The frame rate",
+    r"(?<=\.) (?:(?!\. ).)*(?<![\w-])--[a-z].*?\.(?= |$)": "",  # Advice that names an option.
+}
+
+
+def upload_html(detector: Detector, path: Path, fps: float | None = None) -> str:
+    """The player for a file, or why there is none and what to bring instead."""
+    if not path.exists():
+        minutes = UPLOAD_LIFE_SECONDS // 60
+        return message_html(f"{path.name}: uploads are deleted after {minutes} minutes. Upload it again.", True)
+    try:
+        _require_suitable(detector.processor, path)
+        return player_html(replay(detector, path, fps))
+    except InputError as error:
+        # Where the server keeps a file is no business of a visitor's, and its name is not ours to reword.
+        text = str(error).replace(str(path), "\0")
+        for pattern, plain in _REWORDED.items():
+            text = re.sub(pattern, plain, text)
+        return message_html(text.replace("\0", path.name), True, f"Upload {wanted(detector.processor)}.")
+
+
+def wanted(processor: Processor) -> str:
+    """The recordings that a model reads, and how their names end."""
+    formats = [each for each in RECORDING_FORMATS if each.kind == processor.kind]
+    suffixes = dict.fromkeys(suffix for each in formats for suffix in each.suffixes if suffix.count(".") == 1)
+    named = [suffix for suffix in suffixes if suffix not in processor.accepts]
+    more = " and others" if len(named) > _NAMED_SUFFIXES else ""
+    return processor.accepts + (f" ({', '.join(named[:_NAMED_SUFFIXES])}{more})" if named else "")
+
+
+def _require_suitable(processor: Processor, path: Path) -> None:
+    """Any text passes for a table, so what a file of another kind was taken for is not worth telling."""
+    if not path.stat().st_size:
+        raise InputError(f"{path}: is empty.")
+    try:
+        processor.for_file(path)
+    except InputError as error:
+        raise InputError(f"{path}: is not a recording that this model reads.") from error
