@@ -21,6 +21,7 @@ def main(model: str, picture: str, *examples: str) -> None:
         page.goto(app.local_url)
         page.get_by_role("radio").first.click()
         page.locator(".cursor").wait_for(timeout=120_000)
+        page.evaluate("scrollTo(0, 0)")
         page.wait_for_function("document.fonts.status === 'loaded'")
         page.screenshot(path=picture, full_page=True, animations="disabled")
     app.close()

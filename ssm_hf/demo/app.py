@@ -54,6 +54,9 @@ def serve_demo(
 
 
 def launch(app: Any, host: str | None, port: int | None, wait: bool) -> Any:
+    themes = import_extra("gradio", "demo").themes
+    # Gradio's file of the usual weight, 600, lacks most letters.
+    font = themes.LocalFont("Source Sans Pro", weights=(400, 700))
     try:
         app.launch(
             server_name=host,
@@ -65,7 +68,7 @@ def launch(app: Any, host: str | None, port: int | None, wait: bool) -> Any:
             footer_links=[],
             run_history=False,
             ssr_mode=False,
-            css=(TEMPLATES / "app.css").read_text(encoding="utf-8"),
+            theme=themes.Default(font=[font, "sans-serif"]),
         )
     except (OSError, OverflowError) as error:
         raise InputError(f"Port {port or 7860}: cannot be listened on. Choose another with --port.") from error

@@ -41,7 +41,8 @@ class Replay:
 
 def replay(detector: Detector, path: Path, fps: float | None = None) -> Replay:
     processor = detector.processor.for_file(path)
-    fps = fps if processor.source_fps else None
+    # The page offers the usual rate unasked, and that must not contradict a file that states its own.
+    fps = fps if processor.source_fps not in (None, fps) else None
     rows = processor.process(path, fps, thumbnails=True, max_seconds=60 * most_minutes(processor))
     if not rows.measured.any():
         raise InputError(f"{path}: nothing was tracked or measured in it, so there is nothing to detect.")

@@ -14,7 +14,9 @@ UPLOAD_LIFE_SECONDS = 600
 _NAMED_SUFFIXES = 8
 _REWORDED = {
     r"the model or the other files (use|have)": "this model needs",
+    r" or the other files": "",
     r"^--fps": "The frame rate",
+    r"(?<=: )--fps": "the frame rate given",
     r"(?<=\.) (?:(?!\. ).)*(?<![\w-])--[a-z].*?\.(?= |$)": "",  # Advice that names an option.
 }
 

@@ -10,12 +10,12 @@ from typing import Any, Literal
 from safetensors import SafetensorError, safe_open
 
 from ssm_hf.errors import InputError
+from ssm_hf.hub.locate import WEIGHTS, WEIGHTS_INDEX, weight_files
 from ssm_hf.outputs import list_files, work_folder
 
 RepoKind = Literal["model", "dataset", "space", "metric"]
 
 SPACE_MANIFEST = "space.json"
-WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 # The line of a card's snippet that names the checkpoint, which has no id until it is published.
 CHECKPOINT_LINE = 'checkpoint = "."  # this folder'
 _LOCAL_PATH = re.compile(r"""(?<![^\s"'`=])(?:~?/|[A-Za-z]:[\\/]+|\\\\+)[\w.-][\w. -]*(?<! )[\\/]+[\w.-][^\s"'`]*""")
@@ -73,23 +73,21 @@ def model_files(folder: Path) -> tuple[str, ...]:
     """A checkpoint's files, less the code that only users without this package need."""
     if _read_json(folder / "config.json").get("model_type") != "ssm":
         raise InputError(f"{folder}: is not an SSM checkpoint. Give a folder made by `ssm-hf train`.")
-    weights = _weight_files(folder)
+    weights = _whole_weights(folder)
     texts = _present(folder, ["README.md", "config.json", "preprocessor_config.json", "training.json"])
     _refuse_local_paths(folder, texts)
     return (*texts, *weights)
 
 
-def _weight_files(folder: Path) -> list[str]:
-    """One file, which transformers prefers too, or else an index and the parts that it names."""
-    index = [] if (folder / WEIGHTS).is_file() else _present(folder, [WEIGHTS_INDEX])
-    parts = sorted(set(_read_json(folder / WEIGHTS_INDEX)["weight_map"].values())) if index else [WEIGHTS]
-    for name in _require_inside(folder, parts):
+def _whole_weights(folder: Path) -> list[str]:
+    parts = weight_files(folder)
+    for name in parts:
         try:
             with safe_open(folder / name, framework="numpy"):
                 pass
         except (OSError, SafetensorError) as error:
             raise _damaged(folder / name) from error
-    return [*index, *parts]
+    return parts if parts == [WEIGHTS] else [WEIGHTS_INDEX, *parts]
 
 
 def _metric(folder: Path, script: str, repo_name: str) -> Contents:
@@ -177,4 +175,5 @@ def _damaged(path: Path) -> InputError:
 
 
 def with_repo_id(card: str, repo_id: str) -> str:
+    card = re.sub(r'(?<=evaluate\.load\(")OWNER/[\w-]+', repo_id, card)
     return card.replace(CHECKPOINT_LINE, f'checkpoint = "{repo_id}"')

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.reports.figures import (
     INK,
     OTHER,
@@ -27,20 +28,19 @@ STRIP_HEIGHT = 0.76
 
 
 def draw_ethogram(
-    table: pd.DataFrame,
-    durations: Mapping[str, float],
-    classes: Sequence[str],
-    title: str = "",
-    gaps: Mapping[str, np.ndarray] | None = None,
+    table: pd.DataFrame, durations: Mapping[str, float], classes: Sequence[str], title: str = ""
 ) -> Figure:
     """Draw the bouts of `table`, which has the columns video, start, end (in seconds) and label.
+
+    Unscored time is hatched, so that it is not taken for time in which nothing happened.
 
     Args:
         durations: The seconds of each video, in the order to draw them. Only the first 80 are drawn.
         classes: The labels to draw. Past the twenty that take the most time, they share one grey.
-        gaps: For any video, [gaps, (start, end)] in seconds, in which nothing was measured.
     """
     shown = dict(list(durations.items())[:MAX_VIDEOS])
+    unscored = table[table["video"].isin(list(shown)) & (table["label"] == UNSCORED_LABEL)]
+    classes = [name for name in classes if name != UNSCORED_LABEL]
     table = table[table["video"].isin(list(shown)) & table["label"].isin(classes)]
     colors = bout_colors(table, classes)
     strip_inches = float(np.clip(4 / len(shown), 0.2, 0.5))
@@ -48,12 +48,11 @@ def draw_ethogram(
     axes = figure.subplots()
     tidy(axes, f"The first {len(shown)} of {len(durations)} videos" if len(durations) > len(shown) else "")
     draw_strips(axes, table, shown, colors)
-    hatched = {index: gaps[video] for index, video in enumerate(shown) if gaps and len(gaps.get(video, ()))}
-    for index, its_gaps in hatched.items():
-        draw_gaps(axes, its_gaps, index - STRIP_HEIGHT / 2, STRIP_HEIGHT)
+    for video, gaps in unscored.groupby("video"):
+        draw_gaps(axes, gaps[["start", "end"]].to_numpy(), list(shown).index(video) - STRIP_HEIGHT / 2, STRIP_HEIGHT)
     label_time(axes, max(shown.values()))
     others = {} if table["label"].isin(list(colors)).all() else {"other classes": OTHER}
-    add_legend(figure, colors | others, has_gaps=bool(hatched))
+    add_legend(figure, colors | others, hatched=UNSCORED_LABEL if len(unscored) else "")
     return figure
 
 

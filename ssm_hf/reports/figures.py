@@ -75,18 +75,18 @@ def draw_spans(axes: Axes, start: np.ndarray, end: np.ndarray, y: float, height:
 
 
 def draw_gaps(axes: Axes, gaps: np.ndarray, y: float, height: float) -> None:
-    """Hatch over [gaps, (start, end)] in seconds, in which nothing was measured."""
+    """Hatch over [gaps, (start, end)] in seconds, of which nothing is known."""
     axes.broken_barh([(start, end - start) for start, end in gaps], (y, height), zorder=3, **_GAP_LOOK)
 
 
-def gap_key() -> dict[str, Patch]:
-    return {"not measured": Patch(**_GAP_LOOK)}
+def gap_patch() -> Patch:
+    return Patch(**_GAP_LOOK)
 
 
-def add_legend(figure: Figure, colors: Mapping[str, str], has_gaps: bool = False) -> None:
-    """Name the colours below the picture, in as many columns as the longest name allows."""
+def add_legend(figure: Figure, colors: Mapping[str, str], hatched: str = "") -> None:
+    """Name the colours, and any hatching, below the picture, in as many columns as the longest name allows."""
     key = [(plain(name), Patch(color=color)) for name, color in colors.items()]
-    key += gap_key().items() if has_gaps else ()
+    key += [(hatched, gap_patch())] if hatched else []
     if not key:
         return
     names, patches = map(list, zip(*key, strict=True))

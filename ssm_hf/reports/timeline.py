@@ -20,7 +20,7 @@ from ssm_hf.reports.figures import (
     OTHER,
     draw_gaps,
     draw_spans,
-    gap_key,
+    gap_patch,
     label_time,
     new_figure,
     plain,
@@ -79,7 +79,7 @@ def draw_timeline(result: Result, truth: Bouts | None = None) -> Figure:
     figure = new_figure(1.65 + strips.inches + lane_inches, result.name)
     top, axes = figure.subplots(2, sharex=True, height_ratios=[strips.inches, lane_inches])
     strips.draw(top)
-    tidy(top, "Bouts, as detected live" if result.hindsight is None else "Bouts, detected in hindsight")
+    tidy(top, "Bouts, as detected live" if result.detected is result.live_bouts else "Bouts, detected in hindsight")
     tidy(axes, "Live probability of each class, from 0 to 1")
 
     true_bouts = strips.table[strips.table["video"] == TRUTH]
@@ -139,7 +139,7 @@ def _add_key(axes: Axes, horizon_seconds: float, has_truth: bool, has_gaps: bool
     if has_truth:
         key["truly active"] = Patch(color=TRUE_SHADE)
     if has_gaps:
-        key |= gap_key()
+        key["not measured"] = gap_patch()
     axes.legend(
         list(key.values()),
         list(key),

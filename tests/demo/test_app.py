@@ -190,10 +190,10 @@ def test_keypoints_are_joined_named_in_their_own_colours_and_play_at_every_row(v
     page.clock.pause_at(3600)
     page.get_by_role("button", name="Play").click()
     pictures = set()
-    for _ in range(10):
-        page.clock.run_for(100)
+    for _ in range(15):
+        page.clock.run_for(66)
         pictures.add(page.locator(".picture").inner_html())
-    assert len(pictures) == 10
+    assert len(pictures) == 10  # In a second.
 
 
 def test_the_timeline_has_an_axis_a_key_and_shows_what_was_not_measured(visit, pose_demo):

@@ -1,4 +1,5 @@
-from dataclasses import replace
+import json
+import re
 
 import numpy as np
 import pytest
@@ -32,11 +33,15 @@ def test_a_model_with_many_classes_and_no_memory_is_shown(tmp_path):
     assert "critical moment" not in html.lower()
 
 
-def test_bouts_are_called_live_or_hindsight_as_they_were_found_and_the_cards_stay_live(tmp_path):
-    np.save(tmp_path / "a.npy", np.ones((9, 6)))
-    shown = replay.replay(Detector(tiny_model()), tmp_path / "a.npy")
-    other = replace(shown.result.kept, values=1 - shown.result.kept.values[:, :1])
-    live, later = (player_html(replace(shown, result=replace(shown.result, hindsight=each))) for each in (None, other))
-    assert "hindsight" not in live
-    assert later == live.replace("detected live too", "found in hindsight, with the whole recording in view")
-    assert later != live
+def test_the_bouts_are_hindsights_and_the_probabilities_live_as_the_page_says(tmp_path):
+    model, features = tiny_model(), np.random.default_rng(0).normal(size=(60, 6))
+    pages = []
+    for ending in (1, -9):
+        np.save(tmp_path / "a.npy", np.vstack([features[:30], ending * features[30:]]))
+        shown = replay.replay(Detector(model), tmp_path / "a.npy")
+        pages.append(player_html(shown))
+    assert shown.result.detected is not shown.result.live_bouts
+    assert "Bouts are found in hindsight" in pages[0]
+    first, second = (json.loads(re.search("data-replay='(.*?)'", page)[1])["guesses"] for page in pages)
+    assert first[:30] == second[:30]
+    assert first[30:] != second[30:]

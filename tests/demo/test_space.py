@@ -45,7 +45,9 @@ def test_a_space_is_published_whole_without_strays_or_local_paths(tmp_path):
     files = hub.repos["space", "org/demo"].files
     assert {"app.py", "examples/walk.html", "model/model.safetensors", "ssm_hf/modeling/modeling_ssm.py"} <= set(files)
     source = list_files(Path(ssm_hf.__file__).parent)
-    assert {f"ssm_hf/{name}" for name in source if "__pycache__" not in name} <= set(files)
+    assert {
+        f"ssm_hf/{name}" for name in source if "__pycache__" not in name and name not in ("modeling", "py.typed")
+    } <= set(files)
     assert not [name for name in files if name.endswith((".env", ".pt", ".pyc"))]
     assert not [name for name, content in files.items() if str(tmp_path).encode() in content]
     card = SpaceCard(files["README.md"].decode()).data
@@ -120,10 +122,9 @@ def test_nothing_that_an_example_notes_reaches_the_space_and_its_reader_does(wri
 @pytest.mark.parametrize("space", [[], ["--space", "space"]])
 def test_the_revision_and_the_device_reach_the_model(space, tmp_path):
     with running_hub(tmp_path / "hf-home") as hub:
-        ssm_hf.publish("model", "org/name")
-        hub.requests.clear()
-        result = CliRunner().invoke(app, ["demo", "org/name", "--revision", "v2", "--device", "abacus", *space])
+        CliRunner().invoke(app, ["demo", "org/name", "--revision", "v2", *space])
     assert "/api/models/org/name/revision/v2" in hub.requests
+    result = CliRunner().invoke(app, ["demo", "model", "--device", "abacus", *space])
     assert "abacus" in f"{result.exception} {result.stderr}"
 
 

@@ -13,6 +13,7 @@ from ssm_hf.cli import app
 from ssm_hf.errors import InputError
 from ssm_hf.hub.contents import CHECKPOINT_LINE
 from ssm_hf.hub.publish import publish
+from ssm_hf.metrics.modules import write_metric
 from ssm_hf.outputs import work_folder
 from ssm_hf.shards.store import Shards
 from tests.hub_server import Repo
@@ -139,7 +140,7 @@ def test_a_sharded_checkpoint_with_a_part_cut_off_is_refused(model):
 
 def test_an_index_cannot_send_weights_from_outside_its_folder(model):
     split_weights(model, ["../other.safetensors"])
-    with pytest.raises(InputError, match=r"other.safetensors: is missing"):
+    with pytest.raises(InputError, match="names other files"):
         publish(model, "org/name")
 
 
@@ -157,10 +158,7 @@ def metric(hub, tmp_path, monkeypatch):
     monkeypatch.setattr(evaluate.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)  # It would tell a host on the internet.
     for cache in ("HF_EVALUATE_CACHE", "HF_METRICS_CACHE", "DOWNLOADED_EVALUATE_PATH", "EXTRACTED_EVALUATE_PATH"):
         monkeypatch.setattr(evaluate.config, cache, tmp_path / "cache")
-    from ssm_hf.metrics.modules import write_metric
-
-    write_metric("map", Path("map"))
-    return Path("map")
+    return write_metric("map", "map")
 
 
 @pytest.mark.parametrize(("repo_id", "public"), [("org/map", False), ("org/row-map", True)])
@@ -169,6 +167,7 @@ def test_a_published_metric_is_opened_by_its_id(hub, metric, repo_id, public, tm
     assert publish(metric, repo_id, public=public).url == f"{hub.url}/spaces/{repo_id}"
     assert hub.repos["space", repo_id].private != public
     assert "notes.py" not in hub.repos["space", repo_id].files
+    assert f'evaluate.load("{repo_id}")' in hub.repos["space", repo_id].files["README.md"].decode()
     loaded = evaluate.load(repo_id, dynamic_modules_path=str(tmp_path / "modules"))
     # The positives rank first and third.
     scores = loaded.compute(predictions=[[0.9], [0.8], [0.7]], references=[[1], [0], [1]])

@@ -37,9 +37,9 @@ def test_overlapping_bouts_are_both_seen_and_names_stay_text():
 
 
 def test_an_ethogram_tells_unmeasured_time_from_quiet_time():
-    figure = draw_ethogram(bouts(), {"a": 10, "b": 10}, ["run"], gaps={"b": np.array([[2, 4]])})
+    figure = draw_ethogram(bouts(("b", 2, 4, "unscored")), {"a": 10, "b": 10}, ["run", "unscored"])
     assert [color_at(figure, figure.axes[0], *at) == TRACK for at in [(3, 0), (3, 1), (5, 1)]] == [True, False, True]
-    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["run", "not measured"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["run", "unscored"]
 
 
 def test_the_timeline_hides_scores_where_nothing_was_measured_and_says_how_bouts_were_found():
@@ -52,7 +52,7 @@ def test_the_timeline_hides_scores_where_nothing_was_measured_and_says_how_bouts
     assert color_at(figure, curves, 3, 0) == color_at(figure, curves, 9, 0) != color_at(figure, curves, 6, 0)
     assert "not measured" in [text.get_text() for text in curves.get_legend().get_texts()]
     assert "live" in strips.get_title("left")
-    assert "hindsight" in draw_timeline(replace(result, hindsight=result.kept)).axes[0].get_title("left")
+    assert "hindsight" in draw_timeline(Detector(model).detect(rows, "a")).axes[0].get_title("left")
 
 
 def test_an_ethogram_says_what_it_leaves_out():

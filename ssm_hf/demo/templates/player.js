@@ -126,11 +126,13 @@ function load() {
   const middle = Math.floor(replay.stops.length / 2);
   const measured = replay.guesses.findIndex((guesses, stop) => guesses && stop >= middle);
   show(measured >= 0 ? measured : Math.max(replay.guesses.findLastIndex(Boolean), 0));
+  find(".outlook").scrollIntoView({ block: "nearest" });
 }
 
 element.addEventListener("input", (event) => {
   pause();
-  show(event.target.valueAsNumber);
+  // The slider starts at -1, which is 0 s, so that its knob stands over the cursor.
+  show(Math.max(event.target.valueAsNumber, 0));
 });
 element.addEventListener("click", (event) => {
   if (event.target.matches("button") && !timer) {
