@@ -92,8 +92,8 @@ def build_app(detector: Detector, examples: Examples, title: str) -> Any:
     with gr.Blocks(title="ssm-hf demo", analytics_enabled=False, delete_cache=(60, UPLOAD_LIFE_SECONDS)) as app:
         gr.HTML(render("header.html", title=title))
         with gr.Row(equal_height=True):
-            example = gr.Radio(list(examples), label="Examples", visible=bool(examples), scale=2)
-            upload = gr.File(label="Your own recording", height=130, scale=2)
+            example = gr.Radio(list(examples), label="Examples", visible=bool(examples), scale=2, min_width=240)
+            upload = gr.File(label="Your own recording", height=130, scale=2, min_width=240)
             fps = gr.Number(source_fps, label="Its frames a second", visible=source_fps is not None, scale=0)
         gr.HTML(render("note.html", text=_upload_terms(detector.processor)))
         player = gr.HTML(

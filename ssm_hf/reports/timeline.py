@@ -59,8 +59,8 @@ class Strips:
     def inches(self) -> float:
         return 0.36 * len(self.durations)
 
-    def draw(self, axes: Axes) -> None:
-        tidy(axes)
+    def draw(self, axes: Axes, heading: str = "") -> None:
+        tidy(axes, heading)
         axes.tick_params(axis="x", length=0)
         draw_strips(axes, self.table, self.durations, self.colors)
         draw_gaps(axes, self.gaps, list(self.durations).index(DETECTED) - STRIP_HEIGHT / 2, STRIP_HEIGHT)
@@ -78,8 +78,9 @@ def draw_timeline(result: Result, truth: Bouts | None = None) -> Figure:
     lane_inches = float(np.clip(3.6 / len(lanes), 0.3, 0.8)) * len(lanes)
     figure = new_figure(1.65 + strips.inches + lane_inches, result.name)
     top, axes = figure.subplots(2, sharex=True, height_ratios=[strips.inches, lane_inches])
-    strips.draw(top)
-    tidy(top, "Bouts, as detected live" if result.detected is result.live_bouts else "Bouts, detected in hindsight")
+    strips.draw(
+        top, "Bouts, as detected live" if result.detected is result.live_bouts else "Bouts, detected in hindsight"
+    )
     tidy(axes, "Live probability of each class, from 0 to 1")
 
     true_bouts = strips.table[strips.table["video"] == TRUTH]
