@@ -16,6 +16,8 @@ from ssm_hf.outputs import list_files, work_folder
 RepoKind = Literal["model", "dataset", "space", "metric"]
 
 SPACE_MANIFEST = "space.json"
+# What transformers calls the file of a processor, and of a feature extractor.
+PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 # The line of a card's snippet that names the checkpoint, which has no id until it is published.
 CHECKPOINT_LINE = 'checkpoint = "."  # this folder'
 _LOCAL_PATH = re.compile(r"""(?<![^\s"'`=])(?:~?/|[A-Za-z]:[\\/]+|\\\\+)[\w.-][\w. -]*(?<! )[\\/]+[\w.-][^\s"'`]*""")
@@ -74,7 +76,7 @@ def model_files(folder: Path) -> tuple[str, ...]:
     if _read_json(folder / "config.json").get("model_type") != "ssm":
         raise InputError(f"{folder}: is not an SSM checkpoint. Give a folder made by `ssm-hf train`.")
     weights = _whole_weights(folder)
-    texts = _present(folder, ["README.md", "config.json", "preprocessor_config.json", "training.json"])
+    texts = _present(folder, ["README.md", "config.json", *PROCESSOR_FILES, "training.json"])
     _refuse_local_paths(folder, texts)
     return (*texts, *weights)
 

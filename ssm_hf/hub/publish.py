@@ -9,7 +9,7 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from rich.filesize import decimal
 
 from ssm_hf.errors import InputError
-from ssm_hf.hub.contents import Contents, RepoKind, read_contents, with_repo_id
+from ssm_hf.hub.contents import PROCESSOR_FILES, Contents, RepoKind, read_contents, with_repo_id
 from ssm_hf.hub.failures import LOG_IN, explaining_failures
 from ssm_hf.hub.locate import WEIGHTS, WEIGHTS_INDEX, is_hub_id
 from ssm_hf.outputs import RECORD_OF_FILES, list_files
@@ -18,7 +18,7 @@ from ssm_hf.outputs import RECORD_OF_FILES, list_files
 _FIRST_FILES = {".gitattributes", "README.md"}
 # Left from an earlier upload, these would be read as part of the new one.
 _STALE = {
-    "model": ["training.json", "preprocessor_config.json", WEIGHTS, WEIGHTS_INDEX, "model-*.safetensors"],
+    "model": ["training.json", *PROCESSOR_FILES, WEIGHTS, WEIGHTS_INDEX, "model-*.safetensors"],
     "dataset": ["data/*.arrow", "segments.arrow", "raters.json"],
     "space": ["examples/*", "model/*", "ssm_hf/*"],
     "metric": [],

@@ -124,9 +124,11 @@ def test_a_sharded_checkpoint_and_its_processor_replace_a_plain_one_and_back(hub
     plain = shutil.copytree(model, "plain")
     publish(plain, "org/name")
     weights = split_weights(model)
-    (model / "preprocessor_config.json").write_text("{}")
+    processors = {"processor_config.json", "preprocessor_config.json"}
+    for name in processors:
+        (model / name).write_text("{}")
     publish(model, "org/name", overwrite=True)
-    assert held(hub) == SENT - {"model.safetensors"} | weights | {"preprocessor_config.json"}
+    assert held(hub) == SENT - {"model.safetensors"} | weights | processors
     publish(plain, "org/name", overwrite=True)
     assert held(hub) == SENT
 
