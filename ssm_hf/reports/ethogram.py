@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.reports.figures import (
     INK,
     OTHER,
@@ -14,6 +15,7 @@ from ssm_hf.reports.figures import (
     TRACK,
     add_legend,
     class_colors,
+    draw_gaps,
     draw_spans,
     label_time,
     new_figure,
@@ -30,11 +32,15 @@ def draw_ethogram(
 ) -> Figure:
     """Draw the bouts of `table`, which has the columns video, start, end (in seconds) and label.
 
+    Unscored time is hatched, so that it is not taken for time in which nothing happened.
+
     Args:
         durations: The seconds of each video, in the order to draw them. Only the first 80 are drawn.
         classes: The labels to draw. Past the twenty that take the most time, they share one grey.
     """
     shown = dict(list(durations.items())[:MAX_VIDEOS])
+    unscored = table[table["video"].isin(list(shown)) & (table["label"] == UNSCORED_LABEL)]
+    classes = [name for name in classes if name != UNSCORED_LABEL]
     table = table[table["video"].isin(list(shown)) & table["label"].isin(classes)]
     colors = bout_colors(table, classes)
     strip_inches = float(np.clip(4 / len(shown), 0.2, 0.5))
@@ -42,8 +48,11 @@ def draw_ethogram(
     axes = figure.subplots()
     tidy(axes, f"The first {len(shown)} of {len(durations)} videos" if len(durations) > len(shown) else "")
     draw_strips(axes, table, shown, colors)
+    for video, gaps in unscored.groupby("video"):
+        draw_gaps(axes, gaps[["start", "end"]].to_numpy(), list(shown).index(video) - STRIP_HEIGHT / 2, STRIP_HEIGHT)
     label_time(axes, max(shown.values()))
-    add_legend(figure, colors | ({} if table["label"].isin(list(colors)).all() else {"other classes": OTHER}))
+    others = {} if table["label"].isin(list(colors)).all() else {"other classes": OTHER}
+    add_legend(figure, colors | others, hatched=UNSCORED_LABEL if len(unscored) else "")
     return figure
 
 
