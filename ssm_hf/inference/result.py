@@ -78,6 +78,7 @@ class Result:
         foreseen: What was anticipated at the `shown_horizon`.
         memory: If it was watched, and the model has one.
         hindsight: Probabilities [rows, 1, classes] with the whole recording in view, if the bouts come from those.
+        live: The bouts that a live detector would have given, where `detected` may be hindsight's.
     """
 
     name: str
@@ -89,6 +90,11 @@ class Result:
     foreseen: Bouts
     memory: MemoryViews | None
     hindsight: KeptScores | None = None
+    live: Bouts | None = None
+
+    @property
+    def live_bouts(self) -> Bouts:
+        return self.detected if self.live is None else self.live
 
     @property
     def bout_scores(self) -> KeptScores:

@@ -1,10 +1,15 @@
 """Bouts: unbroken runs of rows in which a class is active."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from ssm_hf.shards.store import Shards, Video
+
+# More than any recording's rows, so that the classes can lie one after another on a single axis.
+_CLASS_STRIDE = 1 << 40
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,38 @@ class Bouts:
     start: np.ndarray
     stop: np.ndarray
     mean_score: np.ndarray
+
+    @classmethod
+    def of(cls, active: np.ndarray) -> "Bouts":
+        """The bouts of bool [rows, classes]."""
+        finder = BoutFinder(active.shape[1])
+        finder.add(active)
+        return finder.bouts()
+
+    @classmethod
+    def from_spans(cls, spans: np.ndarray | Sequence[tuple[int, int, int]]) -> Self:
+        """From (first row, row after the last, class id), in any order. Spans of one class must not overlap."""
+        start, stop, class_id = np.array(spans, np.int64).reshape(-1, 3).T
+        order = np.lexsort((start, class_id))
+        return cls(class_id[order], start[order], stop[order], np.zeros(len(order)))
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.stop - self.start
+
+    def overlaps(self, other: "Bouts") -> tuple[np.ndarray, np.ndarray, "Bouts"]:
+        """Every pair of the same class that shares rows: its index here, its index in `other`, and what is shared."""
+        here, there = (bouts.class_id.astype(np.int64) * _CLASS_STRIDE for bouts in (self, other))
+        first = np.searchsorted(there + other.stop, here + self.start, side="right")
+        counts = np.searchsorted(there + other.start, here + self.stop) - first
+        mine = np.repeat(np.arange(len(counts)), counts)
+        theirs = np.arange(len(mine)) + (first + counts - np.cumsum(counts))[mine]
+        start, stop = np.maximum(self.start[mine], other.start[theirs]), np.minimum(self.stop[mine], other.stop[theirs])
+        return mine, theirs, Bouts(self.class_id[mine], start, stop, self.mean_score[mine])
+
+    def within(self, other: "Bouts") -> "Bouts":
+        """The parts of these bouts that lie in one of `other` of the same class."""
+        return self.overlaps(other)[2]
 
 
 class BoutFinder:
@@ -51,5 +88,9 @@ class BoutFinder:
 
 def true_bouts(shards: Shards, video: Video) -> Bouts:
     """The bouts of a video's labels."""
-    class_id, start, stop = shards.labels(video).spans().T[[2, 0, 1]]
-    return Bouts(class_id, start, stop, np.zeros(len(start)))
+    return Bouts.from_spans(shards.labels(video).spans())
+
+
+def runs_of(mask: np.ndarray) -> np.ndarray:
+    """[runs, 2]: the first row of each run of True, and the row after its last."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
