@@ -53,12 +53,14 @@ class Collection:
     Attributes:
         segments: The table of a data set that is scored by segment.
         timed_bouts: Each video's actions in seconds, where the labels are more exact than its rows.
+        raters: The bouts of the raters who were not chosen, as `write_raters` takes them.
     """
 
     description: Description
     videos: Sequence[LabelledVideo]
     segments: pd.DataFrame | None = None
     timed_bouts: Mapping[str, Sequence[Segment]] | None = None
+    raters: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
