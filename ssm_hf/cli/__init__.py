@@ -17,8 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(models.quickstart, data.prepare, data.check, models.train, models.evaluate, results.predict, results.explain),
-    *(live.stream, live.export, sharing.publish, sharing.demo),
+    *(models.quickstart, data.prepare, data.check, models.train, models.evaluate, models.cross_validate),
+    *(results.predict, results.explain, live.stream, live.export, sharing.publish, sharing.demo),
 ):
     app.command()(command)
 

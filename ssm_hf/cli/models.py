@@ -1,4 +1,4 @@
-"""The commands quickstart, train and evaluate."""
+"""The commands quickstart, train, evaluate and cross-validate."""
 
 import json
 import shlex
@@ -8,7 +8,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Data, Model
+from ssm_hf.cli.shared import Data, Device, Model, Revision
+
+RecipeName = Annotated[str | None, Option(help="A name or a YAML file; by default that of the shards.")]
+Preset = Annotated[str | None, Option(metavar="default|paper", help="Which model to train.")]
+StartFrom = Annotated[str | None, Option("--from", metavar="MODEL", help="A checkpoint to fine-tune.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model or training setting. May be repeated.")
+]
+Seed = Annotated[int, Option(help="Decides the first weights, the windows and the noise.")]
 
 
 def quickstart(
@@ -16,9 +24,7 @@ def quickstart(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier quickstart's folder.")] = False,
 ) -> None:
     """Train, score and plot on the bundled smartwatch sample."""
-    from ssm_hf.reports.score_tables import print_scores
-
-    print_scores(ssm_hf.quickstart(out, overwrite=overwrite).scores)
+    _print_report(ssm_hf.quickstart(out, overwrite=overwrite).scores)
     print("\nThe sample's exercises were joined in a random order, so no model can foresee their onsets.")
     print(f"\nTimeline: {out / 'timeline.png'}")
     print(f"Bouts:    {out / 'prediction' / 'bouts.csv'}")
@@ -28,13 +34,11 @@ def quickstart(
 def train(
     data: Annotated[str, Argument(help="A folder of shards, or a Hub id.")],
     model: Annotated[Path, Argument(help="The folder to write. An interrupted run resumes when repeated.")],
-    recipe: Annotated[str | None, Option(help="A name or a YAML file; by default that of the shards.")] = None,
-    preset: Annotated[str | None, Option(metavar="default|paper", help="Which model to train.")] = None,
-    start_from: Annotated[str | None, Option("--from", metavar="MODEL", help="A checkpoint to fine-tune.")] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model or training setting. May be repeated.")
-    ] = None,
-    seed: Annotated[int, Option(help="Decides the first weights, the windows and the noise.")] = 0,
+    recipe: RecipeName = None,
+    preset: Preset = None,
+    start_from: StartFrom = None,
+    assignments: Assignments = None,
+    seed: Seed = 0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model.")] = False,
 ) -> None:
     """Train a model on shards, keeping the weights that score best on validation."""
@@ -55,24 +59,78 @@ def evaluate(
     data: Data,
     split: Annotated[str | None, Option(help="By default test, or validation if there is no test.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print every score as JSON, from 0 to 1.")] = False,
+    out: Annotated[Path | None, Option(help="A folder to write a report to: one page, and its tables.")] = None,
     submission: Annotated[Path | None, Option(help="Write the EPIC-Kitchens challenge's file here.")] = None,
     sls: Annotated[tuple[int, int, int], Option(metavar="PT TL TD", help="The submission's supervision levels.")] = (
         2,
         3,
         3,
     ),
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier submission.")] = False,
+    revision: Revision = None,
+    device: Device = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier report or submission.")] = False,
 ) -> None:
     """Score a model on a split: by row, by bout and, for EPIC-Kitchens, by segment."""
     from ssm_hf.metrics.processes import is_main_process
-    from ssm_hf.reports.score_tables import print_scores
 
     report = ssm_hf.evaluate(
-        model, data, split=split, submission=submission, supervision_levels=sls, overwrite=overwrite
+        model,
+        data,
+        split=split,
+        out=out,
+        submission=submission,
+        supervision_levels=sls,
+        revision=revision,
+        device=device,
+        overwrite=overwrite,
     )
     if not is_main_process():
         return
     if as_json:
         print(json.dumps(report, indent=1))
     else:
-        print_scores(report)
+        _print_report(report)
+
+
+def cross_validate(
+    data: Data,
+    out: Annotated[Path, Argument(help="The folder to write. An interrupted run resumes when repeated.")],
+    folds: Annotated[int, Option(help="How many parts to hold out in turn.")] = 5,
+    recipe: RecipeName = None,
+    preset: Preset = None,
+    start_from: StartFrom = None,
+    assignments: Assignments = None,
+    seed: Seed = 0,
+    jobs: Annotated[int | None, Option(help="Folds to train at once; by default as cores and memory allow.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier cross-validation.")] = False,
+) -> None:
+    """Score every recording with a model that never saw its animal or person, and write a report."""
+    from ssm_hf.reports.bout_scores import print_bout_scores
+    from ssm_hf.training.settings import parse_settings
+    from ssm_hf.workflows.cross_validate import cross_validate
+
+    settings = parse_settings(assignments or [])
+    done = cross_validate(
+        data,
+        out,
+        folds=folds,
+        recipe=recipe,
+        preset=preset,
+        start_from=start_from,
+        settings=settings,
+        seed=seed,
+        jobs=jobs,
+        overwrite=overwrite,
+    )
+    print_bout_scores(done.bouts)
+    print(f"\nReport: {done.page}")
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    from ssm_hf.reports.bout_scores import print_bout_scores
+    from ssm_hf.reports.score_tables import print_scores
+
+    print_scores(report)
+    if "bouts" in report:
+        print()
+        print_bout_scores(report["bouts"])

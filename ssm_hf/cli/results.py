@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Fps, Model
+from ssm_hf.cli.shared import Device, Fps, Model, Revision
 
 
 def predict(
@@ -14,11 +14,29 @@ def predict(
     input: Annotated[Path, Argument(help="A video, pose file, sensor table or .npy file, or a folder of them.")],
     out: Annotated[Path, Option(help="The folder to write.")],
     fps: Fps = None,
+    live: Annotated[bool, Option("--live", help="The bouts that stream would give, not hindsight's.")] = False,
+    bin_seconds: Annotated[
+        float | None, Option("--bin", metavar="SECONDS", help="Also write the totals of each time bin.")
+    ] = None,
     video: Annotated[bool, Option("--video", help="Also write each video with its labels drawn on.")] = False,
+    revision: Revision = None,
+    device: Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier prediction.")] = False,
 ) -> None:
-    """Write the scores, bouts, totals and timeline of recordings."""
-    print(ssm_hf.predict(model, input, out, fps=fps, video=video, overwrite=overwrite))
+    """Write the bouts, totals, scores and timeline of recordings, and what to check next."""
+    prediction = ssm_hf.predict(
+        model,
+        input,
+        out,
+        fps=fps,
+        live=live,
+        bin_seconds=bin_seconds,
+        video=video,
+        revision=revision,
+        device=device,
+        overwrite=overwrite,
+    )
+    print(prediction)
 
 
 def explain(
@@ -27,7 +45,10 @@ def explain(
     out: Annotated[Path, Option(help="The folder to write.")],
     name: Annotated[str | None, Option(help="Which video of the shards; by default one of validation.")] = None,
     fps: Fps = None,
+    revision: Revision = None,
+    device: Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier pictures.")] = False,
 ) -> None:
     """Draw a video's scores, critical frames and attention, and t-SNE of its memory."""
-    print(*ssm_hf.explain(model, input, out, name=name, fps=fps, overwrite=overwrite), sep="\n")
+    paths = ssm_hf.explain(model, input, out, name=name, fps=fps, revision=revision, device=device, overwrite=overwrite)
+    print(*paths, sep="\n")

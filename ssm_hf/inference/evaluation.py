@@ -4,13 +4,16 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ssm_hf.bars import with_bar
 from ssm_hf.errors import InputError
 from ssm_hf.events.debouncer import EventRules
 from ssm_hf.events.scores import score_events
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.submission import Submission
+from ssm_hf.metrics.agreement import Truth
+from ssm_hf.metrics.comparison import HINDSIGHT, LIVE, Comparison
 from ssm_hf.metrics.precision import mean_or_none
-from ssm_hf.metrics.processes import is_main_process
+from ssm_hf.metrics.processes import ALONE, Processes, is_main_process
 from ssm_hf.metrics.rows import score_rows_of_split
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.segments import is_labelled, predict_segments, score_segments, segment_horizon, segments_of
@@ -39,6 +42,18 @@ def score_videos(
         if given is None or (given.detection.shape, given.anticipation.shape) != needed:
             raise InputError(f"{video.name}: needs scores of shape {needed[0]} and {needed[1]}.")
     return report_of(SplitScores(shards, split, tuple(horizon_rows), lambda video: [scores[video.name]]))
+
+
+def compare_split(
+    detector: Detector, shards: Shards, split: str, processes: Processes = ALONE, show_progress: bool = False
+) -> list[Comparison]:
+    """The bouts that `predict` would write for each video, with and without `live`, beside its truth."""
+    mine, share = [], processes.share(shards.split(split))
+    for video in with_bar(share, "Finding bouts") if show_progress else share:
+        result = detector.detect(shards.rows(video), video.name, best_only=True)
+        truth = Truth.of(shards.labels(video), shards.description)
+        mine.append(Comparison(video, truth, {HINDSIGHT: result.detected, LIVE: result.live_bouts}))
+    return sorted(processes.gather(mine), key=lambda comparison: comparison.video.name)
 
 
 def report_of(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ssm_hf.description import Description
-from ssm_hf.events.tables import bout_table, total_table
+from ssm_hf.events.tables import annotation_table, bin_table, bout_table, total_table
 from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.processing.rows import Rows
 from ssm_hf.shards.gaps import in_gaps
@@ -66,6 +66,13 @@ class KeptScores:
         if self.class_ids is None:
             return self.values[..., class_id]
         return (self.values * (self.class_ids == class_id)).sum(axis=-1)
+
+    def mean(self, start: int, stop: int, classes: int) -> np.ndarray:
+        """[classes] The mean of lane 0 over these rows."""
+        values = self.values[start:stop, 0]
+        if self.class_ids is None:
+            return values.mean(axis=0)
+        return np.bincount(self.class_ids[start:stop, 0].ravel(), values.ravel(), classes) / len(values)
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,14 +141,26 @@ class Result:
         return bout_table(self.name, self.detected, self.description)
 
     @property
+    def annotations(self) -> pd.DataFrame:
+        """The `bouts` as bouts.csv holds them: with the lines that `prepare` needs to take them for labels."""
+        return annotation_table(self.name, self.bouts, self.in_gaps, self.description)
+
+    @property
     def totals(self) -> pd.DataFrame:
-        return total_table(self.bouts, {self.name: self.duration_seconds}, self.description.action_names)
+        return total_table(self.name, self.bouts, self.in_gaps, self.description)
+
+    def totals_by_bin(self, bin_seconds: float) -> pd.DataFrame:
+        """The totals of each stretch of this length from the recording's start. The last may be shorter."""
+        return bin_table(self.name, self.detected, self.in_gaps, self.description, bin_seconds)
 
     @property
     def scores(self) -> pd.DataFrame:
-        """A line for each row, stamped with its end: every class now and at each horizon, or the best five."""
+        """A line for each row, stamped with its end: every class now and at each horizon, or the best five.
+
+        A row in a gap has only its time.
+        """
         names, class_ids = np.array(self.description.classes, object), self.kept.class_ids
-        columns = [pd.Series(self.seconds, name="time")]
+        columns = []
         for lane, when in enumerate(["", *(f" +{seconds:.4g}s" for seconds in self.horizon_seconds)]):
             for place, values in enumerate(self.kept.values[:, lane].T):
                 if class_ids is None:
@@ -149,7 +168,8 @@ class Result:
                 else:
                     columns.append(pd.Series(names[class_ids[:, lane, place]], name=f"label {place + 1}{when}"))
                     columns.append(pd.Series(values, name=f"score {place + 1}{when}"))
-        return pd.concat(columns, axis=1)
+        scores = pd.concat(columns, axis=1)[~self.in_gaps]
+        return pd.concat([pd.Series(self.seconds, name="time"), scores], axis=1)
 
     def __repr__(self) -> str:
         return f"Result({self.name!r}, {self.duration_seconds:g} s, {len(self.bouts)} bouts)"

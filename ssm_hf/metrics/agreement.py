@@ -91,22 +91,22 @@ class Counts:
     def class_scores(self) -> dict[str, np.ndarray]:
         """Each [..., action classes], and NaN where nothing defines it."""
         return {
-            "row_precision": _ratio(self.right_rows, self.predicted_rows),
-            "row_recall": _ratio(self.right_rows, self.true_rows),
-            "row_f1": _ratio(2 * self.right_rows, self.true_rows + self.predicted_rows),
-            "bout_precision": _ratio(self.matched_bouts, self.predicted_bouts),
-            "bout_recall": _ratio(self.matched_bouts, self.true_bouts),
-            "bout_f1": _ratio(2 * self.matched_bouts, self.true_bouts + self.predicted_bouts),
-            "time_error": _ratio(np.abs(self.predicted_rows - self.true_rows), self.true_rows),
-            "found": _ratio(self.found_bouts, self.true_bouts),
-            "false": _ratio(self.false_bouts, self.true_bouts),
+            "row_precision": ratio(self.right_rows, self.predicted_rows),
+            "row_recall": ratio(self.right_rows, self.true_rows),
+            "row_f1": ratio(2 * self.right_rows, self.true_rows + self.predicted_rows),
+            "bout_precision": ratio(self.matched_bouts, self.predicted_bouts),
+            "bout_recall": ratio(self.matched_bouts, self.true_bouts),
+            "bout_f1": ratio(2 * self.matched_bouts, self.true_bouts + self.predicted_bouts),
+            "time_error": ratio(np.abs(self.predicted_rows - self.true_rows), self.true_rows),
+            "found": ratio(self.found_bouts, self.true_bouts),
+            "false": ratio(self.false_bouts, self.true_bouts),
         }
 
     def overall_scores(self) -> dict[str, np.ndarray]:
         """Each [...]. Scores of rows and time are means over the classes, and scores of bouts pool the classes."""
         pooled = Counts(*(values.sum(axis=-1) for values in vars(self).values())).class_scores()
         means = {
-            name: _ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
+            name: ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
             for name, values in self.class_scores().items()
             if name.startswith(("row_", "time_"))
         }
@@ -140,7 +140,8 @@ def summarise(recordings: Counts, description: Description) -> dict[str, Any]:
     return {key: _json(value) for key, value in total.overall_scores().items()} | {"per_class": per_class}
 
 
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """NaN where there is no whole."""
     return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)
 
 

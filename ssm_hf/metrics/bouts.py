@@ -39,6 +39,16 @@ class Bouts:
     def rows(self) -> np.ndarray:
         return self.stop - self.start
 
+    def of_class(self, class_id: int) -> "Bouts":
+        own = slice(*np.searchsorted(self.class_id, [class_id, class_id + 1]))
+        return Bouts(*(values[own] for values in vars(self).values()))
+
+    def active_at(self, rows: np.ndarray, class_ids: Sequence[int]) -> np.ndarray:
+        """bool [rows, class_ids]: which classes are in a bout at each of these rows."""
+        offsets, places = self.class_id * _CLASS_STRIDE, rows[:, None] + np.array(class_ids, np.int64) * _CLASS_STRIDE
+        begun, ended = (np.searchsorted(offsets + edge, places, side="right") for edge in (self.start, self.stop))
+        return begun > ended
+
     def overlaps(self, other: "Bouts") -> tuple[np.ndarray, np.ndarray, "Bouts"]:
         """Every pair of the same class that shares rows: its index here, its index in `other`, and what is shared."""
         here, there = (bouts.class_id.astype(np.int64) * _CLASS_STRIDE for bouts in (self, other))
@@ -89,6 +99,11 @@ class BoutFinder:
 def true_bouts(shards: Shards, video: Video) -> Bouts:
     """The bouts of a video's labels."""
     return Bouts.from_spans(shards.labels(video).spans())
+
+
+def edges_of(*bouts: Bouts) -> np.ndarray:
+    """The rows, in order, at which any of these bouts starts or stops. Between two of them nothing changes."""
+    return np.unique(np.concatenate([edge for each in bouts for edge in (each.start, each.stop)]))
 
 
 def runs_of(mask: np.ndarray) -> np.ndarray:

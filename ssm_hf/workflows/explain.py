@@ -31,6 +31,8 @@ def explain(
     *,
     name: str | None = None,
     fps: float | None = None,
+    revision: str | None = None,
+    device: str | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
     """Draw one video's scores against the truth, its critical frames and attention, and t-SNE of its memory.
@@ -41,6 +43,8 @@ def explain(
         out: The folder to make.
         name: Which video of the shards. By default, the first of validation.
         fps: The frames a second of a recording that does not hold its own.
+        revision: The branch, tag or commit of a model on the Hub.
+        device: Where to run. By default a GPU if there is one.
         overwrite: Whether earlier pictures in `out` may be replaced.
 
     Returns:
@@ -48,7 +52,7 @@ def explain(
     """
     out = Path(out)
     refuse_output(out, "explain", overwrite, (model, input))
-    detector = Detector.from_pretrained(model)
+    detector = Detector.from_pretrained(model, revision=revision, device=device)
     fps_of_rows = detector.description.fps
     if not isinstance(input, Shards) and _is_recording(Path(input)):
         if name is not None:

@@ -1,17 +1,23 @@
 """`predict`: from recordings, as they are, to tables and pictures."""
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from ssm_hf.bars import with_bar
-from ssm_hf.errors import InputError, import_extra
-from ssm_hf.events.tables import with_quiet_videos
+from ssm_hf.description import Description
+from ssm_hf.errors import InputError, import_extra, some
+from ssm_hf.events.tables import require_bin
+from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.formats.folders import recording_name, video_beside
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.inference.detector import Detector, ModelSource
+from ssm_hf.inference.doubt import choose_to_check, doubtful_stretches
+from ssm_hf.inference.result import Result
 from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
@@ -26,14 +32,18 @@ MOSTLY_MISSING = 0.75
 
 @dataclass(frozen=True)
 class Prediction:
-    """Where `predict` wrote, with the tables in its bouts.csv and totals.csv."""
+    """Where `predict` wrote, with its tables. `bouts` holds the bouts alone, without bouts.csv's other lines."""
 
     folder: Path
     bouts: pd.DataFrame
     totals: pd.DataFrame
+    to_check: pd.DataFrame
+    totals_by_bin: pd.DataFrame | None = None
 
     def __str__(self) -> str:
-        return f"Bouts: {len(self.bouts):,}. Recordings: {self.totals['video'].nunique():,}. Written to {self.folder}."
+        unmeasured = self.totals.groupby("video")["unmeasured_seconds"].first()
+        lost = f" Unmeasured: {unmeasured.sum():,.1f} s." if unmeasured.any() else ""
+        return f"Bouts: {len(self.bouts):,}. Recordings: {len(unmeasured):,}.{lost} Written to {self.folder}."
 
 
 def predict(
@@ -42,17 +52,25 @@ def predict(
     out: Path | str,
     *,
     fps: float | None = None,
+    live: bool = False,
+    bin_seconds: float | None = None,
     video: bool = False,
+    revision: str | None = None,
+    device: str | None = None,
     overwrite: bool = False,
 ) -> Prediction:
-    """Write bouts.csv, totals.csv and ethogram.png, and for each recording its scores/ and timelines/.
+    """Write bouts.csv, totals.csv, to_check.csv and ethogram.png, and for each recording its scores/ and timelines/.
 
     Args:
         model: A checkpoint's folder or Hub id, or a loaded model.
         input: A video, pose file, sensor table or .npy file of features, or a folder of them.
         out: The folder to make.
         fps: The frames a second of files that do not hold their own. By default, that of the training files.
+        live: Give the bouts that `stream` would have, in place of those found with the whole recording in view.
+        bin_seconds: Also write totals_by_bin.csv, with the totals of each stretch of this length.
         video: Also write videos/ with the labels drawn on. A pose file's video must lie beside it.
+        revision: The branch, tag or commit of a model on the Hub.
+        device: Where to run. By default a GPU if there is one.
         overwrite: Whether an earlier prediction in `out` may be replaced.
     """
     source, out = Path(input), Path(out)
@@ -61,8 +79,10 @@ def predict(
     if (source / MANIFEST).is_file():
         raise InputError(f"{source}: holds shards, but predict takes recordings. Use evaluate or explain for shards.")
     refuse_output(out, "predict", overwrite, (source, model))
-    detector = Detector.from_pretrained(model)
+    detector = Detector.from_pretrained(model, revision=revision, device=device)
     description, processor = detector.description, detector.processor
+    if bin_seconds is not None:
+        require_bin(bin_seconds, description.fps)
     paths = processor.find(source, ignore=tuple(out.rglob("*")))
     footage = {path: _footage(path) for path in paths} if video else {}
     # Reading every header first means that a wrong file is not found hours into the work.
@@ -70,25 +90,43 @@ def predict(
         with processor.for_file(path).open(path, fps):
             pass
 
-    tables, durations = [], {}
+    parts, durations, names_by_rate = [], {}, defaultdict(list)
     with output_folder(out, "predict", overwrite) as stage:
         for path in with_bar(paths, "Predicting"):
             name, rows = recording_name(path), processor.process(path, fps)
             if rows.missing_share > MOSTLY_MISSING:
                 logger.warning("%s: %.0f%% of it is missing, so doubt its bouts.", path, 100 * rows.missing_share)
-            result = detector.detect(rows, name, best_only=True)
+            result = detector.detect(rows, name, live=live, best_only=True)
             write_table(result.scores, _in(stage / "scores", f"{name}.csv"), float_format="%.6f")
             save_figure(draw_timeline(result), _in(stage / "timelines", f"{name}.png"))
             if video:
                 write_labelled_video(footage[path], _in(stage / "videos", f"{name}.mp4"), result, fps)
-            tables.append((result.bouts, result.totals))
+            parts.append(_tables(result, bin_seconds))
             durations[name] = result.duration_seconds
+            names_by_rate[f"{rows.source_fps:.4g}"].append(name)
 
-        bouts, totals = (pd.concat(column, ignore_index=True) for column in zip(*tables, strict=True))
-        write_table(with_quiet_videos(bouts, durations, description), stage / "bouts.csv")
-        write_table(totals, stage / "totals.csv")
-        save_figure(draw_ethogram(bouts, durations, description.action_names, "Detected bouts"), stage / "ethogram.png")
-    return Prediction(out, bouts, totals)
+        tables = {key: pd.concat([part[key] for part in parts], ignore_index=True) for key in parts[0]}
+        tables["to_check"], annotations = choose_to_check(tables["to_check"]), tables.pop("annotations")
+        for key, table in (tables | {"bouts": annotations}).items():
+            write_table(table, stage / f"{key}.csv")
+        save_figure(_ethogram(annotations, durations, description, live), stage / "ethogram.png")
+    for rate, names in names_by_rate.items():
+        logger.info("Read at %s frames a second: %s.", rate, some(names, 3))
+    return Prediction(out, **tables)
+
+
+def _tables(result: Result, bin_seconds: float | None) -> dict[str, pd.DataFrame]:
+    """All that is kept of one recording until the last is done."""
+    tables = {"bouts": result.bouts, "annotations": result.annotations, "totals": result.totals}
+    if bin_seconds is not None:
+        tables["totals_by_bin"] = result.totals_by_bin(bin_seconds)
+    return tables | {"to_check": doubtful_stretches(result)}
+
+
+def _ethogram(annotations: pd.DataFrame, durations: dict[str, float], description: Description, live: bool) -> Figure:
+    gaps = [UNSCORED_LABEL] if (annotations["label"] == UNSCORED_LABEL).any() else []
+    title = "Bouts detected live" if live else "Bouts detected in hindsight"
+    return draw_ethogram(annotations, durations, description.action_names + gaps, title)
 
 
 def _footage(path: Path) -> Path:

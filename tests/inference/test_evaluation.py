@@ -166,14 +166,16 @@ def test_tables_show_the_scores_and_keep_class_names_as_text(tmp_path):
     tiny_model(Shards.open(data).description).save_pretrained(tmp_path / "model")
     result = CliRunner().invoke(app, ["evaluate", str(tmp_path / "model"), str(data)])
     assert f"{100 * evaluate(tmp_path / 'model', data)['detection']['map']:.1f}" in result.stdout
+    assert "Hindsight" in result.stdout and "Bout F1" in result.stdout
     assert "[/bold]" in result.stdout and "\x1b[31m" not in result.stdout
 
 
-def test_two_processes_print_once_what_one_does(toy):
+def test_two_processes_print_and_write_once_what_one_does(toy, tmp_path):
     model, shards = toy
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [*launch, "--nproc-per-node=2", "-m", "ssm_hf", "evaluate", str(model), str(shards.path), "--json"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    result = subprocess.run([*command, "--out", tmp_path / "two"], capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("Sharing 3 videos among 2 processes") == 1
-    assert json.loads(result.stdout) == evaluate(model, shards)
+    assert json.loads(result.stdout) == evaluate(model, shards, out=tmp_path / "one")
+    assert (tmp_path / "two" / "report.html").read_bytes() == (tmp_path / "one" / "report.html").read_bytes()

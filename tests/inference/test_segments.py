@@ -125,6 +125,13 @@ def test_a_submission_replaces_only_a_submission_and_only_when_asked(tmp_path, s
         evaluate(*case, submission=tmp_path / "data" / "shards.json", overwrite=True)
 
 
+def test_data_with_segments_has_no_bout_scores_and_no_page(tmp_path, scores):
+    case = kitchen(tmp_path / "data", scores, segment_table([4], [7]))
+    assert "bouts" not in evaluate(*case)
+    with pytest.raises(InputError, match="is scored by segment"):
+        evaluate(*case, out=tmp_path / "report")
+
+
 def test_a_submission_needs_segments(tmp_path, scores):
     with pytest.raises(InputError, match="nothing to submit"):
         evaluate(*kitchen(tmp_path / "data", scores, None), submission=tmp_path / "test.json")

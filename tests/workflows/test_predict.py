@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,12 +10,15 @@ from ssm_hf.cli import app
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.inference import result
+from ssm_hf.inference.detector import Detector
 from ssm_hf.preparing.prepare import prepare
+from ssm_hf.processing.processor import ReadyMadeProcessor
 from ssm_hf.shards.store import Shards
 from ssm_hf.workflows.predict import predict
 from tests.builders import scores_of, tiny_model
 from tests.recording_builders import processor_for, walk, write_dlc, write_video
 from tests.score_builders import Echo, foresight, one_hot, runs
+from tests.study_builders import Hindsight
 
 CLASSES = ("background", "=SUM(A1)", "$\\frac{ rear$")
 LABELS = runs((0, 7), (1, 10), (2, 5), (0, 6), (1, 4))
@@ -43,7 +48,7 @@ def pose(tmp_path_factory):
 
 
 def test_tables_hold_the_scores_bouts_and_totals(tmp_path):
-    out = predict(echo(), save_features(tmp_path / "007.npy"), tmp_path / "out").folder
+    out = predict(echo(), save_features(tmp_path / "007.npy"), tmp_path / "out", live=True).folder
     scores = pd.read_csv(out / "scores" / "007.csv")
     assert scores["time"].tolist() == [(row + 1) / 4 for row in range(len(LABELS))]
     assert scores["'=SUM(A1)"].tolist() == (0.75 * (LABELS == 1)).tolist()
@@ -55,8 +60,8 @@ def test_tables_hold_the_scores_bouts_and_totals(tmp_path):
         "007,7.0,8.0,'=SUM(A1),1.0,0.75",
     ]
     assert (out / "totals.csv").read_text().splitlines()[:2] == [
-        "video,label,bouts,total_seconds,share,mean_seconds,first_start",
-        "007,'=SUM(A1),2,3.5,0.4375,1.75,1.75",
+        "video,label,bouts,total_seconds,share,mean_seconds,first_start,measured_seconds,unmeasured_seconds",
+        "007,'=SUM(A1),2,3.5,0.4375,1.75,1.75,8.0,0.0",
     ]
     assert all(Image.open(out / name).width > 1000 for name in ("ethogram.png", "timelines/007.png"))
 
@@ -66,7 +71,7 @@ def test_prepare_reads_the_bouts_back_row_for_row_even_of_a_quiet_video(tmp_path
     videos = {"007": LABELS, "quiet": 0 * LABELS}
     for name, labels in videos.items():
         save_features(tmp_path / "in" / f"{name}.npy", labels)
-    prediction = predict(echo(fps), tmp_path / "in", tmp_path / "out")
+    prediction = predict(echo(fps), tmp_path / "in", tmp_path / "out", live=True)
     assert prediction.totals["bouts"].tolist() == [2, 1, 0, 0]
     prepare(tmp_path / "in", tmp_path / "data", labels=tmp_path / "out" / "bouts.csv", fps=fps)
     shards = Shards.open(tmp_path / "data")
@@ -136,9 +141,101 @@ def test_overwrite_replaces_only_what_predict_wrote(tmp_path):
         predict(echo(), path, out)
     with pytest.raises(InputError, match="replace the input"):
         predict(echo(), path, path.parent, overwrite=True)
-    (out / "corrected.xlsx").touch()
-    with pytest.raises(InputError, match=r"corrected\.xlsx.*would be lost"):
-        predict(echo(), path, out, overwrite=True)
-    (out / "corrected.xlsx").unlink()
     predict(echo(), path.rename(path.with_name("w.npy")), out, overwrite=True)
     assert [path.name for path in (out / "scores").iterdir()] == ["w.csv"]
+
+
+@pytest.mark.parametrize("name", ["videos/cage.mp4", "scores/mine.csv", "corrected.xlsx", "to_check.csv"])
+def test_overwrite_keeps_what_a_user_added_or_filled_in(tmp_path, name):
+    path, own = save_features(tmp_path / "v.npy"), tmp_path / "out" / name
+    predict(echo(), path, tmp_path / "out")
+    own.parent.mkdir(exist_ok=True)
+    own.write_text("a day's work")
+    with pytest.raises(InputError, match=f"{own.name}.*would be lost"):
+        predict(echo(), path, tmp_path / "out", overwrite=True)
+    assert own.read_text() == "a day's work"
+
+
+class GappyProcessor(ReadyMadeProcessor):
+    """Nothing was measured in a row whose first number is negative."""
+
+    def process(self, source, fps=None):
+        rows = super().process(source, fps)
+        return replace(rows, measured=rows.features[:, 0] >= 0)
+
+
+def predict_with_gaps(folder, videos, **options):
+    """`videos` hold the labels of each recording by name, with -1 for a row that was not measured."""
+    for name, labels in videos.items():
+        path = save_features(folder / "in" / f"{name}.npy", np.maximum(labels, 0))
+        np.save(path, np.where(labels[:, None] < 0, [-1, 0.6, 0.4, 0, 0, 0], np.load(path)))
+    detector = Detector(echo())
+    detector.processor = GappyProcessor(fps=4, streams={"scores": 6})
+    return predict(detector, folder / "in", folder / "out", live=True, **options)
+
+
+GAPPY = {"a": runs((0, 2), (1, 8), (-1, 12), (1, 4), (2, 6)), "quiet": runs((0, 8), (-1, 4)), "dark": runs((-1, 6))}
+
+
+def test_unmeasured_time_is_in_no_total_and_goes_back_to_prepare_unscored(tmp_path):
+    prediction = predict_with_gaps(tmp_path, GAPPY)
+    totals = prediction.totals.set_index(["video", "label"])
+    columns = ["bouts", "total_seconds", "share", "measured_seconds", "unmeasured_seconds"]
+    assert totals.loc[("a", CLASSES[1]), columns].tolist() == [2, 3, 0.6, 5, 3]
+    assert totals.loc["dark", "share"].isna().all() and "Unmeasured: 5.5 s" in str(prediction)
+    assert set(prediction.bouts["label"]) == set(CLASSES[1:])
+    scores = pd.read_csv(prediction.folder / "scores" / "a.csv", index_col="time")
+    assert scores.isna().all(axis=1).tolist() == (GAPPY["a"] < 0).tolist() and scores.index[-1] == 8
+    for line in prediction.to_check.itertuples():
+        assert (GAPPY[line.video][round(4 * line.start) : round(4 * line.end)] >= 0).all()
+
+    # Read like this the files have no gap, so only bouts.csv can tell of them.
+    shards = Shards.open(prepare(tmp_path / "in", tmp_path / "data", labels=prediction.folder / "bouts.csv", fps=4))
+    ids = np.array([CLASSES.index(name) for name in shards.description.classes])
+    targets = {video.name: shards.targets(video) for video in shards.videos}
+    read = {name: np.where((each < 0).all(axis=1), -1, ids[each.argmax(1)]).tolist() for name, each in targets.items()}
+    assert read == {name: labels.tolist() for name, labels in GAPPY.items()}
+
+
+@pytest.mark.parametrize("bin_seconds", [0.25, 1.3, 2, 100])
+def test_bins_hold_what_counting_short_moments_gives(tmp_path, bin_seconds):
+    out = predict_with_gaps(tmp_path, {"a": GAPPY["a"]}, bin_seconds=bin_seconds).folder
+    table = pd.read_csv(out / "totals_by_bin.csv").query("label == @CLASSES[2]")
+    moments, size = GAPPY["a"].repeat(5), round(20 * bin_seconds)  # Twenty a second.
+    bins = [moments[start : start + size] for start in range(0, len(moments), size)]
+    assert table["bin_start"].tolist() == pytest.approx(np.arange(len(bins)) * bin_seconds)
+    assert table["bin_end"].iloc[-1] == 8
+    assert table["bouts"].tolist() == [int(index == 130 // size) for index in range(len(bins))]
+    assert table["total_seconds"].tolist() == pytest.approx([(each == 2).sum() / 20 for each in bins])
+    assert table["unmeasured_seconds"].tolist() == pytest.approx([(each < 0).sum() / 20 for each in bins])
+    shares = [np.mean(each[each >= 0] == 2) if (each >= 0).any() else np.nan for each in bins]
+    assert table["share"].tolist() == pytest.approx(shares, abs=1e-4, nan_ok=True)
+
+
+@pytest.mark.parametrize("bin_seconds", [0, -5, 0.1, np.nan, np.inf])
+def test_a_bin_that_is_no_length_is_refused(tmp_path, bin_seconds):
+    with pytest.raises(InputError, match=r"--bin.*at least one row \(0.25 s\)"):
+        predict(echo(), save_features(tmp_path / "v.npy"), tmp_path / "out", bin_seconds=bin_seconds)
+
+
+def test_live_gives_the_live_bouts(tmp_path):
+    path, detector = save_features(tmp_path / "v.npy"), Hindsight(echo(), {"v": [(3, 9, 2)]})
+    assert predict(detector, path, tmp_path / "a").bouts["start"].tolist() == [0.75]
+    assert predict(detector, path, tmp_path / "b", live=True).bouts["start"].tolist() == [1.75, 4.25, 7]
+
+
+def test_what_to_check_is_the_least_sure_and_spread_over_recordings_and_classes(tmp_path):
+    sureness = {"a": [(1, 0.55), (1, 0.57), (1, 0.59), (2, 0.95)], "b": [(1, 0.98), (2, 0.7)]}
+    (tmp_path / "in").mkdir()
+    for name, bouts in sureness.items():
+        rows = [row for label, sure in bouts for row in ([1, 0, 0], sure * np.eye(3)[label])]
+        np.save(tmp_path / "in" / f"{name}.npy", np.tile(np.repeat(rows, 8, axis=0), 2))
+    table = pd.read_csv(predict(echo(), tmp_path / "in", tmp_path / "out", live=True).folder / "to_check.csv")
+    assert list(table) == ["video", "start", "end", "label", "guess", "doubt"] and table["label"].isna().all()
+    assert table[["video", "start", "end", "guess"]].to_numpy().tolist()[:3] == [
+        ["a", 2, 4, f"'{CLASSES[1]}"],
+        ["b", 6, 8, CLASSES[2]],
+        ["a", 6, 8, f"'{CLASSES[1]}"],
+    ]
+    assert table["doubt"].tolist()[:3] == pytest.approx([0.45, 0.3, 0.43], abs=1e-3)
+    assert not table.duplicated(["video", "start"]).any()

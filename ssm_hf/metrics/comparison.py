@@ -1,0 +1,55 @@
+"""Each recording's true bouts, beside those of everyone else who scored it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssm_hf.description import Description
+from ssm_hf.metrics.agreement import Counts, Truth, summarise
+from ssm_hf.metrics.bouts import Bouts, edges_of
+from ssm_hf.shards.store import Video
+
+HINDSIGHT, LIVE = VIEWS = ("hindsight", "live")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`predicted` holds the bouts of each scorer: the model's `VIEWS`, and perhaps another rater."""
+
+    video: Video
+    truth: Truth
+    predicted: dict[str, Bouts]
+
+
+def count_agreement(comparisons: Sequence[Comparison], scorer: str, description: Description) -> Counts:
+    """[recordings, action classes]."""
+    return Counts.stacked([Counts.of(each.truth, each.predicted[scorer], description) for each in comparisons])
+
+
+def score_views(comparisons: Sequence[Comparison], description: Description) -> dict[str, Any]:
+    """The "bouts" of a report."""
+    return {view: summarise(count_agreement(comparisons, view, description), description) for view in VIEWS}
+
+
+def count_confusion(comparisons: Sequence[Comparison], scorer: str, description: Description) -> np.ndarray:
+    """Rows by true and predicted action class, with no action last.
+
+    Where labels overlap, a class that is right counts on the diagonal alone. One that is missed counts against each
+    that is false in the same row, or against no action if none is; and likewise one that is false.
+    """
+    classes = description.action_classes
+    counts = np.zeros((len(classes) + 1, len(classes) + 1))
+    for comparison in comparisons:
+        truth = comparison.truth
+        all_bouts = truth.scored, truth.bouts, comparison.predicted[scorer].within(truth.scored)
+        edges = edges_of(*all_bouts)
+        scored, true, predicted = (bouts.active_at(edges[:-1], classes) for bouts in all_bouts)
+        rows = (np.diff(edges) * scored.any(axis=1)).astype(float)
+        missed, false = true & ~predicted, predicted & ~true
+        any_missed, any_false = missed.any(axis=1), false.any(axis=1)
+        missed, false = np.c_[missed, any_false & ~any_missed], np.c_[false, any_missed & ~any_false]
+        right = np.c_[true & predicted, ~(true | predicted).any(axis=1)]
+        counts += (missed.T * rows) @ false + np.diag(rows @ right)
+    return counts.astype(np.int64)

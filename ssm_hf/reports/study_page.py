@@ -1,0 +1,88 @@
+"""A `Study` as files: its tables, and one page that needs nothing beside it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.ticker import MaxNLocator
+
+import ssm_hf
+from ssm_hf.formats.tables.table import write_table
+from ssm_hf.metrics.comparison import HINDSIGHT, VIEWS
+from ssm_hf.metrics.intervals import DRAWS, MIN_SUBJECTS
+from ssm_hf.reports.study import Study
+from ssm_hf.shards.folds import subject_of
+
+PAGE = "report.html"
+# The page shows this many classes, those with the most time, and recordings. The tables hold all.
+MAX_SHOWN_CLASSES = 30
+MAX_SHOWN_RECORDINGS = 500
+
+
+def write_study(study: Study, folder: Path) -> None:
+    tables = study.tables()
+    for name, table in tables.items():
+        write_table(table.round(6), folder / f"{name}.csv")
+    (folder / PAGE).write_text(_render(study, tables), encoding="utf-8")
+
+
+def _render(study: Study, tables: dict[str, pd.DataFrame]) -> str:
+    classes = tables["classes"][tables["classes"]["scorer"] == HINDSIGHT]
+    labels = classes.nlargest(MAX_SHOWN_CLASSES, "true_seconds").sort_index()["label"].tolist()
+    videos = [each.video for each in study.comparisons]
+    names = [video.name for video in videos[:MAX_SHOWN_RECORDINGS]]
+    shown = {name: _only(_only(table, "label", labels), "video", names) for name, table in tables.items()}
+    environment = Environment(
+        loader=PackageLoader("ssm_hf.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": lambda share: _number(100 * share, 1), "number": _number}
+    return environment.get_template("study.html").render(
+        study=study,
+        description=study.description,
+        version=ssm_hf.__version__,
+        files=list(tables),
+        lines={name: table.to_dict("records") for name, table in shown.items() if name not in ("rows", "bouts")},
+        labels=labels,
+        names=names,
+        videos=videos,
+        folds=len(set(study.fold_of.values())),
+        subjects=len({subject_of(video) for video in videos}),
+        grouped=sum(bool(video.group) for video in videos),
+        scored_seconds=study.counts[HINDSIGHT].scored_rows.max(axis=1).sum() / study.description.fps,
+        confusion={
+            view: list(_confusion(tables["confusion"], view, [*labels, study.confusion_labels[-1]])) for view in VIEWS
+        },
+        scatters=[_scatter(shown["recording_classes"], label) for label in labels],
+        draws=DRAWS,
+        min_subjects=MIN_SUBJECTS,
+    )
+
+
+def _only(table: pd.DataFrame, column: str, values: list[str]) -> pd.DataFrame:
+    return table[table[column].isin(values)] if column in table else table
+
+
+def _confusion(table: pd.DataFrame, view: str, labels: list[str]) -> Iterator[dict[str, Any]]:
+    """A line for each true class, with each predicted class's share of that line."""
+    for label in labels:
+        own = table[(table["scorer"] == view) & (table["true"] == label)]
+        seconds = own.groupby("predicted")["seconds"].sum()
+        shares = seconds.reindex(labels, fill_value=0) / seconds.sum()
+        yield {"label": label, "seconds": seconds.sum(), "shares": shares.tolist()}
+
+
+def _scatter(table: pd.DataFrame, label: str) -> dict[str, Any]:
+    """One class's true and predicted total in each recording, and the seconds at which both axes end."""
+    own = table[(table["label"] == label) & (table["scored_seconds"] > 0)]
+    longest = own[["true_seconds", "predicted_seconds"]].to_numpy().max(initial=1)
+    return {"label": label, "points": own.to_dict("records"), "top": MaxNLocator(5).tick_values(0, longest)[-1]}
+
+
+def _number(value: float, decimals: int = 0, sign: str = "") -> str:
+    return "–" if pd.isna(value) else f"{value:{sign}z,.{decimals}f}".replace("-", "−")

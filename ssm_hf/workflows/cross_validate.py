@@ -1,0 +1,174 @@
+"""`cross-validate`: every recording scored by a model that never saw its animal or person."""
+
+import hashlib
+import json
+import logging
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ssm_hf.errors import InputError, some
+from ssm_hf.formats.tables.table import write_table
+from ssm_hf.hub.locate import locate
+from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.evaluation import compare_split
+from ssm_hf.metrics.comparison import Comparison, score_views
+from ssm_hf.outputs import list_files, output_folder, partial_path, refuse_output, work_folder
+from ssm_hf.preparing.as_shards import DataSource, as_shards
+from ssm_hf.recipes import Recipe, load_recipe
+from ssm_hf.reports.study import Study, require_bouts
+from ssm_hf.reports.study_page import PAGE, write_study
+from ssm_hf.shards.folds import Fold, make_folds
+from ssm_hf.shards.store import MANIFEST, Shards
+from ssm_hf.training.settings import check_settings
+from ssm_hf.training.train import train
+from ssm_hf.workflows.side_by_side import possible_jobs, side_by_side
+
+logger = logging.getLogger(__name__)
+
+_COMMAND = "cross-validate"
+_PLAN = "plan.json"
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Where `cross_validate` wrote, and the scores of all held-out recordings together, as `evaluate`'s "bouts"."""
+
+    folder: Path
+    bouts: dict[str, Any]
+
+    @property
+    def page(self) -> Path:
+        return self.folder / PAGE
+
+
+def cross_validate(
+    data: DataSource,
+    out: Path | str,
+    *,
+    folds: int = 5,
+    fps: float | None = None,
+    recipe: Recipe | Path | str | None = None,
+    preset: str | None = None,
+    start_from: Path | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    overwrite: bool = False,
+) -> CrossValidation:
+    """Train a model for each fold, or resume the same call, and write report.html, its tables and models/.
+
+    The train, validation and test splits are pooled, and each group of recordings is held out once. `fps`, `recipe`,
+    `preset`, `start_from`, `settings` and `seed` are as for `train`. The folds depend on the data alone.
+
+    Args:
+        data: The shards' folder or Hub id.
+        out: The folder to make.
+        folds: How many parts to hold out in turn.
+        jobs: How many folds to train at once. By default as many as there are cores and memory for.
+        overwrite: Whether an earlier cross-validation, or an unfinished one with other settings, may be replaced.
+    """
+    out, settings = Path(out), check_settings(settings or {})
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs {jobs}: must be at least 1.")
+    refuse_output(out, _COMMAND, overwrite, (data, start_from))
+    shards = as_shards(data, fps=fps)
+    require_bouts(shards)
+    parts = {f"fold-{number}": fold for number, fold in enumerate(make_folds(shards, folds), 1)}
+    _tell_of_weak_folds(shards, parts)
+    recipe = shards.recipe if recipe is None else load_recipe(recipe)
+    options = {"recipe": recipe, "preset": preset, "start_from": start_from, "settings": settings, "seed": seed}
+    jobs = min(jobs or possible_jobs(), folds)
+
+    with (
+        output_folder(out, _COMMAND, overwrite) as stage,
+        _resuming(out, _plan(shards, folds, options), overwrite) as work,
+    ):
+        logger.info("Training %d folds, %d at a time. If interrupted, the same command goes on.", folds, jobs)
+        tasks = {name: partial(_score_fold, fold, work / name, options) for name, fold in parts.items()}
+        comparisons = []
+        for done, (name, own) in enumerate(side_by_side(tasks, jobs), 1):
+            logger.info("%s is scored (%d of %d).", name, done, folds)
+            comparisons += own
+        comparisons.sort(key=lambda comparison: comparison.video.name)
+        splits = _split_table(parts)
+        fold_of = splits[splits["split"] == "test"].set_index("video")["fold"].to_dict()
+        write_study(Study(shards, comparisons, fold_of=fold_of, training=_in_words(options)), stage)
+        write_table(splits, stage / "splits.csv")
+        for name in parts:
+            shutil.copytree(work / name, stage / "models" / name)
+    return CrossValidation(out, score_views(comparisons, shards.description))
+
+
+def _score_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> list[Comparison]:
+    """A model's folder appears only when it is finished, and `train` itself resumes one that is not."""
+    if not folder.exists():
+        train(fold, folder, **options)
+    return compare_split(Detector.from_pretrained(folder), fold, "test")
+
+
+@contextmanager
+def _resuming(out: Path, plan: str, overwrite: bool) -> Iterator[Path]:
+    """Yield the folder for the folds' models. What an earlier run left there is kept only if it had this `plan`."""
+    work = work_folder(out)
+
+    def has_progress() -> bool:
+        return any(work.rglob("*.safetensors"))
+
+    if not (work / _PLAN).exists() or (work / _PLAN).read_text() != plan:
+        if has_progress() and not overwrite:
+            raise InputError(
+                f"{partial_path(out)}: holds an unfinished cross-validation with other data or settings. "
+                "Repeat its command to resume it, or pass --overwrite to start again."
+            )
+        shutil.rmtree(work, ignore_errors=True)
+    try:
+        work.mkdir(exist_ok=True)
+        (work / _PLAN).write_text(plan)
+        yield work
+    finally:
+        if not has_progress():
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _plan(shards: Shards, folds: int, options: dict[str, Any]) -> str:
+    """All that decides the models. Corrected labels or features can leave the manifest as it was."""
+    files = [shards.path / MANIFEST, *(shards.path / "data" / name for name in list_files(shards.path / "data"))]
+    if options["start_from"] is not None:
+        files += locate(options["start_from"], "model").glob("*.safetensors")
+    return json.dumps(options | {"folds": folds, "files": list(map(_digest, files))}, sort_keys=True, default=str)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _split_table(parts: Mapping[str, Fold]) -> pd.DataFrame:
+    lines = [(n, v.name, v.split, v.group or "") for n, fold in enumerate(parts.values(), 1) for v in fold.videos]
+    return pd.DataFrame(lines, columns=["fold", "video", "split", "group"])
+
+
+def _in_words(options: dict[str, Any]) -> dict[str, object]:
+    """What a methods section may say of the training, which is never a local path."""
+    recipe, start_from = options["recipe"], options["start_from"]
+    named = {"recipe": recipe and recipe.name, "preset": options["preset"]}
+    named |= {"starting model": start_from and Path(start_from).resolve().name}
+    return {key: value for key, value in named.items() if value} | options["settings"] | {"seed": options["seed"]}
+
+
+def _tell_of_weak_folds(shards: Shards, parts: Mapping[str, Fold]) -> None:
+    if not any(video.group for video in shards.videos):
+        logger.info("No recording has a group, so each is taken for an animal or person of its own.")
+    classes = shards.description.classes
+    present = {video.name: shards.class_rows(video) > 0 for video in shards.videos}
+    for name, fold in parts.items():
+        taught, tested = (sum(present[video.name] for video in fold.split(split)) for split in ("train", "test"))
+        if lacking := [classes[i] for i in shards.description.action_classes if tested[i] and not taught[i]]:
+            logger.warning("%s holds out every recording of %s, so its model will miss those.", name, some(lacking))

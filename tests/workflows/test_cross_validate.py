@@ -1,0 +1,127 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+from typer.testing import CliRunner
+
+from ssm_hf.cli import app
+from ssm_hf.description import Description
+from ssm_hf.errors import InputError
+from ssm_hf.inference.detector import Detector
+from ssm_hf.shards.folds import make_folds
+from ssm_hf.shards.row_labels import RowLabels
+from ssm_hf.shards.store import Shards
+from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.workflows import cross_validate as module
+from ssm_hf.workflows.cross_validate import cross_validate
+from tests.builders import QUICK_TRAINING
+from tests.score_builders import one_hot, runs
+from tests.shard_builders import TOY_CLASSES, toy_video
+
+SETTINGS = QUICK_TRAINING | {"max_steps": 2, "eval_steps": 2, "save_steps": 2}
+DESCRIPTION = Description(TOY_CLASSES, 4, {"features": 8}, background_class=0)
+
+
+def write_animals(folder, first_seed=0):
+    """Six simulated animals with two recordings each, which lie in all three splits."""
+    videos = []
+    for index in range(12):
+        features, targets = toy_video(first_seed + index, rows=60 + index)
+        split, labels = ("train", "validation", "test")[index // 4], RowLabels.from_targets(targets)
+        videos.append(LabelledVideo(f"v{index:02}", features.copy, labels, split, f"rat {index // 2}"))
+    return Shards.open(write_shards(folder, DESCRIPTION, videos))
+
+
+@pytest.fixture(scope="module")
+def shards(tmp_path_factory):
+    return write_animals(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="module")
+def done(shards, tmp_path_factory):
+    """Trained in two processes."""
+    return cross_validate(shards, tmp_path_factory.mktemp("cv") / "out", folds=2, settings=SETTINGS, jobs=2)
+
+
+@pytest.mark.parametrize("count", [2, 4, 6])
+def test_each_animal_is_held_out_once_and_is_on_one_side_of_each_fold(shards, count):
+    folds = make_folds(shards, count)
+    assert sorted(video.name for fold in folds for video in fold.split("test")) == [v.name for v in shards.videos]
+    for fold in folds:
+        animals = [{video.group for video in fold.split(split)} for split in ("train", "validation", "test")]
+        assert all(animals) and sum(map(len, animals)) == 6
+        for video, stored in zip(fold.videos, shards.videos, strict=True):
+            assert np.shares_memory(fold.features(video), shards.features(stored))
+            np.testing.assert_array_equal(fold.labels(video).active, shards.labels(stored).active)
+
+
+def test_a_rare_class_is_spread_and_copies_of_a_recording_stay_together(tmp_path):
+    videos = []
+    for index in range(12):
+        labels = RowLabels.from_targets(one_hot(runs((0, 10), (1, 18), (2 if index % 3 == 0 else 1, 2)), 4))
+        videos.append(LabelledVideo(f"v{index:02}", np.ones((30, 8)).copy, labels, fingerprint=str(min(index, 10))))
+    folds = make_folds(Shards.open(write_shards(tmp_path, DESCRIPTION, videos)), 4)
+    assert [sum(fold.class_rows(video)[2] for video in fold.split("test")) for fold in folds] == [2] * 4
+    for fold in make_folds(Shards.open(tmp_path), 11):
+        assert len({video.split for video in fold.videos if video.name in ("v10", "v11")}) == 1
+
+
+def test_each_recording_is_scored_by_the_model_that_did_not_see_it(shards, done):
+    splits, rows = (pd.read_csv(done.folder / f"{name}.csv") for name in ("splits", "rows"))
+    videos = {video.name: video for video in shards.videos}
+    for fold, lines in splits.groupby("fold"):
+        folder = done.folder / "models" / f"fold-{fold}"
+        names = lines.groupby("split")["video"].agg(list)
+        seen = json.loads((folder / "training.json").read_text())["rows"]
+        assert seen == {split: sum(videos[name].rows for name in names[split]) for split in ("train", "validation")}
+        detector = Detector.from_pretrained(folder)
+        for name in names["test"]:
+            totals = detector(shards.features(videos[name])).totals.set_index("label")["total_seconds"]
+            own = rows[rows["video"] == name]
+            assert ((own["hindsight"] * own["rows"]).groupby(own["label"]).sum() / 4).to_dict() == totals.to_dict()
+    f1 = [f1_score(own["human"], own["hindsight"], sample_weight=own["rows"]) for _, own in rows.groupby("label")]
+    assert 0 < done.bouts["hindsight"]["row_f1"] == pytest.approx(np.mean(f1))
+    assert "all recordings of a subject were held out together" in done.page.read_text()
+    assert [path.name for path in done.folder.parent.iterdir()] == ["out"]
+
+
+def test_an_interrupted_run_trains_only_what_is_left_and_ends_the_same(shards, done, tmp_path, monkeypatch):
+    trained, train, out = [], module.train, tmp_path / "out"
+
+    def interrupted_once(fold, folder, **options):
+        trained.append(folder.name)
+        if len(trained) == 2:
+            raise KeyboardInterrupt
+        return train(fold, folder, **options)
+
+    monkeypatch.setattr(module, "train", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        cross_validate(shards, out, folds=2, settings=SETTINGS, jobs=1)
+    assert not out.exists()
+    for data, seed in ((shards, 1), (write_animals(tmp_path / "other", first_seed=1), 0)):
+        with pytest.raises(InputError, match="unfinished cross-validation with other data or settings"):
+            cross_validate(data, out, folds=2, settings=SETTINGS, seed=seed, jobs=1)
+
+    options = ["--folds=2", "--jobs=1", *(f"--set={key}={value}" for key, value in SETTINGS.items())]
+    result = CliRunner().invoke(app, ["cross-validate", str(shards.path), str(out), *options], catch_exceptions=False)
+    assert trained == ["fold-1", "fold-2", "fold-2"]
+    assert f"{100 * done.bouts['live']['row_f1']:.1f}" in result.stdout
+    assert (out / "report.html").read_bytes() == done.page.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"folds": 7}, "from 2 to 6"),
+        ({"folds": 1}, "from 2 to 6"),
+        ({"jobs": 0}, "--jobs"),
+        ({"settings": {"steps": 5}}, "max_steps"),
+        ({"preset": "huge", "jobs": 1}, "--preset"),
+    ],
+)
+def test_a_wrong_option_is_named_and_nothing_is_left(shards, tmp_path, options, cause):
+    with pytest.raises(InputError, match=cause):
+        cross_validate(shards, tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
