@@ -25,7 +25,7 @@ def doubtful_stretches(result: Result) -> pd.DataFrame:
     description, (start, stop) = result.description, _stretches(result)
     classes, names = description.action_classes, np.array(description.action_names, object)
     guesses, doubts = [], []
-    for first, after, active in zip(start, stop, result.detected.active_at(start, classes), strict=True):
+    for first, after, active in zip(start, stop, result.detected.active_at(start[:, None], classes), strict=True):
         probabilities = result.bout_scores.mean(first, after, len(description.classes))[classes]
         guesses.append(" + ".join(names[active]) or BACKGROUND_LABEL)
         doubts.append(np.abs(active - probabilities).max(initial=0))

@@ -43,9 +43,9 @@ class Bouts:
         own = slice(*np.searchsorted(self.class_id, [class_id, class_id + 1]))
         return Bouts(*(values[own] for values in vars(self).values()))
 
-    def active_at(self, rows: np.ndarray, class_ids: Sequence[int]) -> np.ndarray:
-        """bool [rows, class_ids]: which classes are in a bout at each of these rows."""
-        offsets, places = self.class_id * _CLASS_STRIDE, rows[:, None] + np.array(class_ids, np.int64) * _CLASS_STRIDE
+    def active_at(self, rows: np.ndarray, class_ids: np.ndarray | Sequence[int]) -> np.ndarray:
+        """Whether a bout of each class holds each row. The two are broadcast against each other."""
+        offsets, places = self.class_id * _CLASS_STRIDE, rows + np.array(class_ids, np.int64) * _CLASS_STRIDE
         begun, ended = (np.searchsorted(offsets + edge, places, side="right") for edge in (self.start, self.stop))
         return begun > ended
 
@@ -104,6 +104,14 @@ def true_bouts(shards: Shards, video: Video) -> Bouts:
 def edges_of(*bouts: Bouts) -> np.ndarray:
     """The rows, in order, at which any of these bouts starts or stops. Between two of them nothing changes."""
     return np.unique(np.concatenate([edge for each in bouts for edge in (each.start, each.stop)]))
+
+
+def cut_at_edges(spans: Bouts, *others: Bouts) -> Bouts:
+    """`spans` in pieces, within which no bout of the same class in `others` starts or stops."""
+    keys = [each.class_id * _CLASS_STRIDE + edge for each in (spans, *others) for edge in (each.start, each.stop)]
+    class_id, rows = np.divmod(np.unique(np.concatenate(keys)), _CLASS_STRIDE)
+    firsts = np.flatnonzero(spans.active_at(rows, class_id))
+    return Bouts(class_id[firsts], rows[firsts], rows[firsts + 1], np.zeros(len(firsts)))
 
 
 def runs_of(mask: np.ndarray) -> np.ndarray:

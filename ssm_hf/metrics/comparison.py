@@ -45,7 +45,7 @@ def count_confusion(comparisons: Sequence[Comparison], scorer: str, description:
         truth = comparison.truth
         all_bouts = truth.scored, truth.bouts, comparison.predicted[scorer].within(truth.scored)
         edges = edges_of(*all_bouts)
-        scored, true, predicted = (bouts.active_at(edges[:-1], classes) for bouts in all_bouts)
+        scored, true, predicted = (bouts.active_at(edges[:-1, None], classes) for bouts in all_bouts)
         rows = (np.diff(edges) * scored.any(axis=1)).astype(float)
         missed, false = true & ~predicted, predicted & ~true
         any_missed, any_false = missed.any(axis=1), false.any(axis=1)

@@ -12,7 +12,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.events.tables import bout_table, row_seconds
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL
 from ssm_hf.metrics.agreement import Counts
-from ssm_hf.metrics.bouts import Bouts, edges_of
+from ssm_hf.metrics.bouts import Bouts, cut_at_edges
 from ssm_hf.metrics.comparison import VIEWS, Comparison, count_agreement, count_confusion
 from ssm_hf.metrics.intervals import compare_totals, draw_weights, with_intervals
 from ssm_hf.metrics.raters import compare_raters
@@ -77,7 +77,7 @@ class Study:
             "recording_classes": self._by_recording_and_class(),
             "totals": _joined(totals),
             "confusion": _joined(map(self._confusion, VIEWS)),
-            "rows": _joined(self._rows(each, i) for each in self.comparisons for i in self.description.action_classes),
+            "rows": _joined(map(self._rows, self.comparisons)),
             "bouts": _joined(map(self._bouts, self.comparisons)),
         }
         return tables | ({"folds": self._by_fold()} if self.fold_of else {}) | self._raters()
@@ -135,22 +135,15 @@ class Study:
         cells = {"true": labels[true], "predicted": labels[predicted], "rows": rows}
         return pd.DataFrame({"scorer": view, **cells, "seconds": rows / self.description.fps})
 
-    def _rows(self, comparison: Comparison, class_id: int) -> pd.DataFrame:
-        """Every scored row of a class, with neighbours that are alike joined in one line."""
-        scored, fps = comparison.truth.scored.of_class(class_id), self.description.fps
-        bouts = {name: each.within(scored) for name, each in _everyone(comparison).items()}
-        edges = edges_of(scored, *bouts.values())
-        kept = scored.active_at(edges[:-1], [class_id])[:, 0]
-        start, stop = edges[:-1][kept], edges[1:][kept]
+    def _rows(self, comparison: Comparison) -> pd.DataFrame:
+        """Every scored row of each class, with neighbours that are alike joined in one line."""
+        everyone, fps = _everyone(comparison), self.description.fps
+        alike = cut_at_edges(comparison.truth.scored, *everyone.values())
         return pd.DataFrame(
-            {"video": comparison.video.name, "label": self.description.classes[class_id]}
-            | {
-                "start": row_seconds(start, fps),
-                "end": row_seconds(stop, fps),
-                "first_row": start,
-                "rows": stop - start,
-            }
-            | {name: each.active_at(start, [class_id])[:, 0].astype(int) for name, each in bouts.items()}
+            {"video": comparison.video.name, "label": np.array(self.description.classes, object)[alike.class_id]}
+            | {"start": row_seconds(alike.start, fps), "end": row_seconds(alike.stop, fps)}
+            | {"first_row": alike.start, "rows": alike.rows}
+            | {name: bouts.active_at(alike.start, alike.class_id).astype(int) for name, bouts in everyone.items()}
         )
 
     def _bouts(self, comparison: Comparison) -> pd.DataFrame:

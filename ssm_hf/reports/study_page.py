@@ -1,5 +1,6 @@
 """A `Study` as files: its tables, and one page that needs nothing beside it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def _render(study: Study, tables: dict[str, pd.DataFrame]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": lambda share: _number(100 * share, 1), "number": _number}
+    environment.filters |= {"percent": lambda share: _number(100 * share, 1), "number": _number, "grouped": _grouped}
     return environment.get_template("study.html").render(
         study=study,
         description=study.description,
@@ -66,6 +67,14 @@ def _render(study: Study, tables: dict[str, pd.DataFrame]) -> str:
 
 def _only(table: pd.DataFrame, column: str, values: list[str]) -> pd.DataFrame:
     return table[table[column].isin(values)] if column in table else table
+
+
+def _grouped(lines: list[dict[str, Any]], column: str) -> list[tuple[Any, list[dict[str, Any]]]]:
+    """In the order of the table, where Jinja's own groupby would sort."""
+    groups = defaultdict(list)
+    for line in lines:
+        groups[line[column]].append(line)
+    return list(groups.items())
 
 
 def _confusion(table: pd.DataFrame, view: str, labels: list[str]) -> Iterator[dict[str, Any]]:
