@@ -29,7 +29,8 @@ def annotation_table(video: str, bouts: pd.DataFrame, in_gaps: np.ndarray, descr
     marks = {UNSCORED_LABEL: in_gaps}
     if bouts.empty and description.background_class is not None:
         marks[BACKGROUND_LABEL] = ~in_gaps
-    lines = [_span_table(video, *runs_of(rows).T, label, description.fps) for label, rows in marks.items()]
+    runs = {label: runs_of(rows) for label, rows in marks.items()}
+    lines = [_span_table(video, each[:, 0], each[:, 1], label, description.fps) for label, each in runs.items()]
     return pd.concat([bouts, *lines]).sort_values("start", kind="stable", ignore_index=True)
 
 

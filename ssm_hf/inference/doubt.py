@@ -23,9 +23,10 @@ def doubtful_stretches(result: Result) -> pd.DataFrame:
     A stretch's doubt is how far its bouts depart from its mean probabilities, for the class where they depart most.
     """
     description, (start, stop) = result.description, _stretches(result)
-    classes, names = description.action_classes, np.array(description.action_names, object)
+    classes, names = np.array(description.action_classes, np.int64), np.array(description.action_names, object)
     guesses, doubts = [], []
-    for first, after, active in zip(start, stop, result.detected.active_at(start[:, None], classes), strict=True):
+    for first, after in zip(start, stop, strict=True):
+        active = result.detected.active_at(first, classes)
         probabilities = result.bout_scores.mean(first, after, len(description.classes))[classes]
         guesses.append(" + ".join(names[active]) or BACKGROUND_LABEL)
         doubts.append(np.abs(active - probabilities).max(initial=0))

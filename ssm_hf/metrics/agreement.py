@@ -71,7 +71,10 @@ class Counts:
             return np.bincount(class_id, weights, len(description.classes))[description.action_classes].astype(np.int64)
 
         return cls(
-            *(by_class(bouts.class_id, bouts.rows) for bouts in (truth.scored, true, predicted, shared)),
+            scored_rows=by_class(truth.scored.class_id, truth.scored.rows),
+            true_rows=by_class(true.class_id, true.rows),
+            predicted_rows=by_class(predicted.class_id, predicted.rows),
+            right_rows=by_class(shared.class_id, shared.rows),
             true_bouts=by_class(true.class_id),
             predicted_bouts=by_class(predicted.class_id),
             matched_bouts=by_class(shared.class_id[matched]),

@@ -24,7 +24,7 @@ def draw_weights(subjects: Sequence[str]) -> np.ndarray:
 
 def with_intervals(scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """From [1 + draws, lines] to [lines]: each score, then the ends of its 95% interval as NAME_low and NAME_high."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, values in scores.items():
         low, high = pd.DataFrame(values[1:]).quantile([0.025, 0.975]).to_numpy()
         columns |= {name: values[0], f"{name}_low": low, f"{name}_high": high}

@@ -75,8 +75,8 @@ def _rank(split_scores: SplitScores, tasks: list[Task]) -> dict[Task, dict[int, 
             ranking.add_negatives(scores[:, class_id][targets[:, class_id] == 0])
     everyone = [ranking for task in tasks for ranking in rankings[task].values()]
     counts = split_scores.processes.gather([[ranking.negatives for ranking in everyone]])
-    for ranking, shares in zip(everyone, zip(*counts, strict=True), strict=True):
-        ranking.negatives = np.sum(shares, axis=0)
+    for ranking, parts in zip(everyone, zip(*counts, strict=True), strict=True):
+        ranking.negatives = np.sum(parts, axis=0)
     return rankings
 
 

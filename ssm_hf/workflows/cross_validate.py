@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, some
@@ -169,6 +170,6 @@ def _tell_of_weak_folds(shards: Shards, parts: Mapping[str, Fold]) -> None:
     classes = shards.description.classes
     present = {video.name: shards.class_rows(video) > 0 for video in shards.videos}
     for name, fold in parts.items():
-        taught, tested = (sum(present[video.name] for video in fold.split(split)) for split in ("train", "test"))
+        taught, tested = (np.any([present[v.name] for v in fold.split(split)], axis=0) for split in ("train", "test"))
         if lacking := [classes[i] for i in shards.description.action_classes if tested[i] and not taught[i]]:
             logger.warning("%s holds out every recording of %s, so its model will miss those.", name, some(lacking))

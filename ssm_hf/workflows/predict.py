@@ -1,7 +1,6 @@
 """`predict`: from recordings, as they are, to tables and pictures."""
 
 import logging
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ssm_hf.bars import with_bar
 from ssm_hf.description import Description
-from ssm_hf.errors import InputError, import_extra, some
+from ssm_hf.errors import InputError, import_extra
 from ssm_hf.events.tables import require_bin
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.formats.folders import recording_name, video_beside
@@ -90,7 +89,7 @@ def predict(
         with processor.for_file(path).open(path, fps):
             pass
 
-    parts, durations, names_by_rate = [], {}, defaultdict(list)
+    parts, durations = [], {}
     with output_folder(out, "predict", overwrite) as stage:
         for path in with_bar(paths, "Predicting"):
             name, rows = recording_name(path), processor.process(path, fps)
@@ -103,15 +102,12 @@ def predict(
                 write_labelled_video(footage[path], _in(stage / "videos", f"{name}.mp4"), result, fps)
             parts.append(_tables(result, bin_seconds))
             durations[name] = result.duration_seconds
-            names_by_rate[f"{rows.source_fps:.4g}"].append(name)
 
         tables = {key: pd.concat([part[key] for part in parts], ignore_index=True) for key in parts[0]}
         tables["to_check"], annotations = choose_to_check(tables["to_check"]), tables.pop("annotations")
         for key, table in (tables | {"bouts": annotations}).items():
             write_table(table, stage / f"{key}.csv")
         save_figure(_ethogram(annotations, durations, description, live), stage / "ethogram.png")
-    for rate, names in names_by_rate.items():
-        logger.info("Read at %s frames a second: %s.", rate, some(names, 3))
     return Prediction(out, **tables)
 
 

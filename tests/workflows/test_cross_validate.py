@@ -20,7 +20,7 @@ from tests.builders import QUICK_TRAINING
 from tests.score_builders import one_hot, runs
 from tests.shard_builders import TOY_CLASSES, toy_video
 
-SETTINGS = QUICK_TRAINING | {"max_steps": 2, "eval_steps": 2, "save_steps": 2}
+SETTINGS = QUICK_TRAINING | {"max_steps": 8, "eval_steps": 8, "save_steps": 8, "learning_rate": 0.03}
 DESCRIPTION = Description(TOY_CLASSES, 4, {"features": 8}, background_class=0)
 
 

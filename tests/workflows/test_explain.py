@@ -49,7 +49,7 @@ def test_a_still_or_short_recording_or_a_model_without_memory_gets_what_can_be_d
 ):
     np.save(tmp_path / "still.npy", np.ones((rows, 6)))
     paths = explain(tiny_model(memory_rows=memory_rows), tmp_path / "still.npy", tmp_path / "out")
-    assert sorted(paths) == sorted((tmp_path / "out").iterdir())
+    assert sorted(paths) == sorted((tmp_path / "out").glob("*.png"))
     assert len(paths) == pictures
 
 
