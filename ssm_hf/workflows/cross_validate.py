@@ -19,6 +19,7 @@ from ssm_hf.formats.tables.table import write_table
 from ssm_hf.hub.locate import locate
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import compare_split
+from ssm_hf.inference.loading import load_model
 from ssm_hf.metrics.comparison import Comparison, score_views
 from ssm_hf.outputs import list_files, output_folder, partial_path, refuse_output, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards
@@ -26,6 +27,7 @@ from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.reports.study import Study, require_bouts
 from ssm_hf.reports.study_page import PAGE, write_study
 from ssm_hf.shards.folds import Fold, make_folds
+from ssm_hf.shards.provenance import seen_videos
 from ssm_hf.shards.store import MANIFEST, Shards
 from ssm_hf.training.settings import check_settings
 from ssm_hf.training.train import train
@@ -82,6 +84,8 @@ def cross_validate(
     shards = as_shards(data, fps=fps)
     require_bouts(shards)
     parts = {f"fold-{number}": fold for number, fold in enumerate(make_folds(shards, folds), 1)}
+    if start_from is not None:
+        _refuse_known_recordings(start_from, shards, parts)
     _tell_of_weak_folds(shards, parts)
     recipe = shards.recipe if recipe is None else load_recipe(recipe)
     options = {"recipe": recipe, "preset": preset, "start_from": start_from, "settings": settings, "seed": seed}
@@ -162,6 +166,15 @@ def _in_words(options: dict[str, Any]) -> dict[str, object]:
     named = {"recipe": recipe and recipe.name, "preset": options["preset"]}
     named |= {"starting model": start_from and Path(start_from).resolve().name}
     return {key: value for key, value in named.items() if value} | options["settings"] | {"seed": options["seed"]}
+
+
+def _refuse_known_recordings(start_from: Path | str, shards: Shards, parts: Mapping[str, Fold]) -> None:
+    trained_on = load_model(start_from, device="cpu").config.trained_on
+    if seen := sorted(video.name for fold in parts.values() for video in seen_videos(trained_on, fold, "test")):
+        raise InputError(
+            f"--from {start_from}: was trained or validated on {some(seen)}, so no fold could hold them out. "
+            f"Leave out --from, or prepare {shards.name} without them."
+        )
 
 
 def _tell_of_weak_folds(shards: Shards, parts: Mapping[str, Fold]) -> None:

@@ -11,12 +11,13 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector
 from ssm_hf.shards.folds import make_folds
+from ssm_hf.shards.provenance import with_videos
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
 from ssm_hf.shards.writer import LabelledVideo, write_shards
 from ssm_hf.workflows import cross_validate as module
 from ssm_hf.workflows.cross_validate import cross_validate
-from tests.builders import QUICK_TRAINING
+from tests.builders import QUICK_TRAINING, tiny_model
 from tests.score_builders import one_hot, runs
 from tests.shard_builders import TOY_CLASSES, toy_video
 
@@ -109,6 +110,13 @@ def test_an_interrupted_run_trains_only_what_is_left_and_ends_the_same(shards, d
     assert trained == ["fold-1", "fold-2", "fold-2"]
     assert f"{100 * done.bouts['live']['row_f1']:.1f}" in result.stdout
     assert (out / "report.html").read_bytes() == done.page.read_bytes()
+
+
+def test_a_starting_model_that_knows_a_recording_is_refused(shards, tmp_path):
+    trained_on = with_videos(None, shards, {"validation": shards.videos[3:4]})
+    tiny_model(DESCRIPTION, trained_on=trained_on).save_pretrained(tmp_path / "model")
+    with pytest.raises(InputError, match="was trained or validated on v03, so no fold"):
+        cross_validate(shards, tmp_path / "out", start_from=tmp_path / "model")
 
 
 @pytest.mark.parametrize(
