@@ -22,6 +22,7 @@ from .training.freezing import freeze as freeze
 from .training.scoring import compute_metrics as compute_metrics
 from .training.train import train as train
 from .training.trainer import SSMTrainer as SSMTrainer
+from .workflows.cross_validate import cross_validate as cross_validate
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
 from .workflows.predict import predict as predict

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 Extractor = dict[str, Any]
 Precision = Literal["float16", "float32"]
 # How a file is read does not change what its rows mean.
-_READING_KEYS = {"columns", "unnamed_columns"}
+_READING_KEYS = {"columns", "unnamed_columns", "tracked", "animals_given"}
+# Format 1 did not record these, so leaving one out says nothing.
+_LATER_KEYS = {"likelihoods"}
 
 
 @dataclass(frozen=True)
@@ -105,8 +107,15 @@ class Description:
         # A lone stream's name is only its folder's; with several, their order decides what each column means.
         if len(self.streams) > 1 and len(data.streams) > 1 and list(data.streams) != list(self.streams):
             raise differ("the streams are", ",".join(self.streams), ",".join(data.streams))
-        if self.extractor and data.extractor:
-            for key in sorted((self.extractor | data.extractor).keys() - _READING_KEYS):
-                # An older processor lacks the fields that a newer one leaves empty.
-                if (self.extractor.get(key) or None) != (data.extractor.get(key) or None):
-                    raise differ(f"features were made with {key} =", self.extractor.get(key), data.extractor.get(key))
+        for key, (ours, theirs) in self.feature_differences(data).items():
+            raise differ(f"features were made with {key} =", ours, theirs)
+
+    def feature_differences(self, other: "Description") -> dict[str, tuple[Any, Any]]:
+        """The settings in which the two make their rows differently, where both say how they make them."""
+        ours, theirs = self.extractor, other.extractor
+        if not (ours and theirs):
+            return {}
+        keys = (ours | theirs).keys() - _READING_KEYS - (_LATER_KEYS & (ours.keys() ^ theirs.keys()))
+        pairs = {key: (ours.get(key), theirs.get(key)) for key in sorted(keys)}
+        # An older processor lacks the fields that a newer one leaves empty.
+        return {key: pair for key, pair in pairs.items() if (pair[0] or None) != (pair[1] or None)}

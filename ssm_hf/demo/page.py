@@ -118,7 +118,7 @@ def _points(replay: Replay, fps: float, heights: np.ndarray) -> str:
 def _csv_uri(replay: Replay) -> str:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "bouts.csv"
-        write_table(replay.result.bouts, path)
+        write_table(replay.result.annotations, path)
         return _data_uri("text/csv", path.read_bytes())
 
 

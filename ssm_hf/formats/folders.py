@@ -20,7 +20,7 @@ _SUFFIXES = tuple(suffix for each in RECORDING_FORMATS for suffix in each.suffix
 _PREFERENCE: tuple[Kind, ...] = ("pose", "video", "features", "table")
 
 _Found = tuple[Path, RecordingFormat]
-_DRAWN_ON = re.compile(r"DLC_.*_(labeled|full)\.\w+$")
+_DRAWN_ON = re.compile(r"(DLC_|_superanimal_).*_(labeled|full)(_\w+)?\.\w+$")
 
 
 def recording_name(path: Path | str) -> str:
@@ -94,10 +94,10 @@ def _files_by_kind(folder: Path, pattern: str, ignore: tuple[Path, ...]) -> dict
 
 
 def _one_for_each_name(folder: Path, files: list[_Found]) -> list[Path]:
-    """Of a tracker's several files for one video, take the first format's, and one that has not looked ahead."""
-    named: dict[str, dict[Path, tuple[int, bool]]] = defaultdict(dict)
+    """Of a tracker's several files for one video, take one that has not looked ahead, and then the first format's."""
+    named: dict[str, dict[Path, tuple[bool, int]]] = defaultdict(dict)
     for path, its_format in files:
-        named[recording_name(path)][path] = RECORDING_FORMATS.index(its_format), its_format.looks_ahead(path)
+        named[recording_name(path)][path] = its_format.looks_ahead(path), RECORDING_FORMATS.index(its_format)
     chosen = []
     for name, drawbacks in named.items():
         best = [path for path in drawbacks if drawbacks[path] == min(drawbacks.values())]

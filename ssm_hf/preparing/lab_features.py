@@ -90,8 +90,9 @@ class RecordingFiles:
 
     def _key(self, path: Path, processor: Processor) -> str:
         """Changes if the file does, or the way that its rows are made."""
-        status = path.stat()
-        facts = [str(path.resolve()), status.st_size, status.st_mtime_ns, asdict(processor), self._options.fps]
+        files = [file.stat() for file in (path, *sorted(path.glob("*")))]
+        stamps = [(status.st_size, status.st_mtime_ns) for status in files]
+        facts = [str(path.resolve()), stamps, asdict(processor), self._options.fps]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 

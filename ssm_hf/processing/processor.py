@@ -23,6 +23,7 @@ from ssm_hf.formats.recording_format import Kind, ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.processing.cutting import RowCutter, RowFrames
+from ssm_hf.processing.pose.sketches import Sketches
 from ssm_hf.processing.recording import Frames, Recording, nominal_rate, require_length, require_rate
 from ssm_hf.processing.rows import Features, RowMaker, Rows
 
@@ -199,8 +200,8 @@ class Processor(ABC):
                 f"Record faster, or use a model prepared with --rate {source_fps:g} or less."
             )
 
-    def draw(self, thumbnails: Sequence[Any], colors: Sequence[str]) -> list[tuple[str, bytes]]:
-        """The media type and file of a picture for each of some `Rows.thumbnails`."""
+    def draw(self, thumbnails: Sequence[Any], colors: Sequence[str]) -> list[tuple[str, bytes]] | Sketches:
+        """`Rows.thumbnails` as the media type and file of a picture each, or as stick figures in these colours."""
         return []
 
     @cached_property

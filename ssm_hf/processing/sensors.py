@@ -80,6 +80,12 @@ class SensorProcessor(Processor):
                 return [folder if folder.name.strip(".") else folder.resolve() for folder in found]
         return super().find(source, ignore)
 
+    @property
+    def accepts(self) -> str:
+        if self.unnamed_columns:
+            return f"a sensor table of {self.unnamed_columns} columns with no header"
+        return f"a sensor table with the columns {some(self.channels)}"
+
     def as_frame(self, frame: object, source: str) -> np.ndarray:
         return as_measured(as_numbers(frame, source, len(self.channels)))
 

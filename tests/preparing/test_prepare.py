@@ -159,12 +159,20 @@ def test_a_forgotten_recipe_and_an_overruled_rate_are_noted(source):
 
 
 def test_a_table_of_groups_keeps_the_test_split_and_holds_out_whole_groups(source, tmp_path):
-    groups = zip(range(7), "aabbccd", strict=True)
+    groups = zip(range(7), "aabbcdd", strict=True)
     write_lines(tmp_path / "groups.csv", ["video,group", *(f"V{index}.npy,{group}" for index, group in groups)])
     shards = prepared(source, splits=tmp_path / "groups.csv")
     assert [video.name for video in shards.split("test")] == ["v5", "v6"]
     assert not {video.group for video in shards.split("train")} & {video.group for video in shards.split("validation")}
-    assert "both training and test videos, which flatters scores: c." in shards.notes.messages[0]
+
+
+def test_only_a_benchmark_keeps_a_split_that_divides_a_group(source, tmp_path):
+    write_lines(tmp_path / "groups.csv", ["video,group", "v4,c", "v5,c"])
+    with pytest.raises(InputError, match=r"the group 'c' is in both train \(v4\) and test \(v5\)"):
+        prepared(source, splits=tmp_path / "groups.csv")
+    shards = prepared(source, splits=tmp_path / "groups.csv", recipe="tvseries")
+    assert [video.name for video in shards.split("test")] == ["v5", "v6"]
+    assert "on both sides, which flatters scores: c." in shards.notes.messages[0]
 
 
 def with_value(value):
@@ -180,7 +188,7 @@ FAULTS = {
     r"target_perframe/v3.npy: holds pickled": lambda s: np.save(s / "target_perframe/v3.npy", np.array([[{}]])),
     r"v6.npy: row 9, column 2 .* is NaN": lambda s: np.save(s / "features/v6.npy", with_value(np.nan)),
     r"v6.npy: row 9, column 2 .* is infinite": lambda s: np.save(s / "features/v6.npy", with_value(np.inf)),
-    r"v6.npy: row 9, column 2 .* at most ±65,504": lambda s: np.save(s / "features/v6.npy", with_value(1e5)),
+    r"v6.npy: row 9, column 2 .* float32 rows hold at most": lambda s: np.save(s / "features/v6.npy", with_value(1e39)),
     r"v3.npy: has 60 rows, but .*v3.npy has 59": lambda s: np.save(s / "features/v3.npy", np.ones((59, 8))),
     r"v3.npy: has width 9, but .*v0.npy has 8": lambda s: np.save(s / "features/v3.npy", np.ones((60, 9))),
     r"v3.npy: has 5 columns, but there are 4": lambda s: np.save(s / "target_perframe/v3.npy", np.ones((60, 5))),

@@ -26,8 +26,8 @@ def rate_of_video(path: Path) -> float | None:
         return video.fps if video else None
 
 
-def frame_clock(tracks: Tracks, fps: float | None, usual_fps: float) -> tuple[float, np.ndarray]:
-    """The frames a second, and the time of each frame from number 0 to the recording's end.
+def frame_clock(tracks: Tracks, fps: float | None, usual_fps: float) -> tuple[float, np.ndarray, str]:
+    """The frames a second, the time of each frame from number 0 to the recording's end, and what stated the rate.
 
     Args:
         fps: What the user says of this file.
@@ -36,7 +36,7 @@ def frame_clock(tracks: Tracks, fps: float | None, usual_fps: float) -> tuple[fl
     with _video(tracks.path, fps or tracks.fps) as video:
         if video is None:
             rate = _agreed(tracks, fps, tracks.fps, "it states") if tracks.fps else fps or usual_fps
-            return rate, np.arange(tracks.frame_count) / rate
+            return rate, np.arange(tracks.frame_count) / rate, "the file" if tracks.fps else ""
         name = Path(video.name).name
         rate, seconds = _agreed(tracks, fps, video.fps, f"{name} beside it has"), video.frame_seconds()
     needed = int(tracks.frames[is_seen(tracks.points).any(-1)].max(initial=0)) + 1
@@ -50,9 +50,13 @@ def frame_clock(tracks: Tracks, fps: float | None, usual_fps: float) -> tuple[fl
     even = np.arange(max(needed, len(seconds))) / rate
     # Some containers round their times to the millisecond.
     if np.abs(seconds - even[: len(seconds)]).max() < 0.002:
-        return rate, even
+        return rate, even, "the video beside it"
     # Rows start at 0, also where the first picture comes late.
-    return rate, np.concatenate([[0], seconds[1:], seconds[-1] + even[1 : len(even) - len(seconds) + 1]])
+    return (
+        rate,
+        np.concatenate([[0], seconds[1:], seconds[-1] + even[1 : len(even) - len(seconds) + 1]]),
+        "the video beside it",
+    )
 
 
 def _agreed(tracks: Tracks, fps: float | None, stated: float, where: str) -> float:

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ from ssm_hf.processing.pose.arrangement import Arrangement, choose_arrangement
 from ssm_hf.processing.pose.bodies import is_seen
 from ssm_hf.processing.pose.clock import frame_clock, rate_of_video
 from ssm_hf.processing.pose.features import PoseFeatures, pose_streams
-from ssm_hf.processing.pose.sketches import draw_sketches
+from ssm_hf.processing.pose.sketches import Sketches, draw_sketches
 from ssm_hf.processing.processor import FeatureOptions, Processor, as_numbers, require_known_rate
 from ssm_hf.processing.recording import Recording
 from ssm_hf.processing.rows import Features
@@ -137,7 +137,11 @@ class PoseProcessor(Processor):
             "Give x, y and likelihood from the tracker that it was trained on." + unknown * (self.likelihoods is None)
         )
 
-    def draw(self, thumbnails: Sequence[Any], colors: Sequence[str]) -> list[tuple[str, bytes]]:
+    @property
+    def accepts(self) -> str:
+        return f"a tracker's file of {self._arrangement.given}"
+
+    def draw(self, thumbnails: Sequence[Any], colors: Sequence[str]) -> Sketches:
         return draw_sketches(np.stack(thumbnails), self.skeleton, colors)
 
     def _thumbnails(self, frames: np.ndarray) -> Iterable[Any]:
@@ -152,13 +156,14 @@ class PoseProcessor(Processor):
                 raise self._lacks_likelihoods(path)
             # A format 1 model may well have been trained on such files, and must go on scoring them.
             logger.warning("%s", self._lacks_likelihoods(path))
-        rate, seconds = frame_clock(tracks, fps, self.source_fps or self.fps)
+        rate, seconds, origin = frame_clock(tracks, fps, self.source_fps or self.fps)
         require_points(path, len(seconds) * self._arrangement.given.points)
         values = self._arrangement.apply(as_animals(tracks, self._arrangement.given.animals, len(seconds)))
         if self.likelihoods is False:
             values[~is_seen(values)] = np.nan
             values[..., 2] = np.nan
-        return self._whole(values, rate, seconds, 1 - float(is_seen(values).mean()))
+        recording = self._in_memory(values, rate, seconds, 1 - float(is_seen(values).mean()))
+        return nullcontext(replace(recording, fps_origin=origin))
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return is_seen(values[:, : self.animals * len(self.keypoints)]).sum(-1) > 0
