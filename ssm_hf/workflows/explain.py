@@ -10,13 +10,14 @@ import numpy as np
 from ssm_hf.errors import InputError
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.formats.registry import find_format
+from ssm_hf.formats.sensor_folders import sensor_files
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.metrics.bouts import true_bouts
 from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.memory_pictures import MIN_TSNE_ROWS, draw_memory, draw_tsne
 from ssm_hf.reports.timeline import Strips, draw_timeline
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import MANIFEST, Shards, Video
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,9 @@ def explain(
 
 def _is_recording(path: Path) -> bool:
     """A missing file with a recording's suffix counts, so that it is not taken for a Hub id."""
-    return path.is_file() or (not path.is_dir() and find_format(path) is not None)
+    if path.is_dir():
+        return not (path / MANIFEST).exists() and bool(sensor_files(path))
+    return path.is_file() or find_format(path) is not None
 
 
 def _choose_video(shards: Shards, name: str | None) -> Video:
