@@ -15,6 +15,7 @@ from ssm_hf.preparing.options import PrepareOptions, parse_columns, parse_names,
 from ssm_hf.preparing.source import Source
 from ssm_hf.preparing.steps import settled
 from ssm_hf.recipes import Recipe, load_recipe
+from ssm_hf.shards.raters import write_raters
 from ssm_hf.shards.store import SPLITS, Shards
 from ssm_hf.shards.writer import write_shards
 
@@ -95,6 +96,7 @@ def write_source(source: Source, folder: Path) -> None:
     description = replace(
         collection.description, credit=collection.description.credit or (recipe.credit if recipe else "")
     )
+    write_raters(folder, collection.raters)
     write_shards(
         folder,
         description,
