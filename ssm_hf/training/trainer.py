@@ -156,7 +156,7 @@ class SSMTrainer(Trainer):
 
 class _EachStep(TrainerCallback):
     def __init__(self, model: PreTrainedModel, averaged: PreTrainedModel) -> None:
-        self.pairs = list(zip(averaged.state_dict().values(), model.state_dict().values(), strict=True))
+        self.model, self.averaged = model, averaged
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # Each process draws its own noise, and draws the same again after resuming.
@@ -167,7 +167,8 @@ class _EachStep(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         # The average spans about a tenth of the steps so far, so that the random start is soon forgotten.
         share = max(1 - args.average_decay, 10 / (state.global_step + 9))
-        for average, weight in self.pairs:
+        # Looked up at each step: moving a model to its device, as a launch does, can give it new tensors.
+        for average, weight in zip(self.averaged.state_dict().values(), self.model.state_dict().values(), strict=True):
             average.lerp_(weight, share)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
