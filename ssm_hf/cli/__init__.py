@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from ssm_hf.cli import data, live, models, results, sharing
+from ssm_hf.cli import data, live, models, results, sharing, training
 from ssm_hf.errors import InputError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(models.quickstart, data.prepare, data.check, models.train, models.evaluate, models.cross_validate),
+    *(models.quickstart, data.prepare, data.check, training.train, models.evaluate, models.cross_validate),
     *(results.predict, results.explain, live.stream, live.export, sharing.publish, sharing.demo),
 ):
     app.command()(command)

@@ -31,29 +31,6 @@ def quickstart(
     print(f"Next:     ssm-hf demo {shlex.quote(str(out / 'model'))}")
 
 
-def train(
-    data: Annotated[str, Argument(help="A folder of shards, or a Hub id.")],
-    model: Annotated[Path, Argument(help="The folder to write. An interrupted run resumes when repeated.")],
-    recipe: RecipeName = None,
-    preset: Preset = None,
-    start_from: StartFrom = None,
-    assignments: Assignments = None,
-    seed: Seed = 0,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model.")] = False,
-) -> None:
-    """Train a model on shards, keeping the weights that score best on validation."""
-    from ssm_hf.training.settings import parse_settings
-
-    options: dict[str, Any] = {
-        "recipe": recipe,
-        "preset": preset,
-        "start_from": start_from,
-        "seed": seed,
-        "overwrite": overwrite,
-    }
-    ssm_hf.train(data, model, settings=parse_settings(assignments or []), **options)
-
-
 def evaluate(
     model: Model,
     data: Data,

@@ -47,6 +47,8 @@ Give this folder or its Hub id to `ssm-hf train` or to `datasets.load_dataset`.
 | `labels` | Ids of the classes that are active. |
 | `unscored` | Ids of the classes that were not annotated in this row; -1 stands for all. |
 | `measured` | Whether anything was measured in this row. |
+| `row`, `group` | The row's number in its video, and the video's group. |
+| `checksum` | The CRC-32 of the features as float32, which shows whether `map` has changed them. |
 
 Feature streams, in order: {streams}.
 

@@ -18,6 +18,7 @@ from ssm_hf.formats.arrays import MAX_WIDTH, rounding_loss, to_storage
 from ssm_hf.recipes import Recipe
 from ssm_hf.shards.card import dataset_card
 from ssm_hf.shards.gaps import in_gaps
+from ssm_hf.shards.origin import Origin
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import FORMAT_VERSION, MANIFEST, SEGMENTS, SPLITS, Notes, Video, shard_path
 from ssm_hf.shards.validation import choose_stable_validation, choose_validation
@@ -71,10 +72,10 @@ def write_shards(
 
     (folder / "data").mkdir(parents=True, exist_ok=True)
     try:
-        file_bytes = _write_rows(folder, description, marked)
+        file_bytes = _write_rows(folder, Origin(description, recipe), marked)
     except _TooCoarseError:
         description = replace(description, precision="float32")
-        file_bytes = _write_rows(folder, description, marked)
+        file_bytes = _write_rows(folder, Origin(description, recipe), marked)
     videos = []
     for split in SPLITS:
         if members := [recording for recording in marked if recording.split == split]:
@@ -165,20 +166,20 @@ class _Float16Check:
             raise _TooCoarseError
 
 
-def _write_rows(folder: Path, description: Description, recordings: list[LabelledVideo]) -> dict[str, list[int]]:
+def _write_rows(folder: Path, origin: Origin, recordings: list[LabelledVideo]) -> dict[str, list[int]]:
     """The size of each file of each split."""
-    check, file_bytes = _Float16Check(description), {}
+    check, file_bytes = _Float16Check(origin.description), {}
     for split in SPLITS:
         if members := [recording for recording in recordings if recording.split == split]:
-            file_bytes[split] = _write_split(folder, split, _batches(description, split, members, check))
+            file_bytes[split] = _write_split(folder, split, _batches(origin, split, members, check))
     check.finish()
     return file_bytes
 
 
 def _batches(
-    description: Description, split: str, recordings: list[LabelledVideo], check: _Float16Check
+    origin: Origin, split: str, recordings: list[LabelledVideo], check: _Float16Check
 ) -> Iterator[pa.RecordBatch]:
-    width = description.feature_size
+    description, width = origin.description, origin.description.feature_size
     step = max(1, BATCH_BYTES // (np.dtype(description.precision).itemsize * width))
     for recording in with_bar(recordings, f"Writing {split}"):
         features, labels = recording.features(), recording.labels
@@ -189,7 +190,7 @@ def _batches(
         for start in range(0, labels.rows, step):
             stop = min(start + step, labels.rows)
             stored = to_storage(features[start:stop], recording.name, description.precision)
-            yield pa.record_batch(
+            batch = pa.record_batch(
                 {
                     "video": pa.repeat(recording.name, stop - start),
                     "features": pa.FixedSizeListArray.from_arrays(stored.reshape(-1), width),
@@ -198,6 +199,7 @@ def _batches(
                     "measured": measured[start:stop],
                 }
             )
+            yield origin.added_to(batch, start, recording.group)
 
 
 def _id_lists(pairs: np.ndarray, start: int, stop: int) -> pa.ListArray:

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import zlib
 
 import numpy as np
 import pytest
@@ -80,6 +81,9 @@ def test_plain_datasets_opens_the_shards(tmp_path):
         "labels": [targets[7].argmax()],
         "unscored": [],
         "measured": True,
+        "row": 7,
+        "group": None,
+        "checksum": zlib.crc32(features[7].astype(np.float16).astype(np.float32)),
     }
 
 
