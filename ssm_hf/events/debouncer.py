@@ -58,6 +58,10 @@ class EventRules:
                     ) from error
         return rules
 
+    def within(self, false_alarms_per_hour: float) -> Self:
+        """For each class and horizon, the earliest rule that stayed within so many false alarms on validation."""
+        raise InputError("--false-alarms: this checkpoint holds no record of its false alarms on validation.")
+
     def entry(self, class_id: int) -> dict[str, Any]:
         """One class's rules as `config.events` holds them."""
         detection, *anticipation = self.thresholds[:, class_id].tolist()
@@ -82,6 +86,17 @@ class Debouncer:
     def is_lost(self) -> bool:
         """Whether nothing has been measured for longer than can be bridged."""
         return self._unmeasured_rows > self.rules.bridged_rows
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        """All that it remembers. Assign it to another debouncer of the same rules to go on from here."""
+        unmeasured = np.array(self._unmeasured_rows)
+        return {"active": self.active.copy(), "contrary_rows": self._contrary_rows.copy(), "unmeasured": unmeasured}
+
+    @state.setter
+    def state(self, state: Mapping[str, np.ndarray]) -> None:
+        self.active, self._contrary_rows = np.array(state["active"]), np.array(state["contrary_rows"])
+        self._unmeasured_rows = int(state["unmeasured"])
 
     def run(self, scores: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
         """Take the next rows [rows, 1 + horizons, classes], and return what is on after each of them.

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.events.debouncer import EventRules
 from ssm_hf.formats.annotations.segment import label_key
 
 DEFAULT_REFRACTORY_SECONDS = 1.0
@@ -60,7 +61,9 @@ class Trigger:
 class ArmedTrigger:
     """A trigger that follows one stream of one model."""
 
-    def __init__(self, trigger: Trigger, description: Description, ahead_seconds: Sequence[float]) -> None:
+    def __init__(
+        self, trigger: Trigger, description: Description, ahead_seconds: Sequence[float], rules: EventRules
+    ) -> None:
         """`ahead_seconds` is 0 and then each of the model's horizons."""
         self._trigger = trigger
         class_id, lane = _class_id(trigger.label, description), _lane(trigger, ahead_seconds, description.fps)
@@ -68,11 +71,22 @@ class ArmedTrigger:
         self._label, self._ahead_seconds = description.classes[class_id], ahead_seconds[lane]
         self._was_on = False
         self._ready_seconds = -math.inf
+        self.caveat: str | None = None
 
-    def step(self, seconds: float, scores: np.ndarray, active: np.ndarray) -> Signal | None:
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        return {"was_on": np.array(self._was_on), "ready_seconds": np.array(self._ready_seconds)}
+
+    @state.setter
+    def state(self, state: Mapping[str, np.ndarray]) -> None:
+        self._was_on, self._ready_seconds = bool(state["was_on"]), float(state["ready_seconds"])
+
+    def step(self, seconds: float, scores: np.ndarray, active: np.ndarray, measured: bool) -> Signal | None:
         """Take a row's scores and debounced states, each [1 + horizons, classes], and fire if it is time to."""
         trigger, score = self._trigger, float(scores[self._place])
         is_on = bool(active[self._place]) if trigger.threshold is None else score >= trigger.threshold
+        if not measured and trigger.threshold is not None:
+            return None
         started, self._was_on = is_on and not self._was_on, is_on
         if not started or seconds < self._ready_seconds:
             return None
