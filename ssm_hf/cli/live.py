@@ -6,39 +6,69 @@ from typing import Annotated
 from typer import Argument, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Fps, Model
+from ssm_hf.cli.shared import Device, Fps, Model, Revision
 
 
 def stream(
     model: Annotated[str, Argument(help="A checkpoint's folder or Hub id, or an exported .onnx file.")],
-    source: Annotated[str, Argument(help="A file, a camera's number, a URL, or - for standard input.")],
+    source: Annotated[
+        list[str],
+        Argument(help="A file, a camera's number, a URL, a named pipe, or - for standard input. Name it: NAME=SOURCE."),
+    ],
     trigger: Annotated[
         list[str] | None,
         Option(help="Fire as this behaviour starts; LABEL@1 fires when it is foreseen 1 s ahead."),
     ] = None,
-    refractory: Annotated[float, Option(help="Seconds after firing in which a trigger stays quiet.")] = 1.0,
+    refractory: Annotated[
+        float | None, Option(help="Seconds after firing in which a trigger stays quiet; 1 by default.")
+    ] = None,
     threshold: Annotated[
         float | None, Option(help="Fire at once at this score, in place of the checkpoint's rule.")
+    ] = None,
+    false_alarms: Annotated[
+        float | None, Option(help="Fire as early as this many false alarms an hour allowed on validation.")
+    ] = None,
+    send: Annotated[
+        list[str] | None, Option(help="Send triggers to a serial port (/dev/ttyACM0, COM3@9600) or osc://HOST:PORT.")
     ] = None,
     fps: Fps = None,
     realtime: Annotated[
         bool, Option("--realtime", help="Play a file at its real pace, or time input lines by their arrival.")
     ] = False,
+    reconnect: Annotated[float, Option(help="Seconds to keep trying when a camera or URL breaks off.")] = 30.0,
+    state: Annotated[
+        Path | None, Option(help="Go on from this file if it exists, and save the sources' state in it at the end.")
+    ] = None,
     rows: Annotated[bool, Option(help="Print every row's scores, and not only events and triggers.")] = True,
+    revision: Revision = None,
+    device: Device = None,
 ) -> None:
-    """Score a live source, and print a JSON line for each row, event and trigger."""
-    if threshold is not None and not trigger:
-        raise ssm_hf.InputError("--threshold: sets when a trigger fires. Name one with --trigger LABEL.")
-    triggers = [
-        ssm_hf.Trigger.parse(text, refractory_seconds=refractory, threshold=threshold) for text in trigger or ()
-    ]
-    ssm_hf.stream(model, source, triggers=triggers, fps=fps, realtime=realtime, rows=rows)
+    """Score live sources, and print a JSON line for each row, event and trigger."""
+    for option, value in (("--threshold", threshold), ("--refractory", refractory)):
+        if value is not None and not trigger:
+            raise ssm_hf.InputError(f"{option}: sets when a trigger fires. Name one with --trigger LABEL.")
+    settings = {} if refractory is None else {"refractory_seconds": refractory}
+    ssm_hf.stream(
+        model,
+        source,
+        triggers=[ssm_hf.Trigger.parse(text, threshold=threshold, **settings) for text in trigger or ()],
+        send=send or (),
+        false_alarms=false_alarms,
+        fps=fps,
+        realtime=realtime,
+        reconnect_seconds=reconnect,
+        state=state,
+        rows=rows,
+        revision=revision,
+        device=device,
+    )
 
 
 def export(
     model: Model,
     out: Annotated[Path, Argument(help="The .onnx file to write.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
+    revision: Revision = None,
 ) -> None:
     """Write the live step as ONNX, which runs without PyTorch."""
-    print(f"Wrote {ssm_hf.export(model, out, overwrite=overwrite)}.")
+    print(f"Wrote {ssm_hf.export(model, out, revision=revision, overwrite=overwrite)}.")

@@ -1,7 +1,7 @@
 """What runs a model: PyTorch for a checkpoint, or ONNX Runtime for an exported step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,38 @@ from ssm_hf.errors import InputError
 from ssm_hf.inference.result import MemoryViews
 from ssm_hf.metrics.scores import Scores
 
-# From one row [width] to its probabilities [1 + horizons, classes], with detection first.
-Step = Callable[[np.ndarray], np.ndarray]
+State = dict[str, np.ndarray]
+
+
+class Batch(ABC):
+    """Live streams that share a model. Each has a place, as in a list."""
+
+    @property
+    @abstractmethod
+    def state(self) -> State:
+        """Each part [streams, ...] of the model's state that is not empty, alike for a checkpoint and its export."""
+
+    @state.setter
+    @abstractmethod
+    def state(self, state: State) -> None: ...
+
+    @abstractmethod
+    def step(self, rows: np.ndarray, places: Sequence[int]) -> np.ndarray:
+        """Advance the streams at these rising places by their rows [places, width].
+
+        Returns:
+            Probabilities [places, 1 + horizons, classes], with detection first.
+        """
+
+    def add(self) -> None:
+        """Start a stream at the end."""
+        self.state = {
+            name: np.concatenate([part, np.zeros((1, *part.shape[1:]), part.dtype)])
+            for name, part in self.state.items()
+        }
+
+    def remove(self, place: int) -> None:
+        self.state = {name: np.delete(part, place, axis=0) for name, part in self.state.items()}
 
 
 class Runtime(ABC):
@@ -21,8 +51,8 @@ class Runtime(ABC):
     config: Mapping[str, Any]
 
     @abstractmethod
-    def new_stream(self) -> Step:
-        """The step of a live stream that has no past yet."""
+    def new_batch(self, streams: int) -> Batch:
+        """So many live streams, with no past yet."""
 
     @abstractmethod
     def run(

@@ -1,6 +1,6 @@
 """Running a checkpoint with PyTorch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import cast
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ssm_hf.inference.result import MemoryViews
-from ssm_hf.inference.runtime import Runtime, Step, refuse_nan
+from ssm_hf.inference.runtime import Batch, Runtime, State, refuse_nan
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.modeling import SSMModel
 
@@ -20,17 +20,8 @@ class TorchRuntime(Runtime):
     def __init__(self, model: SSMModel, name: str | None = None) -> None:
         self.model, self.name, self.config = model, name or model.name_or_path or "in memory", vars(model.config)
 
-    def new_stream(self) -> Step:
-        stream = self.model.stream()
-
-        def step(row: np.ndarray) -> np.ndarray:
-            output = stream.step(torch.from_numpy(row[None].astype(np.float32)))
-            return self._probabilities(torch.cat([output["detection_logits"], output["anticipation_logits"][0]]))
-
-        # The first step is slow, and should not be one that an experiment waits for.
-        step(np.zeros(self.model.config.feature_size))
-        stream.reset()
-        return step
+    def new_batch(self, streams: int) -> Batch:
+        return _TorchBatch(self.model, streams)
 
     def run(
         self, features: np.ndarray, watched_rows: np.ndarray | None = None
@@ -50,10 +41,7 @@ class TorchRuntime(Runtime):
                 parts = output.critical_rows, output.attention.float(), output.memory_features.float()
                 memory = MemoryViews(rows, *(part[0, (rows - start).tolist()].cpu().numpy() for part in parts))
             logits = output.detection_logits[0], output.anticipation_logits[0]
-            yield Scores(*map(self._probabilities, logits)), memory
-
-    def _probabilities(self, logits: torch.Tensor) -> np.ndarray:
-        return refuse_nan(self.model.probabilities(logits.float()).cpu().numpy())
+            yield Scores(*(_probabilities(self.model, each) for each in logits)), memory
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
@@ -65,3 +53,33 @@ class TorchRuntime(Runtime):
                 yield
         finally:
             self.model.train(was_training)
+
+
+class _TorchBatch(Batch):
+    def __init__(self, model: SSMModel, streams: int) -> None:
+        self._model, self._stream = model, model.stream(streams)
+
+    @property
+    def state(self) -> State:
+        assert self._stream.state is not None
+        parts = {name: part for name, part in self._stream.state._asdict().items() if all(part.shape[1:])}
+        return {name: (p.float() if p.is_floating_point() else p).cpu().numpy().copy() for name, p in parts.items()}
+
+    @state.setter
+    def state(self, state: State) -> None:
+        new = self._model.initial_state(len(state["rows_seen"]))
+        self._stream.state = new._replace(
+            **{name: torch.tensor(part).to(getattr(new, name)) for name, part in state.items()}
+        )
+
+    def step(self, rows: np.ndarray, places: Sequence[int]) -> np.ndarray:
+        streams, index = len(self._stream.rows_seen), list(places)
+        padded, active = np.zeros((streams, rows.shape[1]), np.float32), np.zeros(streams, bool)
+        padded[index], active[index] = rows, True
+        output = self._stream.step(torch.from_numpy(padded), None if active.all() else active.tolist())
+        logits = torch.cat([output["detection_logits"][:, None], output["anticipation_logits"]], 1)
+        return _probabilities(self._model, logits[index])
+
+
+def _probabilities(model: SSMModel, logits: torch.Tensor) -> np.ndarray:
+    return refuse_nan(model.probabilities(logits.float()).cpu().numpy())

@@ -15,8 +15,12 @@ from torch import Tensor, nn
 from ssm_hf.errors import InputError, import_extra
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.onnx_runtime import CONFIG_KEY, NEXT
+from ssm_hf.live.branching import either, make_branches
 from ssm_hf.modeling import SSMModel, SSMState
 from ssm_hf.outputs import output_file, refuse_existing_file
+
+# What a refit of the memory makes anew.
+_FITTED = ("critical_states", "critical_rows")
 
 
 class _Step(nn.Module):
@@ -29,19 +33,33 @@ class _Step(nn.Module):
 
     def forward(self, row: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
         state = self.model.initial_state(row.shape[0])._replace(**dict(zip(self.parts, parts, strict=True)))
-        output: Any = self.model.step(row, state)
+        if self.model.memory is not None:
+            state = self._refitted(row, state)
+        output: Any = self.model.step(row, state, refit=False)
         scores = map(self.model.probabilities, (output.detection_logits, output.anticipation_logits))
         return *scores, *(getattr(output.state, name) for name in self.parts)
 
+    def _refitted(self, row: Tensor, state: SSMState) -> SSMState:
+        """Of this first step only the refit stays in the graph, since nothing else of it is used."""
+        after, is_due = self.model.step(row, state).state, (state.rows_seen % self.model.config.refit_rows).min() == 0
+        fitted = either(is_due, [getattr(after, name) for name in _FITTED], [getattr(state, name) for name in _FITTED])
+        return state._replace(**dict(zip(_FITTED, fitted, strict=True)))
 
-def export(model: ModelSource, out: Path | str, *, overwrite: bool = False) -> Path:
-    """Write the live step for any number of streams, with the checkpoint's config in the file's metadata."""
+
+def export(model: ModelSource, out: Path | str, *, revision: str | None = None, overwrite: bool = False) -> Path:
+    """Write the live step for any number of streams, with the checkpoint's config in the file's metadata.
+
+    Args:
+        revision: The branch, tag or commit of a model on the Hub.
+    """
     out = Path(out)
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: an exported model's name must end in .onnx.")
     import_extra("onnxscript", "onnx")
     refuse_existing_file(out, overwrite)
-    loaded = copy.deepcopy(Detector.from_pretrained(model).model).to("cpu", torch.float32)
+    loaded = copy.deepcopy(Detector.from_pretrained(model, revision=revision, device="cpu").model).to(
+        "cpu", torch.float32
+    )
     config = loaded.config.to_diff_dict() | {
         "id2label": loaded.config.id2label,
         "horizon_rows": loaded.config.horizon_rows,
@@ -69,6 +87,7 @@ def _trace(step: _Step, state: SSMState, feature_size: int) -> torch.onnx.ONNXPr
     # The exporter notes a stack trace on each node, which would tell readers the paths of this computer.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
+    make_branches(program.model.graph)
     return program
 
 

@@ -3,20 +3,23 @@
 import heapq
 import json
 import os
+import threading
 import time
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any, TextIO
 
 from ddsketch import DDSketch
 
-from ssm_hf.live.detector import Reading
+from ssm_hf.live.readings import UNNAMED, Event, Reading
+from ssm_hf.live.sending import Unsent
 
 MAX_PRINTED_CLASSES = 50
 
 
 @dataclass(frozen=True)
 class Summary:
-    """How a stream went. Delays run from the arrival of a row's last frame until the row is scored."""
+    """How a stream went, over all its sources. Delays run from a row's last frame until the row is scored."""
 
     frames: int
     dropped_frames: int
@@ -26,60 +29,83 @@ class Summary:
     median_delay_ms: float | None
     p99_delay_ms: float | None
     max_delay_ms: float | None
+    lost_seconds: float
+    unsent_triggers: int
 
 
 class Log:
-    """Prints a stream's lines and keeps its totals. `is_closed` once nobody reads them any more."""
+    """Prints a stream's lines, from any thread, and keeps its totals. `is_closed` once nobody reads them any more."""
 
     def __init__(self, out: TextIO, rows: bool) -> None:
-        self._out, self._prints_rows = out, rows
+        self._out, self._prints_rows, self._lock = out, rows, threading.RLock()
         self.is_closed = False
-        self.frames = self.dropped_frames = 0
-        self._rows = self._skipped_rows = self._triggers = 0
-        self._last_row: int | None = None
+        self._frames = self._rows = self._skipped_rows = self._triggers = self._unsent = 0
+        self._dropped_frames: dict[str, int] = defaultdict(int)
+        self._last: dict[str, Reading] = {}
         # Kept to within 1%, so that a run of weeks needs no more memory than a short one.
         self._delays = DDSketch(relative_accuracy=0.005)
 
-    def write(self, kind: str, **fields: Any) -> None:
-        try:
-            self._out.write(json.dumps({"type": kind, "time": round(time.time(), 4), **fields}) + "\n")
-            self._out.flush()
-        except BrokenPipeError:
-            self.is_closed = True
-            # Python flushes once more at exit, and would report the same error.
-            with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-                os.dup2(nowhere.fileno(), self._out.fileno())
+    def write(self, kind: str, source: str = UNNAMED, **fields: Any) -> None:
+        named = {"source": source} if source else {}
+        with self._lock:
+            try:
+                self._out.write(json.dumps({"type": kind, "time": round(time.time(), 4), **named, **fields}) + "\n")
+                self._out.flush()
+            except BrokenPipeError:
+                self.is_closed = True
+                # Python flushes once more at exit, and would report the same error.
+                with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+                    os.dup2(nowhere.fileno(), self._out.fileno())
+
+    def count_frames(self, source: str, frames: int, dropped: int) -> None:
+        self._frames += frames
+        self._dropped_frames[source] += dropped
 
     def add(self, reading: Reading, delay_seconds: float) -> None:
         """Print a row's lines, the most urgent first."""
-        delay_ms = round(1000 * delay_seconds, 2)
+        source, last, delay_ms = reading.source, self._last.get(reading.source), round(1000 * delay_seconds, 2)
         stamp = {"seconds": round(reading.seconds, 6), "delay_ms": delay_ms}
-        for kind, signals in (("trigger", reading.fired), ("offset", reading.offsets), ("onset", reading.onsets)):
-            for each in signals:
-                ahead_seconds = round(each.ahead_seconds, 6)
-                self.write(kind, **stamp, label=each.label, ahead_seconds=ahead_seconds, score=round(each.score, 6))
+        for kind, events in (("trigger", reading.fired), ("offset", reading.offsets), ("onset", reading.onsets)):
+            for event in events:
+                self.write(kind, source, **stamp | _fields(event))
+        if reading.is_lost != bool(last and last.is_lost):
+            self.write("lost" if reading.is_lost else "found", source, **stamp, lost_seconds=reading.lost_seconds)
         if self._prints_rows:
             self.write(
                 "row",
+                source,
                 **stamp,
                 row=reading.row,
-                dropped_frames=self.dropped_frames,
+                dropped_frames=self._dropped_frames[source],
+                measured=reading.measured,
                 active=reading.active,
                 detection=_printed(reading.detection),
                 anticipation={f"{seconds:g}": _printed(scores) for seconds, scores in reading.anticipation.items()},
             )
         self._rows += 1
         self._triggers += len(reading.fired)
-        self._skipped_rows += 0 if self._last_row is None else reading.row - self._last_row - 1
-        self._last_row = reading.row
+        self._skipped_rows += reading.row - last.row - 1 if last else 0
+        self._last[source] = reading
         self._delays.add(delay_ms)
+
+    def add_unsent(self, unsent: Unsent) -> None:
+        with self._lock:
+            self._unsent += 1
+            self.write("unsent", unsent.event.source, **_fields(unsent.event), output=unsent.output, cause=unsent.cause)
 
     def finish(self) -> Summary:
         quantiles = map(self._delays.get_quantile_value, (0.5, 0.99, 1))
-        delays = (None if value is None else float(f"{value:.3g}") for value in quantiles)
-        summary = Summary(self.frames, self.dropped_frames, self._rows, self._skipped_rows, self._triggers, *delays)
+        median, p99, most = (None if value is None else float(f"{value:.3g}") for value in quantiles)
+        counts = self._frames, sum(self._dropped_frames.values()), self._rows, self._skipped_rows, self._triggers
+        lost_seconds = round(sum(reading.lost_seconds for reading in self._last.values()), 6)
+        summary = Summary(*counts, median, p99, most, lost_seconds, self._unsent)
         self.write("summary", **asdict(summary))
         return summary
+
+
+def _fields(event: Event) -> dict[str, Any]:
+    numbers = {name: round(getattr(event, name), 6) for name in ("seconds", "ahead_seconds", "score")}
+    return {"label": event.label, **numbers}
 
 
 def _printed(scores: dict[str, float]) -> dict[str, float]:

@@ -1,106 +1,128 @@
-"""Taking frames from a source without ever falling behind it."""
+"""Taking frames from a source without ever waiting for it, or falling behind it."""
 
 import math
 import threading
 import time
 from collections import deque
-from collections.abc import Generator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssm_hf.live.sources import Feed
+from ssm_hf.live.feeds import Arrival, Feed
 from ssm_hf.processing.recording import Frames
 
 MIN_BACKLOG_SECONDS = 0.25
-_MAX_BACKLOG_FRAMES = 50_000  # For a burst of frames that all bear nearly the same time.
-_POLL_SECONDS = 0.25  # Waits are cut into these, because on Windows Ctrl-C does not end one.
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """Frames, when each arrived on `time.monotonic`, and how many were dropped just before them."""
-
-    piece: Frames
-    moments: np.ndarray
-    dropped: int = 0
+# A burst may wait until it would have been scored at a little more than its real pace.
+_BURST_SHARE = 0.9
+# With more than this waiting, the source is left to wait too, which bounds the memory.
+_FULL_SECONDS, _FULL_PIECES = 5.0, 10_000
+_CLOSING_SECONDS = 0.5
 
 
 class Backlog:
-    """The newest frames of a live source: one thread puts them, and another takes all that are there."""
+    """Frames on their way from the thread that reads them. Those that have waited for over `seconds` are dropped."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._waiting: deque[tuple[Frames, float]] = deque()
+        self._waiting: deque[tuple[Arrival, float]] = deque()
+        self._newest: tuple[float, float] | None = None
         self._dropped = 0
-        self._ended = False
-        self._error: BaseException | None = None
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
 
-    def put(self, piece: Frames, moment: float) -> None:
-        with self._changed:
-            self._waiting.append((piece, moment))
-            oldest_seconds = piece.seconds[0] - self._seconds
-            while self._waiting[0][0].seconds[0] < oldest_seconds or len(self._waiting) > _MAX_BACKLOG_FRAMES:
-                self._waiting.popleft()
-                self._dropped += 1
-            self._changed.notify()
+    @property
+    def is_full(self) -> bool:
+        with self._lock:
+            if not self._waiting:
+                return False
+            span = self._waiting[-1][0].piece.seconds[-1] - self._waiting[0][0].piece.seconds[0]
+            return span > _FULL_SECONDS or len(self._waiting) > _FULL_PIECES
 
-    def end(self, error: BaseException | None = None) -> None:
-        with self._changed:
-            self._ended, self._error = True, error
-            self._changed.notify()
+    def put(self, arrival: Arrival, moment: float) -> None:
+        seconds = arrival.piece.seconds
+        before_seconds, deadline = self._newest or (seconds[0], moment + self._seconds)
+        deadline = max(moment + self._seconds, deadline + _BURST_SHARE * (seconds[-1] - before_seconds))
+        self._newest = seconds[-1], deadline
+        with self._lock:
+            self._waiting.append((arrival, deadline))
+            while self._waiting[0][1] < moment:
+                self._dropped += len(self._waiting.popleft()[0].moments)
 
     def take(self) -> Arrival | None:
-        """Wait for frames. After the last of them, raise the source's error or return None."""
-        with self._changed:
-            while not (self._waiting or self._ended):
-                self._changed.wait(_POLL_SECONDS)
+        """All that is there."""
+        with self._lock:
             waiting, dropped, self._waiting, self._dropped = self._waiting, self._dropped, deque(), 0
-        if not waiting:
-            if self._error:
-                raise self._error
-            return None
-        pieces, moments = zip(*waiting, strict=True)
-        return Arrival(Frames.joined(pieces), np.array(moments), dropped)
+        if len(waiting) <= 1 and not dropped:
+            return waiting[0][0] if waiting else None
+        pieces, moments, held = zip(*((a.piece, a.moments, a.held_seconds) for a, _ in waiting), strict=True)
+        return Arrival(Frames.joined(pieces), np.concatenate(moments), dropped, max(held))
 
 
-def arrivals(feed: Feed, row_seconds: float, resources: ExitStack) -> Generator[Arrival, None, None]:
-    """The feed's frames: all of them if it waits for us, and otherwise those that are at most a row old.
+class Reader:
+    """Reads a file on request, and any other feed on a thread, which sets `news` whenever there is some.
 
-    A live feed is read by a thread, which takes over `resources` and closes them, since a device must not be closed
-    in the middle of a read.
+    It takes over the feed's `resources`, since a device must not be closed in the middle of a read.
+
+    Attributes:
+        is_over: Whether `take` has given the last frames.
+        heard_moment: When frames last came, if ever.
     """
-    if not feed.is_live:
-        yield from (Arrival(piece, np.array([time.monotonic()])) for piece in feed.frames)
-        return
-    backlog, stop = Backlog(max(row_seconds, MIN_BACKLOG_SECONDS)), threading.Event()
-    reader = threading.Thread(target=_read, args=(feed, backlog, stop, resources.pop_all()), daemon=True)
-    reader.start()
-    try:
-        yield from iter(backlog.take, None)
-    finally:
-        stop.set()
-        reader.join(2 * _POLL_SECONDS)
 
+    def __init__(self, feed: Feed, resources: ExitStack, row_seconds: float, news: threading.Event) -> None:
+        self._feed, self._resources, self._news = feed, resources, news
+        self._backlog = Backlog(max(row_seconds, MIN_BACKLOG_SECONDS) if feed.kind == "live" else math.inf)
+        self.is_over = self._has_ended = False
+        self.heard_moment: float | None = None
+        self._error: Exception | None = None
+        self._stop, self._taken = threading.Event(), threading.Event()
+        self._thread = None if feed.kind == "file" else threading.Thread(target=self._read, daemon=True)
+        if self._thread:
+            self._thread.start()
 
-def _read(feed: Feed, backlog: Backlog, stop: threading.Event, resources: ExitStack) -> None:
-    start = math.nan
-    try:
-        with resources:
-            for piece in feed.frames:
-                moment, seconds = time.monotonic(), float(piece.seconds[0])
-                if feed.paced_fps:
-                    start = moment - seconds if math.isnan(start) else start
-                    # A frame counts as arriving when it is due, so that slow decoding shows as delay.
-                    moment = start + seconds
-                    # A file knows how long the pause after a frame is; a live source could not.
-                    piece = replace(piece, until_seconds=min(piece.until_seconds, seconds + 1 / feed.paced_fps))
-                if stop.wait(max(0, moment - time.monotonic())):
-                    break
-                backlog.put(piece, moment)
-    except BaseException as error:
-        backlog.end(error)
-    else:
-        backlog.end()
+    def take(self) -> Arrival | None:
+        """The frames that have come, if any. After the last of them, the source's error is raised."""
+        if not self._thread:
+            arrival = next(self._feed.arrivals, None)
+            self.is_over, self.heard_moment = arrival is None, math.inf
+            self._news.set()
+            return arrival
+        has_ended, arrival = self._has_ended, self._backlog.take()
+        self._taken.set()
+        if has_ended and arrival:
+            self._news.set()
+        self.is_over = has_ended and not arrival
+        if self.is_over and self._error:
+            raise self._error
+        return arrival
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._taken.set()
+
+    def close(self) -> None:
+        self.stop()
+        if self._thread:
+            self._thread.join(_CLOSING_SECONDS)
+        else:
+            self._resources.close()
+
+    def _read(self) -> None:
+        try:
+            with self._resources:
+                for arrival in self._feed.arrivals:
+                    if self._stop.wait(max(0, arrival.moments[-1] - time.monotonic()) if arrival else 0):
+                        break
+                    if arrival:
+                        self._put(arrival)
+        except Exception as error:
+            self._error = error
+        self._has_ended = True
+        self._news.set()
+
+    def _put(self, arrival: Arrival) -> None:
+        self.heard_moment = time.monotonic()
+        self._backlog.put(arrival, self.heard_moment)
+        self._news.set()
+        while self._backlog.is_full and not self._stop.is_set():
+            self._taken.wait()
+            self._taken.clear()
+            self.heard_moment = time.monotonic()

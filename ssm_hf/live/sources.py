@@ -1,152 +1,125 @@
-"""What `stream` can read: a file, a camera, a URL or standard input."""
+"""What `stream` can read, and what each source is called: a file, a camera, a URL, a pipe or standard input."""
 
 import re
-import sys
-import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TypeAlias
 
-import numpy as np
-
-from ssm_hf.errors import InputError, import_extra, quote
-from ssm_hf.formats.tables.numbers import MISSING
-from ssm_hf.formats.video import Picture, is_url, open_video
-from ssm_hf.processing.processor import KIND_NAMES, Processor
-from ssm_hf.processing.recording import Frames
+from ssm_hf.errors import InputError
+from ssm_hf.formats.folders import recording_name
+from ssm_hf.formats.video import VIDEO_SUFFIXES, is_url
+from ssm_hf.live.cameras import connect_camera, connect_url, reconnecting
+from ssm_hf.live.detector import SOURCE_NAME
+from ssm_hf.live.feeds import Arrival, Feed, at_real_pace
+from ssm_hf.live.pipes import open_pipe
+from ssm_hf.live.readings import UNNAMED
+from ssm_hf.processing.processor import Processor
+from ssm_hf.processing.recording import Frames, require_rate
 
 STANDARD_INPUT = "-"
-MAX_LINE_CHARACTERS = 2_000_000
+DEFAULT_RECONNECT_SECONDS = 30.0
+
+Address: TypeAlias = Path | str | int
+Addresses: TypeAlias = Address | Sequence[Address] | Mapping[str, Address]
 
 
 @dataclass(frozen=True)
-class Feed:
-    """An open source.
+class FeedOptions:
+    """The arguments of `stream` that say how a source is read."""
 
-    Attributes:
-        name: For messages; it holds no password.
-        frames: One at a time.
-        is_live: Whether they come at their own pace, so that some must be dropped if they are not taken in time.
-        paced_fps: If they are recorded and are to be played at their real pace, their usual rate.
-    """
+    fps: float | None = None
+    realtime: bool = False
+    reconnect_seconds: float = DEFAULT_RECONNECT_SECONDS
 
+    def __post_init__(self) -> None:
+        require_rate(self.fps, "--fps")
+        if not self.reconnect_seconds >= 0:
+            raise InputError(f"--reconnect {self.reconnect_seconds:g}: must be 0 seconds or more.")
+
+
+@dataclass(frozen=True)
+class Source:
     name: str
-    frames: Iterator[Frames]
-    is_live: bool
-    paced_fps: float | None = None
+    address: str
+
+    @property
+    def streams(self) -> tuple[str, ...]:
+        """The names of the streams that it feeds."""
+        return (self.name,)
+
+    def split(self, piece: Frames) -> dict[str, Frames]:
+        """What each of its `streams` gets of some frames."""
+        return {self.name: piece}
+
+    def gives_rows(self, processor: Processor) -> bool:
+        """Whether it gives rows that were made already. Pictures cannot be sent as lines, so those are rows."""
+        return self.address.lower().endswith(".npy") or (self._is_pipe and processor.takes_pictures)
+
+    def open(self, processor: Processor, options: FeedOptions) -> AbstractContextManager[Feed]:
+        address, fps = self.address, options.fps
+        processor = processor.ready_made() if self.gives_rows(processor) else processor
+        if self._is_pipe:
+            path = None if address == STANDARD_INPUT else Path(address)
+            return nullcontext(open_pipe(path, processor, fps, options.realtime))
+        if (number := _camera_number(address)) is not None:
+            return reconnecting(partial(connect_camera, number, processor, fps), options.reconnect_seconds)
+        if is_url(address):
+            return reconnecting(partial(connect_url, address, processor, fps), options.reconnect_seconds)
+        return _file(Path(address), processor, options)
+
+    @property
+    def _is_pipe(self) -> bool:
+        if self.address == STANDARD_INPUT:
+            return True
+        path = Path(self.address)
+        return not is_url(self.address) and path.suffix.lower() not in VIDEO_SUFFIXES and path.is_fifo()
 
 
-def open_feed(
-    source: Path | str | int, processor: Processor, fps: float | None, realtime: bool
-) -> AbstractContextManager[Feed]:
-    text = str(source)
-    if text == STANDARD_INPUT:
-        return nullcontext(_standard_input(processor, fps, realtime))
-    if camera := re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", text):
-        _require_video_model(processor, f"Camera {camera[1]}")
-        return _camera(int(camera[1]), processor)
-    if is_url(text):
-        _require_video_model(processor, "The URL")
-        return _url(text, processor, fps)
-    return _file(Path(text), processor, fps, realtime)
+def name_sources(given: Addresses) -> list[Source]:
+    """From one address, a list in which each may be "NAME=ADDRESS", or addresses by name. A lone one needs no name."""
+    if isinstance(given, Mapping):
+        sources = [Source(name, str(address)) for name, address in given.items()]
+    else:
+        addresses = [given] if isinstance(given, Address) else given
+        sources = [_named(str(each), place, len(addresses) > 1) for place, each in enumerate(addresses, 1)]
+    if not sources:
+        raise InputError("There is no source. Give a file, a camera's number, a URL, or - for standard input.")
+    name, count = Counter(source.name for source in sources).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} sources are called {name!r}. Name each, as in cage1=SOURCE cage2=SOURCE.")
+    if sum(source.address == STANDARD_INPUT for source in sources) > 1:
+        raise InputError("Standard input can be only one source. Give each of the others a named pipe.")
+    return sources
 
 
-def gives_rows(source: Path | str | int, processor: Processor) -> bool:
-    """Whether the source gives rows that were made already. Pictures cannot be sent as lines, so those are rows."""
-    return str(source).lower().endswith(".npy") or (source == STANDARD_INPUT and processor.takes_pictures)
+def _named(text: str, place: int, needs_name: bool) -> Source:
+    named = re.fullmatch(f"({SOURCE_NAME})=(.+)", text)
+    if named and (is_url(named[2]) or not Path(text).exists()):
+        return Source(named[1], named[2])
+    if not needs_name:
+        return Source(UNNAMED, text)
+    if (number := _camera_number(text)) is not None:
+        return Source(f"camera{number}", text)
+    if is_url(text) or text == STANDARD_INPUT:
+        return Source(f"source{place}", text)
+    return Source("_".join(re.findall(SOURCE_NAME, recording_name(text))) or f"source{place}", text)
 
 
-def parse_line(line: str, place: str) -> np.ndarray:
-    """The numbers in a line of CSV, of numbers between spaces, or of a JSON list. Lost values are NaN."""
-    text = re.sub(r'[\[\]"]', "", line).strip(" \r\n")
-    separator = next((mark for mark in ";\t," if mark in text), None)
-    values = []
-    for cell in text.split(separator):
-        try:
-            values.append(np.nan if cell.strip().lower() in MISSING else float(cell.replace(",", ".")))
-        except ValueError:
-            raise InputError(f"{place}: {quote(cell)} is not a number. Send only numbers, with no header.") from None
-    return np.array(values)
-
-
-def _require_video_model(processor: Processor, name: str) -> None:
-    if not processor.takes_pictures:
-        raise InputError(
-            f"{name} gives video, but the model uses {KIND_NAMES[processor.kind]}. "
-            "Give a file of that kind, or send a line for each frame to standard input with the source '-'."
-        )
+def _camera_number(address: str) -> int | None:
+    camera = re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", address)
+    return int(camera[1]) if camera else None
 
 
 @contextmanager
-def _file(path: Path, processor: Processor, fps: float | None, realtime: bool) -> Iterator[Feed]:
-    with processor.for_file(path).open(path, fps) as recording:
-        frames = (frame for piece in recording.pieces for frame in piece.split(1))
-        yield Feed(str(path), frames, realtime, recording.fps if realtime else None)
-
-
-@contextmanager
-def _url(url: str, processor: Processor, fps: float | None) -> Iterator[Feed]:
-    with open_video(url, fps) as video:
-        if video.has_times or fps:
-            processor.require_source_rate(video.fps, video.name)
-            frames: Iterator[Frames] = (processor.frames([f.seconds], [f], f.until_seconds) for f in video.frames())
+def _file(path: Path, processor: Processor, options: FeedOptions) -> Iterator[Feed]:
+    with processor.for_file(path).open(path, options.fps) as recording:
+        size = 1 if options.realtime else max(1, round(recording.fps / processor.fps))
+        frames = (part for piece in recording.pieces for part in piece.split(size))
+        if options.realtime:
+            yield Feed(str(path), at_real_pace(frames, recording.fps), recording.fps, "source", "live")
         else:
-            frames = _timed_by_arrival(video.frames(), processor)
-        yield Feed(video.name, frames, True, video.fps if video.is_recorded else None)
-
-
-@contextmanager
-def _camera(number: int, processor: Processor) -> Iterator[Feed]:
-    cv2, name = import_extra("cv2", "video"), f"Camera {number}"
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    capture = cv2.VideoCapture(number)
-
-    def pictures() -> Iterator[Picture]:
-        while True:
-            delivered, bgr = capture.read()
-            if not delivered:
-                raise InputError(f"{name}: stopped giving frames. Check its cable, and that no other program uses it.")
-            yield Picture(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
-
-    try:
-        if not capture.isOpened():
-            raise InputError(
-                f"{name}: cannot be opened. Check that it is plugged in and that no other program uses it."
-            )
-        if (stated_fps := capture.get(cv2.CAP_PROP_FPS)) > 0:
-            processor.require_source_rate(stated_fps, name)
-        yield Feed(name, _timed_by_arrival(pictures(), processor), is_live=True)
-    finally:
-        capture.release()
-
-
-def _standard_input(processor: Processor, fps: float | None, realtime: bool) -> Feed:
-    name = "Standard input"
-    # A reader of our own: Python aborts at exit if another thread is still waiting inside sys.stdin.
-    lines = open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False)  # noqa: SIM115
-    frames = _frames_in_lines(lines, processor, name)
-    if realtime:
-        return Feed(name, _timed_by_arrival(frames, processor), is_live=True)
-    rate = processor.source_rate(fps, name) or processor.fps
-    return Feed(
-        name, (processor.frames([i / rate], [frame], (i + 1) / rate) for i, frame in enumerate(frames)), is_live=False
-    )
-
-
-def _frames_in_lines(lines: TextIO, processor: Processor, name: str) -> Iterator[np.ndarray]:
-    for number, line in enumerate(iter(lambda: lines.readline(MAX_LINE_CHARACTERS), ""), 1):
-        place = f"{name}, line {number}"
-        if len(line) == MAX_LINE_CHARACTERS:
-            raise InputError(f"{place}: is over {MAX_LINE_CHARACTERS:,} characters long. Send one frame a line.")
-        if line.strip(" \r\n"):
-            yield processor.as_frame(parse_line(line, place), place)
-
-
-def _timed_by_arrival(frames: Iterator[Any], processor: Processor) -> Iterator[Frames]:
-    start = None
-    for frame in frames:
-        now = time.monotonic()
-        start = now if start is None else start
-        yield processor.frames([now - start], [frame], now - start)
+            yield Feed(str(path), map(Arrival.now, frames), recording.fps, "source", "file")

@@ -1,88 +1,148 @@
-"""Running a model on a live source."""
+"""Running a model on live sources."""
 
-import logging
+import signal
 import sys
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
 
-import numpy as np
-
-from ssm_hf.inference.detector import Detector, ModelSource
+from ssm_hf.errors import InputError
+from ssm_hf.inference.detector import ModelSource
 from ssm_hf.live.detector import LiveDetector
 from ssm_hf.live.lines import Log, Summary
-from ssm_hf.live.pacing import Arrival, arrivals
-from ssm_hf.live.sources import Feed, gives_rows, open_feed
+from ssm_hf.live.pacing import Reader
+from ssm_hf.live.sending import Output
+from ssm_hf.live.sources import DEFAULT_RECONNECT_SECONDS, Addresses, FeedOptions, Source, name_sources
 from ssm_hf.live.triggers import Trigger
+from ssm_hf.live.watch import Watch
 
-logger = logging.getLogger(__name__)
-
-# Rows in a live source's silence repeat its last frame; after a longer silence they are not worth making up.
-_LONGEST_SILENCE_ROWS = 10
-_ROWS_TO_JUDGE_RATE = 20
-_START_SECONDS = 2  # A URL starts with a burst of the frames that came while it was being opened.
+_POLL_SECONDS = 0.05
 
 
 def stream(
     model: ModelSource,
-    source: Path | str | int,
+    source: Addresses,
     *,
     triggers: Iterable[Trigger] = (),
+    send: Sequence[str | Output] | str = (),
+    false_alarms: float | None = None,
     fps: float | None = None,
     realtime: bool = False,
+    reconnect_seconds: float = DEFAULT_RECONNECT_SECONDS,
+    state: Path | str | None = None,
     rows: bool = True,
     out: TextIO | None = None,
+    revision: str | None = None,
+    device: str | None = None,
 ) -> Summary:
-    """Print a JSON line for each row, event and trigger, until the source ends, Ctrl-C is pressed or `out` closes.
+    """Print a JSON line for each row, event and trigger, until all sources end, Ctrl-C is pressed or `out` closes.
+
+    If a source failed, its error is raised at the end, after the summary has been printed.
 
     Args:
         model: A checkpoint's folder or Hub id, a loaded model, or an exported .onnx file.
-        source: A file, a camera's number, a URL, or "-" for a line per frame on standard input.
-        triggers: What to act on.
+        source: A file, a camera's number, a URL, a named pipe, or "-" for standard input; or several, in a list or
+            by name.
+        triggers: What to act on, in each source.
+        send: Where triggers go: a serial port, "osc://HOST:PORT", or a function that is called on a thread of its own.
+        false_alarms: Use the earliest rules that raised at most so many false alarms an hour on validation.
         fps: Frames a second of a source that holds no times; by default that of the training files.
-        realtime: Play a file at its real pace, or time the lines of standard input by their arrival. Frames are then
-            dropped if the model cannot keep up, as a camera's and a URL's always are.
+        realtime: Play a file at its real pace, or time the lines of a pipe by their arrival. Frames are then dropped
+            if the model cannot keep up, as a camera's and a URL's always are.
+        reconnect_seconds: For how long to try again when a camera or URL breaks off.
+        state: A file to go on from, if it exists, and to save the sources' state in at the end.
         rows: Whether to print every row's scores, and not only events and triggers.
         out: Where to print; by default standard output.
+        revision: The branch, tag or commit of a model on the Hub.
+        device: Where a checkpoint runs, such as "cpu" or "cuda:1".
     """
-    model = Detector.from_pretrained(model)
-    detector = LiveDetector(model, triggers, ready_made=gives_rows(source, model.processor))
-    log = Log(out or sys.stdout, rows)
-    # The source is opened last, so that no frames pile up while the models load.
-    with ExitStack() as resources:
-        feed = resources.enter_context(open_feed(source, detector.processor, fps, realtime))
-        with suppress(KeyboardInterrupt), closing(arrivals(feed, 1 / detector.processor.fps, resources)) as arriving:
-            classes, horizons = detector.description.classes, detector.horizon_seconds
-            log.write("start", classes=classes, rows_per_second=detector.processor.fps, horizon_seconds=horizons)
-            _follow(detector, feed, arriving, log)
-    return log.finish()
+    sources, options = name_sources(source), FeedOptions(fps, realtime, reconnect_seconds)
+    log, news = Log(out or sys.stdout, rows), threading.Event()
+    detector = LiveDetector(
+        model,
+        triggers,
+        send=send,
+        on_unsent=log.add_unsent,
+        false_alarms=false_alarms,
+        revision=revision,
+        device=device,
+    )
+    with detector, ExitStack() as readers, _stop_request() as stop:
+        if state and Path(state).exists():
+            detector.load_state(state)
+        watches = _start(sources, options, detector, log, news, readers, sends=bool(send))
+        _follow(watches, detector, log, news, stop)
+        if state:
+            detector.save_state(state, overwrite=True)
+    summary = log.finish()
+    if errors := [str(watch.error) for watch in watches if watch.error]:
+        raise InputError(" ".join(errors))
+    return summary
 
 
-def _follow(detector: LiveDetector, feed: Feed, arriving: Iterator[Arrival], log: Log) -> None:
-    rate, judged, warned = detector.processor.fps, False, False
-    before_seconds, before_moment = 0.0, time.monotonic()
-    for arrival in arriving:
-        seconds = arrival.piece.seconds
-        if arrival.dropped and not warned and (warned := seconds[0] > _START_SECONDS):
-            logger.warning("%s: frames come faster than they are scored, so some are being dropped.", feed.name)
-        log.frames += len(seconds) + arrival.dropped
-        log.dropped_frames += arrival.dropped
-        if arrival.dropped or (feed.is_live and (seconds[0] - before_seconds) * rate > _LONGEST_SILENCE_ROWS):
-            detector.skip_to(float(seconds[0]))
-        moments = np.append(before_moment, arrival.moments)
-        for reading in detector.feed(arrival.piece):
-            arrived = moments[np.searchsorted(seconds, reading.last_frame_seconds, side="right")]
-            log.add(reading, time.monotonic() - float(arrived))
-        if log.is_closed:
+def _start(
+    sources: Sequence[Source],
+    options: FeedOptions,
+    detector: LiveDetector,
+    log: Log,
+    news: threading.Event,
+    readers: ExitStack,
+    sends: bool,
+) -> list[Watch]:
+    """Open every source before any is read, so that a wrong address ends the command before it has acted."""
+    opened = []
+    for source in sources:
+        ready_made = source.gives_rows(detector.processor)
+        start_seconds = max(detector.add(name, ready_made=ready_made) for name in source.streams)
+        resources = readers.enter_context(ExitStack())
+        feed = resources.enter_context(source.open(detector.processor, options))
+        if sends and feed.kind == "file":
+            raise InputError(f"{feed.name}: would --send all its triggers within moments. Add --realtime.")
+        opened.append((source, feed, resources, start_seconds))
+    watches, started = [], []
+    for source, feed, resources, start_seconds in opened:
+        started.append(Reader(feed, resources.pop_all(), 1 / detector.processor.fps, news))
+        readers.callback(started[-1].close)
+        watches.append(Watch(source, feed, started[-1], start_seconds, detector, log))
+    for reader in started:
+        readers.callback(reader.stop)
+    return watches
+
+
+def _follow(watches: list[Watch], detector: LiveDetector, log: Log, news: threading.Event, stop: list[int]) -> None:
+    by_stream = {name: watch for watch in watches for name in watch.source.streams}
+    while not (log.is_closed or stop):
+        news.clear()
+        for watch in watches:
+            watch.collect()
+        for reading in detector.score():
+            log.add(reading, by_stream[reading.source].delay_seconds(reading))
+        if not (watches := [watch for watch in watches if not watch.is_over]):
             return
-        before_seconds, before_moment = seconds[-1], moments[-1]
-        if not judged and (judged := before_seconds * rate >= _ROWS_TO_JUDGE_RATE):
-            _note_slow_source(feed.name, log.frames / before_seconds, rate)
+        news.wait(_POLL_SECONDS)
 
 
-def _note_slow_source(name: str, fps: float, rate: float) -> None:
-    """A source that states too low a rate is refused; one that turns out slow is not cut off in mid-experiment."""
-    if fps < 0.9 * rate:
-        logger.warning("%s: gives %.1f frames a second, and the model needs %g. Scores will suffer.", name, fps, rate)
+@contextmanager
+def _stop_request() -> Iterator[list[int]]:
+    """Note Ctrl-C or a kill in a list, so that the stream ends between rows, with a whole state. A second one acts."""
+    requests: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    usual = (signal.SIG_DFL, signal.default_int_handler)
+    before = {number: handler for number in numbers if (handler := signal.getsignal(number)) in usual}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def note(number: int, _: object) -> None:
+        requests.append(number)
+        restore()
+
+    for number in before:
+        signal.signal(number, note)
+    try:
+        yield requests
+    finally:
+        restore()

@@ -1,0 +1,150 @@
+"""All that belongs to one live stream, except the model's state: its clock, rows, events and triggers."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ssm_hf.errors import InputError
+from ssm_hf.events.debouncer import Debouncer, EventRules
+from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.runtime import State
+from ssm_hf.live.readings import Event, Reading
+from ssm_hf.live.triggers import ArmedTrigger, Trigger
+from ssm_hf.processing.processor import Processor
+from ssm_hf.processing.recording import Frames
+
+
+class Row(NamedTuple):
+    number: int
+    features: np.ndarray
+    last_frame_seconds: float
+    measured: bool
+
+
+class Follower:
+    """Frames go in and wait as `rows`. `read` takes the oldest of those with its scores.
+
+    Attributes:
+        until_seconds: The earliest time that the next frame may have.
+        fired: The triggers that fired at the row last read, beside their events.
+    """
+
+    def __init__(
+        self, name: str, detector: Detector, processor: Processor, rules: EventRules, triggers: Sequence[Trigger]
+    ) -> None:
+        self.name, self.processor, self._place = name, processor, name or "The source"
+        self._classes, self._ahead_seconds = detector.description.classes, (0.0, *detector.horizon_seconds)
+        # Callbacks wait until the outputs have been served.
+        self.triggers = [
+            (each, ArmedTrigger(replace(each, callback=None), detector.description, self._ahead_seconds, rules))
+            for each in triggers
+        ]
+        self._maker, self._debouncer = processor.new_maker(self._place), Debouncer(rules)
+        self.rows: deque[Row] = deque()
+        self.fired: list[tuple[Trigger, Event]] = []
+        self.until_seconds = self._start_seconds = 0.0
+        self._counted = self._unmeasured_rows = self._lost_rows = 0
+        self._last_row = -1
+
+    @property
+    def state(self) -> dict[str, State]:
+        """Arrays by the part that they belong to."""
+        clock = np.array([self.until_seconds, self._start_seconds, self._counted, self._last_row], float)
+        return {"clock": {"values": clock}} | {name: part.state for name, part in self._parts().items()}
+
+    @state.setter
+    def state(self, state: Mapping[str, State]) -> None:
+        self.until_seconds, self._start_seconds, counted, last_row = state["clock"]["values"].tolist()
+        self._counted, self._last_row = int(counted), int(last_row)
+        for name, part in self._parts().items():
+            if name in state:  # A trigger may be new.
+                part.state = state[name]
+
+    def timed(self, frame: Any, seconds: float | None, fps: float | None) -> Frames:
+        """A user's frame, checked. Without `seconds`, it comes a frame's time after the last one."""
+        frame = self.processor.as_frame(frame, self._place)
+        if seconds is not None:
+            self._start_seconds, self._counted = seconds, 0
+            return self.processor.frames([seconds], [frame], seconds)
+        if fps is None:
+            raise InputError("A picture needs a time: pass step(frame, seconds), or fps to LiveDetector.")
+        # Counted from a start, since a running sum would drift from the times that a file's frames get.
+        if self.until_seconds > self._start_seconds + self._counted / fps:
+            self._start_seconds, self._counted = self.until_seconds, 0
+        seconds, until_seconds = (self._start_seconds + (self._counted + later) / fps for later in (0, 1))
+        return self.processor.frames([seconds], [frame], until_seconds)
+
+    def add(self, piece: Frames) -> None:
+        self._maker.add(piece)
+        self.until_seconds, self._counted = piece.until_seconds, self._counted + len(piece.seconds)
+        for made in self._maker.rows_until(piece.until_seconds):
+            numbers = range(made.first_row, made.first_row + len(made.features))
+            last_seconds = made.cut.seconds[made.cut.lasts].tolist()
+            self.rows.extend(map(Row, numbers, made.features, last_seconds, made.cut.measured.tolist()))
+
+    def skip_to(self, seconds: float) -> None:
+        self._maker.skip_to(seconds)
+        self.until_seconds = max(self.until_seconds, seconds)
+
+    def read(self, scores: np.ndarray) -> Reading:
+        """Decide on the oldest row, from its probabilities [1 + horizons, classes]."""
+        row = self.rows.popleft()
+        ended = self._pass_skipped_rows(row.number, scores)
+        onsets, offsets = self._decide(row.number, scores, row.measured)
+        detection, *anticipation = (dict(zip(self._classes, lane, strict=True)) for lane in scores.tolist())
+        return Reading(
+            source=self.name,
+            row=row.number,
+            seconds=(row.number + 1) / self.processor.fps,
+            last_frame_seconds=row.last_frame_seconds,
+            measured=row.measured,
+            is_lost=self._debouncer.is_lost,
+            lost_seconds=self._lost_rows / self.processor.fps,
+            detection=detection,
+            anticipation=dict(zip(self._ahead_seconds[1:], anticipation, strict=True)),
+            active=tuple(self._classes[class_id] for class_id in np.flatnonzero(self._debouncer.active[0])),
+            onsets=onsets,
+            offsets=ended + offsets,
+            fired=tuple(event for _, event in self.fired),
+        )
+
+    def _pass_skipped_rows(self, number: int, scores: np.ndarray) -> tuple[Event, ...]:
+        """Nothing was measured in rows that were given up, so no bout may span many of them."""
+        ended: tuple[Event, ...] = ()
+        while 0 <= self._last_row < number - 1:
+            if self._debouncer.is_lost:
+                self._lost_rows += number - 1 - self._last_row
+                break
+            ended += self._decide(self._last_row + 1, np.zeros_like(scores), measured=False)[1]
+        return ended
+
+    def _decide(self, number: int, scores: np.ndarray, measured: bool) -> tuple[tuple[Event, ...], tuple[Event, ...]]:
+        """The onsets and offsets at one row."""
+        seconds, before = (number + 1) / self.processor.fps, self._debouncer.active.copy()
+        active = self._debouncer.run(scores[None], np.array([measured]))[0]
+        self.fired = [
+            (trigger, Event(**vars(signal), source=self.name))
+            for trigger, armed in self.triggers
+            if (signal := armed.step(seconds, scores, active, measured))
+        ]
+        self._last_row, self._unmeasured_rows = number, 0 if measured else self._unmeasured_rows + 1
+        if self._debouncer.is_lost:
+            self._lost_rows, self._unmeasured_rows = self._lost_rows + self._unmeasured_rows, 0
+
+        def events(changed: np.ndarray) -> tuple[Event, ...]:
+            return tuple(
+                Event(self._classes[i], seconds, self._ahead_seconds[lane], float(scores[lane, i]), source=self.name)
+                for lane, i in zip(*changed.nonzero(), strict=True)
+            )
+
+        return events(active & ~before), events(before & ~active)
+
+    def _parts(self) -> dict[str, Any]:
+        triggers = {
+            f"trigger {each.label} {each.ahead_seconds:g} {each.threshold} {each.refractory_seconds:g}": armed
+            for each, armed in self.triggers
+        }
+        return {"rows": self._maker, "events": self._debouncer, **triggers}

@@ -1,0 +1,49 @@
+"""What a live detector gives."""
+
+from dataclasses import dataclass
+
+from ssm_hf.live.triggers import Signal
+
+UNNAMED = ""
+
+
+@dataclass(frozen=True)
+class Event(Signal):
+    """A signal, with the name of the source that gave it."""
+
+    source: str = UNNAMED
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the model makes of one row.
+
+    Attributes:
+        source: The name of its source.
+        row: Its number.
+        seconds: Its end, on the source's clock.
+        last_frame_seconds: The time of the newest frame that it used.
+        measured: Whether anything was measured in it. If not, its scores rest on older frames, and start nothing.
+        is_lost: Whether nothing has been measured for so long that every behaviour is off.
+        lost_seconds: How much time has been lost in this way so far.
+        detection: Each class's probability now.
+        anticipation: The same for each horizon, by its seconds ahead.
+        active: The behaviours that are on, after debouncing.
+        onsets: What switched on at this row, detected or anticipated.
+        offsets: What switched off, at this row or in rows that were skipped just before it.
+        fired: The triggers that fired.
+    """
+
+    source: str
+    row: int
+    seconds: float
+    last_frame_seconds: float
+    measured: bool
+    is_lost: bool
+    lost_seconds: float
+    detection: dict[str, float]
+    anticipation: dict[float, dict[str, float]]
+    active: tuple[str, ...]
+    onsets: tuple[Event, ...]
+    offsets: tuple[Event, ...]
+    fired: tuple[Event, ...]
