@@ -1,4 +1,4 @@
-"""Speed at THUMOS'14's size on one thread, beside MiniROAD's shape: python -m scripts.benchmark_speed"""
+"""Speed at THUMOS'14's size on one thread, beside two recurrent baselines: python -m scripts.benchmark_speed"""
 
 import tempfile
 import time
@@ -11,7 +11,7 @@ import torch
 import typer
 from torch import Tensor, nn
 
-from scripts.baselines import RecurrentBaseline, miniroad_shape
+from scripts.baselines import RecurrentBaseline, miniroad_shape, small_gru
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.live.export import export
 from ssm_hf.modeling import SSMConfig, SSMModel
@@ -30,7 +30,7 @@ class BaselineStep(nn.Module):
         return output.detection_logits.softmax(-1), output.anticipation_logits.softmax(-1), output.state
 
 
-def torch_step(model: nn.Module, streams: int = 1) -> Step:
+def torch_step(model: SSMModel | RecurrentBaseline, streams: int = 1) -> Step:
     if isinstance(model, SSMModel):
         stream = model.stream(streams)
         # Streams that start at different times are due their refits at different steps, which is the slow case.
@@ -38,7 +38,7 @@ def torch_step(model: nn.Module, streams: int = 1) -> Step:
             stream.step(torch.zeros(streams, WIDTH))
             stream.reset(index)
         return lambda rows: stream.step(torch.from_numpy(rows))
-    state = torch.zeros(1, streams, 1024)
+    state = torch.zeros(1, streams, model.gru.hidden_size)
 
     @torch.inference_mode()
     def step(rows: np.ndarray) -> None:
@@ -50,9 +50,9 @@ def torch_step(model: nn.Module, streams: int = 1) -> Step:
 
 def onnx_step(model: SSMModel | RecurrentBaseline, path: Path) -> Step:
     if isinstance(model, SSMModel):
-        exported = OnnxRuntime(export(model, path)).new_stream()
-        return lambda rows: exported(rows[0])
-    state = np.zeros((1, 1, 1024), np.float32)
+        exported = OnnxRuntime(export(model, path)).new_batch(1)
+        return lambda rows: exported.step(rows, [0])
+    state = np.zeros((1, 1, model.gru.hidden_size), np.float32)
     example = torch.zeros(1, WIDTH), torch.from_numpy(state)
     torch.onnx.export(BaselineStep(model).eval(), example, path, input_names=["row", "state"], verbose=False)
     options = onnxruntime.SessionOptions()
@@ -81,7 +81,8 @@ def measure_live(steps: list[Step], rows: np.ndarray, runtime: str) -> list[dict
     return [
         {
             f"Live step in {runtime}, mean ms": 1000 * seconds.mean(),
-            f"Live step in {runtime}, 99th percentile ÷ median": np.percentile(seconds, 99) / np.median(seconds),
+            f"Live step in {runtime}, median ms": 1000 * np.median(seconds),
+            f"Live step in {runtime}, 99th percentile ms": 1000 * np.percentile(seconds, 99),
         }
         for seconds in times
     ]
@@ -118,6 +119,7 @@ def main(steps: int = 3000) -> None:
     models: dict[str, SSMModel | RecurrentBaseline] = {
         "default": SSMModel(default),
         "paper": SSMModel(paper),
+        "small GRU": small_gru(default),
         "MiniROAD's shape": miniroad_shape(default),
     }
     in_torch = measure_live([torch_step(model.eval()) for model in models.values()], rows, "PyTorch")
@@ -128,7 +130,7 @@ def main(steps: int = 3000) -> None:
         live | onnx | measure_batches(model, rows, live["Live step in PyTorch, mean ms"])
         for model, live, onnx in zip(models.values(), in_torch, in_onnx, strict=True)
     ]
-    print("| |", " | ".join(models), "| default ÷ MiniROAD's shape |\n|---|---|---|---|---|")
+    print("| |", " | ".join(models), "| default ÷ MiniROAD's shape |\n" + "|---" * (len(models) + 2) + "|")
     for name in results[0]:
         values = [*(result[name] for result in results), results[0][name] / results[-1][name]]
         print(f"| {name} |", " | ".join(f"{v:,.0f}" if v >= 100 else f"{v:.2f}" for v in values), "|")

@@ -8,6 +8,8 @@ import numpy as np
 
 T = TypeVar("T")
 
+# Rows in a live source's silence repeat its last frame; after a longer silence they are not worth making up.
+LONGEST_SILENCE_ROWS = 10
 _HASTE = 8  # Frames that come this many times faster than usual had been held up somewhere.
 _PAUSE = 4  # After this many times their usual spacing, frames were missed.
 _PACE_FRAMES = 10
@@ -61,7 +63,7 @@ class ArrivalClock:
         self._lead, self._lag, self._silence = min(self._lead - made_up, _KEPT_LEAD_SECONDS), max(0, made_up), waited
         self._seconds += elapsed - made_up
         step, pace = (elapsed - made_up) / count, self._pace
-        self._pace += (min(step, _PAUSE * pace) - pace) * min(count / _PACE_FRAMES, 0.5)
+        self._pace += (min(step, 2 * pace) - pace) * min(count / _PACE_FRAMES, 0.5)
         return step if step <= _PAUSE * pace else pace
 
 

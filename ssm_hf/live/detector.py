@@ -37,6 +37,7 @@ class LiveDetector:
         on_unsent: Called, perhaps on such a thread, with each trigger that an output did not take.
         false_alarms: Use the earliest rules that raised at most so many false alarms an hour on validation.
         fps: Frames a second, for frames that come without times; by default that of the training files.
+        realtime: Time such frames by their arrival, for a tracker whose pace varies. `fps` is then a first guess.
         ready_made: Whether `step` is given rows of features, and not the model's raw input.
         revision: The branch, tag or commit of a model on the Hub.
         device: Where a checkpoint runs, such as "cpu" or "cuda:1".
@@ -51,6 +52,7 @@ class LiveDetector:
         on_unsent: Callable[[Unsent], object] | None = None,
         false_alarms: float | None = None,
         fps: float | None = None,
+        realtime: bool = False,
         ready_made: bool = False,
         revision: str | None = None,
         device: str | None = None,
@@ -61,7 +63,7 @@ class LiveDetector:
         self._detector = detector = Detector.from_pretrained(model, revision=revision, device=device)
         self.description, self.horizon_seconds = detector.description, detector.horizon_seconds
         self.processor = detector.processor.ready_made() if ready_made else detector.processor
-        self.fps = self.processor.source_rate(fps, "The source")
+        self.fps, self._realtime = self.processor.source_rate(fps, "The source"), realtime
         self._rules = detector.rules if false_alarms is None else detector.rules.within(false_alarms)
         self._followers: dict[str, Follower] = {}
         self._batch = detector.runtime.new_batch(0)
@@ -90,7 +92,7 @@ class LiveDetector:
         Args:
             frame: For a pose model, keypoints [animals, keypoints, 3] as x, y and likelihood, NaN where lost. For
                 video, uint8 RGB [height, width, 3]. Otherwise one sample or row [width].
-            seconds: When it was taken. Without it, frames are taken to come evenly at `fps`.
+            seconds: When it was taken. Without it, frames are taken to come evenly at `fps`, unless `realtime`.
             source: Whose frame it is.
         """
         return self.step_many({source: frame}, seconds)
@@ -102,7 +104,7 @@ class LiveDetector:
             seconds: One time for all, or each source's own.
         """
         times = seconds if isinstance(seconds, Mapping) else dict.fromkeys(frames, seconds)
-        pieces = {name: self._follower(name).timed(frame, times.get(name), self.fps) for name, frame in frames.items()}
+        pieces = {name: self._timed(name, frame, times.get(name)) for name, frame in frames.items()}
         for name, piece in pieces.items():
             self.put(piece, source=name)
         return list(self.score())
@@ -176,6 +178,11 @@ class LiveDetector:
     def close(self) -> None:
         """Give the outputs a moment to finish, and close them."""
         self._close()
+
+    def _timed(self, source: str, frame: Any, seconds: float | None) -> Frames:
+        if self._realtime and seconds is None:
+            return self._follower(source).arriving(frame, self.fps or self.processor.fps)
+        return self._follower(source).timed(frame, seconds, self.fps)
 
     def _follower(self, source: str) -> Follower:
         if source not in self._followers:

@@ -1,5 +1,6 @@
 """All that belongs to one live stream, except the model's state: its clock, rows, events and triggers."""
 
+import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.events.debouncer import Debouncer, EventRules
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.runtime import State
+from ssm_hf.live.clock import LONGEST_SILENCE_ROWS, ArrivalClock
 from ssm_hf.live.readings import Event, Reading
 from ssm_hf.live.triggers import ArmedTrigger, Trigger
 from ssm_hf.processing.processor import Processor
@@ -48,6 +50,8 @@ class Follower:
         self.until_seconds = self._start_seconds = 0.0
         self._counted = self._unmeasured_rows = self._lost_rows = 0
         self._last_row = -1
+        self._clock: ArrivalClock | None = None
+        self._moment = time.monotonic()
 
     @property
     def state(self) -> dict[str, State]:
@@ -76,6 +80,18 @@ class Follower:
             self._start_seconds, self._counted = self.until_seconds, 0
         seconds, until_seconds = (self._start_seconds + (self._counted + later) / fps for later in (0, 1))
         return self.processor.frames([seconds], [frame], until_seconds)
+
+    def arriving(self, frame: Any, fps: float) -> Frames:
+        """A user's frame, checked, and timed by its arrival."""
+        before, self._moment = self._moment, time.monotonic()
+        frame = self.processor.as_frame(frame, self._place)
+        if self._clock is None:
+            self._clock, self._start_seconds = ArrivalClock(fps), self.until_seconds
+        times = self._clock.times(1, self._moment, self._moment - before)
+        seconds = max(self._start_seconds + float(times.seconds[0]), self.until_seconds)
+        if (seconds - self.until_seconds) * self.processor.fps > LONGEST_SILENCE_ROWS:
+            self.skip_to(seconds)
+        return self.processor.frames([seconds], [frame], max(seconds, self._start_seconds + times.until_seconds))
 
     def add(self, piece: Frames) -> None:
         self._maker.add(piece)

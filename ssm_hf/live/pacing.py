@@ -73,6 +73,7 @@ class Reader:
         self.is_over = self._has_ended = False
         self.heard_moment: float | None = None
         self._error: Exception | None = None
+        self._closing_moment = math.inf
         self._stop, self._taken = threading.Event(), threading.Event()
         self._thread = None if feed.kind == "file" else threading.Thread(target=self._read, daemon=True)
         if self._thread:
@@ -95,13 +96,15 @@ class Reader:
         return arrival
 
     def stop(self) -> None:
+        """Readers that are all stopped before any is closed share one wait."""
+        self._closing_moment = min(self._closing_moment, time.monotonic() + _CLOSING_SECONDS)
         self._stop.set()
         self._taken.set()
 
     def close(self) -> None:
         self.stop()
         if self._thread:
-            self._thread.join(_CLOSING_SECONDS)
+            self._thread.join(self._closing_moment - time.monotonic())
         else:
             self._resources.close()
 

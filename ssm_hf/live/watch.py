@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from ssm_hf.errors import InputError
+from ssm_hf.live.clock import LONGEST_SILENCE_ROWS
 from ssm_hf.live.detector import LiveDetector
 from ssm_hf.live.feeds import Arrival, Feed
 from ssm_hf.live.lines import Log
@@ -16,8 +17,6 @@ from ssm_hf.shards.gaps import BRIDGED_SECONDS
 
 logger = logging.getLogger(__name__)
 
-# Rows in a live source's silence repeat its last frame; after a longer silence they are not worth making up.
-_LONGEST_SILENCE_ROWS = 10
 _ROWS_TO_JUDGE_RATE = 20
 _START_SECONDS = 2  # A URL starts with a burst of the frames that came while it was being opened.
 _FIRST_FRAME_SECONDS = 10.0  # A tracker has its own model to load.
@@ -72,7 +71,7 @@ class Watch:
             self._write("resumed", seconds=round(seconds[0], 6), silent_seconds=round(heard - self._heard_moment, 3))
         self._is_stalled, self._heard_moment = False, heard
         self._frames += len(seconds) + arrival.dropped
-        is_late = self._feed.kind == "live" and (seconds[0] - self._seconds[-1]) * self._rate > _LONGEST_SILENCE_ROWS
+        is_late = self._feed.kind == "live" and (seconds[0] - self._seconds[-1]) * self._rate > LONGEST_SILENCE_ROWS
         for name, piece in self.source.split(arrival.piece).items():
             self._log.count_frames(name, len(seconds) + arrival.dropped, arrival.dropped)
             if arrival.dropped or is_late:

@@ -1,9 +1,12 @@
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import torch
 
@@ -18,7 +21,7 @@ FULL_MEMORY = {"memory_rows": 511, "refit_rows": 32, "memory_size": 32, "project
 
 @pytest.fixture(scope="module", params=["default", "paper"])
 def exported(request, tmp_path_factory):
-    model = tiny_model(DESCRIPTION, preset=request.param, **FULL_MEMORY)
+    model = tiny_model(DESCRIPTION, preset=request.param, change_input=request.param == "default", **FULL_MEMORY)
     return model, ssm_hf.export(model, tmp_path_factory.mktemp("export") / "model.onnx")
 
 
@@ -68,6 +71,30 @@ def test_one_stream_resets_alone(exported):
     after = step_through(stream, features[:, 21:])
     np.testing.assert_allclose(after[0], expected_scores(model, features[:1, 21:])[0], atol=1e-4)
     np.testing.assert_allclose(after[1], expected_scores(model, features)[1, 21:], atol=1e-4)
+
+
+def test_uneven_streams_in_a_live_detector_match_pytorch(exported):
+    model, path = exported
+    rng, detector, found = np.random.default_rng(3), ssm_hf.LiveDetector(path), {name: [] for name in "abcde"}
+    features = rng.normal(size=(5, 150, 6)).astype(np.float16).astype(np.float32)
+    for _ in range(150):
+        rows = {name: own[len(found[name])] for name, own in zip(found, features, strict=True) if rng.random() < 0.7}
+        for reading in detector.step_many(rows):
+            found[reading.source].append(list(reading.detection.values()))
+    for scores, expected in zip(found.values(), expected_scores(model, features), strict=True):
+        np.testing.assert_allclose(scores, expected[: len(scores), 0], atol=1e-4)
+
+
+def test_the_memory_is_refitted_only_at_rows_where_that_is_due(exported, tmp_path):
+    _, path = exported
+    onnx.checker.check_model(path, full_check=True)
+    options, stream = onnxruntime.SessionOptions(), OnnxStream(path)
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    stream.session = onnxruntime.InferenceSession(path, options)
+    step_through(stream, np.zeros((1, 34, 6), np.float32))
+    ran = json.loads(Path(stream.session.end_profiling()).read_text())
+    # Only a refit chooses critical frames.
+    assert sum(event["args"].get("op_name") == "ArgMax" for event in ran) == 2
 
 
 def test_carries_the_description_and_no_local_path(exported):

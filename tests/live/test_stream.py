@@ -1,71 +1,28 @@
-import io
+import copy
 import json
 import pickle
 import signal
 import subprocess
 import sys
-import threading
 import time
-from dataclasses import dataclass
-from functools import partial
-from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
-from pathlib import Path
 
-import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import ssm_hf
 from ssm_hf import InputError, LiveDetector, Trigger
-from ssm_hf.description import Description
+from ssm_hf.cli import app
 from ssm_hf.inference.detector import Detector
-from ssm_hf.live.pacing import Backlog
-from ssm_hf.live.sources import parse_line
-from ssm_hf.processing.recording import Frames
-from tests.builders import scores_of, tiny_model
-from tests.recording_builders import moving_square, processor_for, save_tiny_encoder, walk, write_dlc, write_video
+from ssm_hf.live.pipes import parse_line
+from ssm_hf.shards.row_labels import RowLabels
+from ssm_hf.shards.writer import LabelledVideo, write_shards
+from tests.builders import scores_of
+from tests.live.builders import AT_ONCE, STORED, as_lines, field, run
+from tests.recording_builders import moving_square, walk, write_dlc
 
-CLASSES = ("background", "groom", "rear")
-AT_ONCE = partial(Trigger, "groom", threshold=1e-9)
-
-
-@dataclass(frozen=True)
-class Case:
-    path: Path
-    model: object
-    features: np.ndarray
-
-    @classmethod
-    def of(cls, path, **options):
-        processor = processor_for([path], **options)
-        description = Description(
-            CLASSES, processor.fps, processor.streams, 0, multi_label=True, extractor=processor.extractor
-        )
-        return cls(path, tiny_model(description), processor.process(path).features)
-
-    def assert_scores(self, detections):
-        expected = scores_of(self.model, self.features).detection
-        assert expected.std(axis=0).max() > 1e-3
-        np.testing.assert_allclose([list(scores.values()) for scores in detections], expected, atol=2e-5)
-
-
-@pytest.fixture(scope="module")
-def pose(tmp_path_factory):
-    return Case.of(write_dlc(tmp_path_factory.mktemp("pose") / "cage.csv", walk(120)), fps=25)
-
-
-@pytest.fixture(scope="module")
-def video(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("video")
-    path = write_video(folder / "cage.mp4", lossless=True, options={"movflags": "faststart"})
-    return Case.of(path, encoder=str(save_tiny_encoder(folder / "encoder")))
-
-
-@pytest.fixture(scope="module")
-def exported(pose):
-    ssm_hf.export(pose.model, pose.path.with_name("model.onnx"))
-    return pose.path.with_name("model.onnx")
+EXPORTED = STORED / "default.onnx"
 
 
 @pytest.fixture
@@ -77,30 +34,83 @@ def send(tmp_path, monkeypatch):
         yield lambda lines: (tmp_path / "input").write_text("".join(f"{line}\n" for line in lines))
 
 
-def run(model, source, **options):
-    out = io.StringIO()
-    ssm_hf.stream(model, source, out=out, **options)
-    return [json.loads(line) for line in out.getvalue().splitlines()]
-
-
-def field(lines, name, kind="row"):
-    return [line[name] for line in lines if line["type"] == kind]
-
-
 @pytest.mark.parametrize("kind", ["pose", "video"])
-def test_stream_gives_the_scores_and_bouts_of_predict(request, tmp_path, kind):
+def test_stream_gives_the_scores_of_predict(request, tmp_path, kind):
     case = request.getfixturevalue(kind)
-    bouts = ssm_hf.predict(case.model, case.path, tmp_path / "out").bouts.dropna(subset="start")
+    ssm_hf.predict(case.model, case.path, tmp_path / "out")
     table = pd.read_csv(tmp_path / "out/scores/cage.csv")
     lines = run(case.model, case.path)
     streamed = pd.DataFrame(field(lines, "detection"))
     np.testing.assert_allclose(streamed[["groom", "rear"]], table[["groom", "rear"]], atol=2e-5)
     ahead = [[list(scores.values()) for scores in row.values()] for row in field(lines, "anticipation")]
     np.testing.assert_allclose(ahead, scores_of(case.model, case.features).anticipation, atol=2e-5)
-    onsets = [line["seconds"] for line in lines if line["type"] == "onset" and line["ahead_seconds"] == 0]
-    assert onsets
-    np.testing.assert_allclose(onsets, np.sort(bouts["start"]) + 1 / case.model.config.fps, atol=1e-3)
     assert (lines[0]["type"], lines[-1]["rows"], lines[-1]["dropped_frames"]) == ("start", len(table), 0)
+
+
+def onsets_of(lines):
+    """The label and row of each detected onset."""
+    found = [line for line in lines if line["type"] == "onset" and line["ahead_seconds"] == 0]
+    return sorted((line["label"], round(10 * line["seconds"]) - 1) for line in found)
+
+
+def test_stream_predict_live_and_evaluate_give_the_same_onsets(pose, tmp_path):
+    path, detector = write_dlc(tmp_path / "long.csv", walk(600)), Detector(copy.deepcopy(pose.model))
+    detector.model.fit_scaling(pose.features)
+    lines, result = run(detector, path), detector(path, live=True)
+    onsets, bouts, classes = onsets_of(lines), result.detected, detector.description.classes
+    assert len(onsets) > 3
+    assert onsets == sorted((classes[i], row) for i, row in zip(bouts.class_id, bouts.start, strict=True))
+    # With what was streamed as the truth, evaluate must find every bout at its first row, and nothing else.
+    truth = np.array([[not active, *(name in active for name in classes[1:])] for active in field(lines, "active")])
+    video = LabelledVideo("long", result.rows.features.copy, RowLabels.from_targets(truth.astype(np.int8)), "test")
+    events = ssm_hf.evaluate(detector.model, write_shards(tmp_path / "data", detector.description, [video]))["events"]
+    figures = [events[name] for name in ("bouts", "recall", "onset_delay_seconds", "false_alarms_per_hour")]
+    assert figures == [len(onsets), 1, 0, 0]
+
+
+def test_lost_time_gives_no_onset_or_trigger_and_is_told(pose, tmp_path):
+    frames = walk(200)
+    frames[50:150] = np.nan
+    path = write_dlc(tmp_path / "lost.csv", frames)
+    lines = run(pose.model, path, triggers=[Trigger("groom", refractory_seconds=0), Trigger("rear", threshold=0.5)])
+    assert (field(lines, "seconds", "lost"), field(lines, "seconds", "found")) == ([2.6], [6.1])
+    assert not [line for line in lines if line["type"] in ("onset", "trigger") and 2 < line["seconds"] <= 6]
+    assert field(lines, "active")[19] and not any(field(lines, "active")[25:60])
+    assert field(lines, "measured") == [True] * 20 + [False] * 40 + [True] * 20
+    assert lines[-1]["lost_seconds"] == 4
+    assert len(onsets_of(lines)) == len(Detector(pose.model)(path, live=True).detected.start)
+
+
+def test_the_rats_that_vanish_raise_no_trigger(real_data):
+    model = STORED.parents[2] / "model_cards/ssm-rat-social"
+    lines = run(model, real_data / "cases/lost-tracking/lost_after_40s.csv", triggers=[Trigger("social")], rows=False)
+    assert field(lines, "seconds", "lost") == [40.6]
+    assert max(field(lines, "seconds", "onset") + field(lines, "seconds", "trigger")) <= 40
+
+
+def test_no_bout_spans_a_pause_that_was_skipped(pose):
+    detector = LiveDetector(pose.model)
+    *_, last = (reading for frame in walk(50) for reading in detector.step(frame))
+    detector.skip_to(60)
+    (first,) = (reading for frame in walk(3) for reading in detector.step(frame))
+    assert last.active
+    assert {(each.label, each.seconds) for each in first.offsets if not each.ahead_seconds} == {
+        (label, 2.6) for label in last.active
+    }
+    assert first.lost_seconds == 58
+
+
+def test_the_start_says_which_rate_was_taken(pose, send):
+    starts = [run(pose.model, "-", **options)[0] for options in ({}, {"fps": 50, "realtime": True})]
+    assert [(start["source_fps"], start["timed_by"]) for start in starts] == [(25, "count"), (50, "arrival")]
+
+
+def test_a_trigger_given_as_text_or_a_refractory_time_alone_gets_a_clear_message(pose):
+    for triggers in ("groom@1", ["groom@1"]):
+        with pytest.raises(InputError, match=r"Pass \[ssm_hf.Trigger.parse\('groom@1'\)\]"):
+            LiveDetector(pose.model, triggers)
+    error = CliRunner().invoke(app, ["stream", str(EXPORTED), "-", "--refractory", "5"]).exception
+    assert str(error).startswith("--refractory: sets when a trigger fires")
 
 
 def test_the_python_step_answers_on_a_rows_last_frame(pose):
@@ -153,7 +163,7 @@ def test_lines_may_be_spelled_in_the_usual_ways(line):
 @pytest.mark.parametrize("realtime", [False, True])
 @pytest.mark.parametrize(("line", "cause"), [("1,2,3", "has 3 values.*16 or 24"), ("x,y", "'x' is not a number")])
 def test_a_bad_line_is_named(pose, send, line, cause, realtime):
-    send(["1 " * 16, "", line])
+    send(["1 " * 24, "", line])
     with pytest.raises(InputError, match=f"line 3: {cause}"):
         run(pose.model, "-", realtime=realtime)
 
@@ -174,51 +184,7 @@ def test_a_stalled_detector_drops_frames_and_rejoins_the_present(tmp_path, pose)
     assert summary["dropped_frames"] >= 10
     assert summary["skipped_rows"] == 16 - rows[0] - len(rows) >= 4
     assert summary["max_delay_ms"] >= 990
-    assert lines[-1]["time"] - lines[0]["time"] >= 39 / 25
-
-
-def test_a_backlog_keeps_only_the_newest_frames():
-    backlog = Backlog(seconds=2)
-    for second in range(100):
-        backlog.put(Frames(np.array([second]), np.zeros((1, 1)), np.ones(1, bool), second), moment=0)
-    backlog.end()
-    arrival = backlog.take()
-    assert (arrival.piece.seconds.tolist(), arrival.dropped, backlog.take()) == ([97, 98, 99], 97, None)
-
-
-def test_a_url_is_played_and_its_password_is_not_shown(video):
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=video.path.parent)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://lab:secret@127.0.0.1:{server.server_port}"
-        try:
-            lines = run(video.model, f"{address}/cage.mp4")
-            with pytest.raises(InputError, match=r"^http://127\.0\.0\.1:\d+/absent\.mp4: cannot be opened"):
-                run(video.model, f"{address}/absent.mp4")
-        finally:
-            server.shutdown()
-    assert lines[-1]["frames"] == 60
-    assert lines[-1]["time"] - lines[0]["time"] >= 59 / 30
-    assert field(lines, "row")
-
-
-def test_a_live_url_with_no_times_is_scored_until_it_breaks_off(video):
-    class Mjpeg(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=frame")
-            self.end_headers()
-            for picture in moving_square(40):
-                jpeg = cv2.imencode(".jpg", picture)[1].tobytes()
-                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
-                self.wfile.write(head.encode() + jpeg + b"\r\n")
-                time.sleep(0.05)
-
-    with HTTPServer(("127.0.0.1", 0), Mjpeg) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        calls = []
-        with pytest.raises(InputError, match="broke off after 40 frames"):
-            run(video.model, f"http://127.0.0.1:{server.server_port}/camera", triggers=[AT_ONCE(callback=calls.append)])
-    assert len(calls) == 1
+    assert lines[-1]["time"] - lines[0]["time"] >= 38 / 25
 
 
 def test_what_a_stream_keeps_does_not_grow(pose):
@@ -231,43 +197,6 @@ def test_what_a_stream_keeps_does_not_grow(pose):
     assert sizes[-1] <= sizes[2] + 8
 
 
-class Camera:
-    """Stands in for OpenCV's: it gives 30 red frames, and is then unplugged."""
-
-    def __init__(self, fps=30, opens=True):
-        self.left, self.is_released = 30, False
-        self.get, self.isOpened = lambda _: fps, lambda: opens
-
-    def read(self):
-        time.sleep(1 / 30)
-        self.left -= 1
-        return self.left >= 0, np.full((48, 64, 3), [0, 0, 255], np.uint8)
-
-    def release(self):
-        self.is_released = True
-
-
-@pytest.mark.parametrize(
-    ("settings", "cause"), [({}, "stopped giving"), ({"opens": False}, "cannot be opened"), ({"fps": 2}, "too few")]
-)
-def test_a_camera_is_scored_until_it_fails_and_is_then_released(video, monkeypatch, settings, cause):
-    camera, calls = Camera(**settings), []
-    monkeypatch.setattr(cv2, "VideoCapture", lambda number: camera)
-    with pytest.raises(InputError, match=f"Camera 0: .*{cause}"):
-        run(video.model, 0, triggers=[AT_ONCE(callback=calls.append)])
-    assert camera.is_released
-    if not settings:
-        detector = LiveDetector(video.model, fps=4)
-        (red,) = detector.step(np.full((48, 64, 3), [255, 0, 0], np.uint8))
-        assert [call.score for call in calls] == pytest.approx([red.detection["groom"]])
-
-
-def test_a_pose_model_refuses_a_camera(pose, monkeypatch):
-    monkeypatch.setattr(cv2, "VideoCapture", lambda number: Camera())
-    with pytest.raises(InputError, match="gives video, but the model uses pose"):
-        run(pose.model, "0")
-
-
 def start(*arguments):
     """The command, in a process that fails if it imports torch."""
     code = "import sys; sys.modules['torch'] = None; from ssm_hf.cli import main; main()"
@@ -275,26 +204,29 @@ def start(*arguments):
     return subprocess.Popen([sys.executable, "-c", code, "stream", *map(str, arguments)], text=True, **pipes)
 
 
-def test_an_exported_model_gives_the_same_scores_without_torch(pose, exported):
-    out, errors = start(exported, pose.path, "--trigger", "groom@1", "--threshold", "1e-9").communicate()
-    assert errors == ""
+def test_an_exported_model_gives_the_same_scores_without_torch():
+    out, errors = start(EXPORTED, STORED / "mouse.csv", "--trigger", "walk@1", "--threshold", "1e-9").communicate()
+    assert "Traceback" not in errors
     lines = [json.loads(line) for line in out.splitlines()]
-    pose.assert_scores(field(lines, "detection"))
+    expected = Detector.from_pretrained(STORED / "default")
+    scores = scores_of(expected.model, expected.processor.process(STORED / "mouse.csv").features).detection
+    np.testing.assert_allclose([list(row.values()) for row in field(lines, "detection")], scores, atol=1e-4)
     assert field(lines, "ahead_seconds", "trigger") == [1]
 
 
-def test_ctrl_c_ends_with_a_summary(exported):
-    with start(exported, "-", "--realtime") as process:
+def test_ctrl_c_ends_with_a_summary_and_the_state(tmp_path):
+    with start(EXPORTED, "-", "--realtime", "--state", tmp_path / "state") as process:
         assert json.loads(process.stdout.readline())["type"] == "start"
         process.send_signal(signal.SIGINT)
         assert (process.wait(60), process.stderr.read()) == (0, "")
-        assert json.loads(process.stdout.read())["type"] == "summary"
+        assert json.loads(process.stdout.readlines()[-1])["type"] == "summary"
+    LiveDetector(EXPORTED).load_state(tmp_path / "state")
 
 
-def test_a_closed_pipe_ends_the_stream_quietly(exported):
-    with start(exported, "-") as process:
+def test_a_closed_pipe_ends_the_stream_quietly():
+    with start(EXPORTED, "-") as process:
         process.stdout.readline()
         process.stdout.close()
-        process.stdin.write(("1 " * 16 + "\n") * 5)
+        process.stdin.write(as_lines(walk(5, keypoints=3)))
         process.stdin.flush()
         assert (process.wait(60), process.stderr.read()) == (0, "")

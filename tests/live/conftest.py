@@ -1,0 +1,16 @@
+import pytest
+
+from tests.live.builders import Case
+from tests.recording_builders import save_tiny_encoder, walk, write_dlc, write_video
+
+
+@pytest.fixture(scope="session")
+def pose(tmp_path_factory):
+    return Case.of(write_dlc(tmp_path_factory.mktemp("pose") / "cage.csv", walk(120)), fps=25)
+
+
+@pytest.fixture(scope="session")
+def video(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("video")
+    path = write_video(folder / "cage.mp4", lossless=True, options={"movflags": "faststart"})
+    return Case.of(path, encoder=str(save_tiny_encoder(folder / "encoder")))
