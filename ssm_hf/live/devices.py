@@ -40,6 +40,7 @@ class SerialPort:
         self._serial = import_extra("serial", "send")
         self._port = self._serial.Serial(None, baud, write_timeout=_WRITE_TIMEOUT_SECONDS, exclusive=True)
         self._port.port = port
+        self._lead, self._ready_moment = b"", 0.0
         self._open()
         time.sleep(RESTART_SECONDS)
 

@@ -62,7 +62,7 @@ class Watch:
 
     def delay_seconds(self, reading: Reading) -> float:
         """The time since the row's last frame came."""
-        place = np.searchsorted(self._seconds, reading.last_frame_seconds, side="right") - 1
+        place = int(np.searchsorted(self._seconds, reading.last_frame_seconds, side="right")) - 1
         return time.monotonic() - float(self._moments[max(place, 0)])
 
     def _pass_on(self, arrival: Arrival) -> None:
