@@ -1,76 +1,10 @@
 """From flickering probabilities to steady events. `predict`, `evaluate` and `stream` all step this one debouncer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 
-from ssm_hf.description import Description
-from ssm_hf.errors import InputError
-from ssm_hf.shards.gaps import bridged_rows
-
-DEFAULT_THRESHOLD = 0.5
-DEFAULT_WAIT_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class EventRules:
-    """When each class switches on and off.
-
-    Attributes:
-        thresholds: [1 + horizons, classes], detection first. Infinite for background and the ignored class.
-        on_rows: [classes]: a class switches on once it has reached its threshold for this many rows running.
-        off_rows: [classes]: it switches off once it has not for this many.
-        exclusive: Whether only one class can be on at a time.
-        bridged_rows: For how many rows without a measurement what is on stays on.
-    """
-
-    thresholds: np.ndarray
-    on_rows: np.ndarray
-    off_rows: np.ndarray
-    exclusive: bool
-    bridged_rows: int = 1
-
-    @classmethod
-    def default(cls, description: Description, horizons: int) -> Self:
-        thresholds = np.full((1 + horizons, len(description.classes)), np.inf)
-        thresholds[:, description.action_classes] = DEFAULT_THRESHOLD
-        wait_rows = np.full(len(description.classes), max(1, round(DEFAULT_WAIT_SECONDS * description.fps)))
-        return cls(thresholds, wait_rows, wait_rows.copy(), not description.multi_label, bridged_rows(description.fps))
-
-    @classmethod
-    def stored(cls, description: Description, horizons: int, events: Mapping[str, Any] | None) -> Self:
-        """The rules in a config's `events`, which has an entry by name for each class that was fitted."""
-        rules = cls.default(description, horizons)
-        for class_id in description.action_classes:
-            name = description.classes[class_id]
-            if entry := (events or {}).get(name):
-                try:
-                    thresholds = [entry["threshold"], *entry["anticipation_thresholds"]]
-                    rules.thresholds[:, class_id] = np.reshape([float(t) for t in thresholds], 1 + horizons)
-                    rules.on_rows[class_id] = max(1, int(entry["on_rows"]))
-                    rules.off_rows[class_id] = max(1, int(entry["off_rows"]))
-                except (KeyError, TypeError, ValueError) as error:
-                    raise InputError(
-                        f"config.json: the events of {name!r} need the numbers threshold, on_rows and off_rows, "
-                        f"and {horizons} anticipation_thresholds."
-                    ) from error
-        return rules
-
-    def within(self, false_alarms_per_hour: float) -> Self:
-        """For each class and horizon, the earliest rule that stayed within so many false alarms on validation."""
-        raise InputError("--false-alarms: this checkpoint holds no record of its false alarms on validation.")
-
-    def entry(self, class_id: int) -> dict[str, Any]:
-        """One class's rules as `config.events` holds them."""
-        detection, *anticipation = self.thresholds[:, class_id].tolist()
-        return {
-            "threshold": detection,
-            "anticipation_thresholds": anticipation,
-            "on_rows": int(self.on_rows[class_id]),
-            "off_rows": int(self.off_rows[class_id]),
-        }
+from ssm_hf.events.rules import EventRules
 
 
 class Debouncer:
@@ -78,8 +12,8 @@ class Debouncer:
 
     def __init__(self, rules: EventRules) -> None:
         self.rules = rules
-        self.active = np.zeros(self.rules.thresholds.shape, bool)
-        self._contrary_rows = np.zeros(self.active.shape, np.int32)
+        self.active = np.zeros(rules.on.shape, bool)
+        self._contrary_rows = np.zeros(rules.on.shape, np.int32)
         self._unmeasured_rows = 0
 
     @property
@@ -89,42 +23,61 @@ class Debouncer:
 
     @property
     def state(self) -> dict[str, np.ndarray]:
-        """All that it remembers. Assign it to another debouncer of the same rules to go on from here."""
-        unmeasured = np.array(self._unmeasured_rows)
-        return {"active": self.active.copy(), "contrary_rows": self._contrary_rows.copy(), "unmeasured": unmeasured}
+        """All that it remembers. Assign it to another debouncer of the same model to go on from here."""
+        return {
+            "active": self.active.copy(),
+            "contrary_rows": self._contrary_rows.copy(),
+            "unmeasured_rows": np.array(self._unmeasured_rows),
+        }
 
     @state.setter
     def state(self, state: Mapping[str, np.ndarray]) -> None:
-        self.active, self._contrary_rows = np.array(state["active"]), np.array(state["contrary_rows"])
-        self._unmeasured_rows = int(state["unmeasured"])
+        self.active, self._contrary_rows = np.array(state["active"], bool), np.array(state["contrary_rows"], np.int32)
+        self._unmeasured_rows = int(state["unmeasured_rows"])
 
     def run(self, scores: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
         """Take the next rows [rows, 1 + horizons, classes], and return what is on after each of them.
 
         Nothing switches on in a row that was not `measured` [rows], and all is off once the source is lost.
         """
-        rules = self.rules
-        reached = scores >= rules.thresholds
-        if rules.exclusive:
-            best = np.where(reached, scores, -1).argmax(axis=-1, keepdims=True)
-            reached &= best == np.arange(scores.shape[-1])
-        history = np.empty_like(reached)
-        for row, wanted in enumerate(reached):
-            self._unmeasured_rows = 0 if measured is None or measured[row] else self._unmeasured_rows + 1
-            if self.is_lost:
-                self.active, self._contrary_rows[:] = np.zeros_like(self.active), 0
-            elif not self._unmeasured_rows:
-                self._advance(wanted)
-            history[row] = self.active
+        return self.follow(*self.rules.votes(scores), measured)
+
+    def follow(self, for_on: np.ndarray, for_off: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
+        """As `run`, given the rows that speak for switching on and those that speak for switching off."""
+        measured = np.ones(len(for_on), bool) if measured is None else np.asarray(measured, bool)
+        history = np.repeat(self.active[None], len(for_on), axis=0)
+        if not len(history):
+            return history
+        contrary = np.where(self.active, for_off, for_on)
+        # In most live rows nothing changes, and in most chunks few of thousands of classes do.
+        if measured.all() and not contrary.any():
+            self._contrary_rows[:], self._unmeasured_rows = 0, 0
+            return history
+        busy = np.flatnonzero((contrary.any(axis=0) | self.active | (self._contrary_rows > 0)).any(axis=0))
+        history[..., busy] = self._switch(for_on[..., busy], for_off[..., busy], measured[:, None, None], busy)
+        self.active = history[-1].copy()
         return history
 
-    def _advance(self, wanted: np.ndarray) -> None:
-        self._contrary_rows += 1
-        self._contrary_rows *= wanted != self.active
-        switched = self._contrary_rows >= np.where(self.active, self.rules.off_rows, self.rules.on_rows)
-        if not switched.any():
-            return
-        if self.rules.exclusive:
-            switched |= self.active & (switched & wanted).any(axis=-1, keepdims=True)
-        self.active = self.active ^ switched
-        self._contrary_rows[switched] = 0
+    def _switch(self, for_on: np.ndarray, for_off: np.ndarray, measured: np.ndarray, busy: np.ndarray) -> np.ndarray:
+        """The states of the classes `busy`. Each is on if it was told to switch on more lately than off."""
+        rules, active, waited = self.rules, self.active[:, busy], self._contrary_rows[:, busy]
+        unmeasured_rows = _streaks(~measured, measured, self._unmeasured_rows)
+        lost = unmeasured_rows > rules.bridged_rows
+        on_rows = _streaks(measured & for_on, (measured & ~for_on) | lost, waited * ~active)
+        off_rows = _streaks(measured & for_off, (measured & ~for_off) | lost, waited * active)
+        starts, stops = on_rows >= rules.on_rows[:, busy], (off_rows >= rules.off_rows[:, busy]) | lost
+        if rules.exclusive:
+            stops |= starts.any(axis=-1, keepdims=True)
+        # The lowest bit of the latest order says which it was.
+        rows = 2 * np.arange(1, len(for_on) + 1, dtype=np.int32)[:, None, None]
+        orders = np.maximum((starts | stops) * rows + starts, active)
+        history = (np.maximum.accumulate(orders, axis=0) & 1).astype(bool)
+        self._contrary_rows[:, busy] = np.where(history[-1], off_rows[-1], on_rows[-1])
+        self._unmeasured_rows = int(unmeasured_rows[-1, 0, 0])
+        return history
+
+
+def _streaks(counted: np.ndarray, broken: np.ndarray, before: np.ndarray | int) -> np.ndarray:
+    """Along the first axis, the rows `counted` since the last that was `broken`. The first streak starts at `before`."""
+    total = np.cumsum(counted, axis=0, dtype=np.int32) + before
+    return total - np.maximum.accumulate(total * broken, axis=0)

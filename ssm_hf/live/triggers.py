@@ -2,15 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.events.debouncer import EventRules
+from ssm_hf.events.debouncer import Debouncer
+from ssm_hf.events.rules import EventRules, Record
 from ssm_hf.formats.annotations.segment import label_key
 
 DEFAULT_REFRACTORY_SECONDS = 1.0
@@ -34,7 +36,7 @@ class Trigger:
         label: The class.
         ahead_seconds: 0 to fire on detection, or one of the model's horizons to fire on anticipation.
         refractory_seconds: Onsets that come sooner than this after a firing are ignored.
-        threshold: Fire on the first row to reach this score, in place of the checkpoint's threshold and wait.
+        threshold: Fire whenever the probability rises to this, in place of the checkpoint's rule.
         callback: Called with the `Signal` before anything is printed. The next row waits for it.
     """
 
@@ -45,48 +47,71 @@ class Trigger:
     callback: Callable[[Signal], object] | None = None
 
     def __post_init__(self) -> None:
-        if not (self.refractory_seconds >= 0 and 0 <= self.ahead_seconds < math.inf):
-            raise InputError(f"Trigger {quote(self.label)}: the refractory time and the time ahead must be 0 or more.")
-        if self.threshold is not None and not 0 < self.threshold <= 1:
-            raise InputError(f"Trigger {quote(self.label)}: the threshold must be above 0 and at most 1.")
+        if not isinstance(self.label, str) or not self.label.strip():
+            raise InputError(f"Trigger({self.label!r}): the label must be the name of a behaviour.")
+        name = f"Trigger {quote(self.label)}"
+        if not (isinstance(self.ahead_seconds, Real) and 0 <= self.ahead_seconds < math.inf):
+            raise InputError(f"{name}: the time ahead must be a number of seconds, 0 or more.")
+        if not (isinstance(self.refractory_seconds, Real) and self.refractory_seconds >= 0):
+            raise InputError(f"{name}: the refractory time must be a number of seconds, 0 or more.")
+        if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 < self.threshold <= 1):
+            raise InputError(f"{name}: the threshold must be a number above 0 and at most 1.")
+        if self.callback is not None and not callable(self.callback):
+            raise InputError(f"{name}: the callback must be a function that takes the Signal.")
 
     @classmethod
     def parse(cls, text: str, **settings: Any) -> Self:
         """From "groom", or "groom@1" for one second ahead."""
-        if match := re.fullmatch(r"(.+)@\s*(\d*[.,]?\d+)\s*s?", text):
+        if match := re.fullmatch(r"(.+?)\s*@\s*(-?\d*[.,]?\d+)\s*s?", text.strip(), re.IGNORECASE):
             return cls(match[1], float(match[2].replace(",", ".")), **settings)
         return cls(text, **settings)
 
 
 class ArmedTrigger:
-    """A trigger that follows one stream of one model."""
+    """A trigger that follows one stream of one model.
+
+    Attributes:
+        caveat: What a user should know before relying on it, if anything.
+    """
 
     def __init__(
         self, trigger: Trigger, description: Description, ahead_seconds: Sequence[float], rules: EventRules
     ) -> None:
-        """`ahead_seconds` is 0 and then each of the model's horizons."""
+        """`ahead_seconds` is 0 and then each of the model's horizons. `rules` are those of the stream's debouncer."""
+        if not isinstance(trigger, Trigger):
+            raise InputError(f"{quote(str(trigger))} is not a Trigger. Make one as ssm_hf.Trigger.parse('groom@1').")
         self._trigger = trigger
         class_id, lane = _class_id(trigger.label, description), _lane(trigger, ahead_seconds, description.fps)
         self._place = lane, class_id
         self._label, self._ahead_seconds = description.classes[class_id], ahead_seconds[lane]
+        self._own = None if trigger.threshold is None else Debouncer(rules.plain(trigger.threshold))
         self._was_on = False
         self._ready_seconds = -math.inf
-        self.caveat: str | None = None
+        name = quote(f"{self._label}@{self._ahead_seconds:.3g}" if lane else self._label)
+        record, limit = rules.records.get(self._place), None if self._own else rules.false_alarm_limit
+        if limit is not None and record and not math.isfinite(rules.on[self._place]):
+            raise InputError(f"Trigger {name}: {_unreachable(record, limit)}")
+        doubts = [*(_doubts_of_foresight(record) if lane else ()), *_doubts_of_limit(record, limit)]
+        self.caveat = f"Trigger {name}: {' '.join(doubts)}" if doubts else None
 
     @property
     def state(self) -> dict[str, np.ndarray]:
-        return {"was_on": np.array(self._was_on), "ready_seconds": np.array(self._ready_seconds)}
+        """All that it remembers. Assign it to the same trigger of another stream to go on from here."""
+        state = {"was_on": np.array(self._was_on), "ready_seconds": np.array(self._ready_seconds)}
+        return state | (self._own.state if self._own else {})
 
     @state.setter
     def state(self, state: Mapping[str, np.ndarray]) -> None:
         self._was_on, self._ready_seconds = bool(state["was_on"]), float(state["ready_seconds"])
+        if self._own:
+            self._own.state = state
 
     def step(self, seconds: float, scores: np.ndarray, active: np.ndarray, measured: bool) -> Signal | None:
         """Take a row's scores and debounced states, each [1 + horizons, classes], and fire if it is time to."""
         trigger, score = self._trigger, float(scores[self._place])
-        is_on = bool(active[self._place]) if trigger.threshold is None else score >= trigger.threshold
-        if not measured and trigger.threshold is not None:
-            return None
+        is_on = bool(active[self._place])
+        if self._own:
+            is_on = self._own.run(np.array([[[score]]]), np.array([measured])).item()
         started, self._was_on = is_on and not self._was_on, is_on
         if not started or seconds < self._ready_seconds:
             return None
@@ -95,6 +120,32 @@ class ArmedTrigger:
         if trigger.callback:
             trigger.callback(signal)
         return signal
+
+
+def _unreachable(record: Record, limit: float) -> str:
+    if not record.trade_off:
+        return "no rule for it found a bout on validation, so --false-alarms has none to choose from."
+    return (
+        f"no rule for it found a bout with at most {limit:g} false alarms an hour on validation. "
+        f"Raise --false-alarms to {min(record.trade_off.values()):g} or more."
+    )
+
+
+def _doubts_of_foresight(record: Record | None) -> Iterator[str]:
+    if record is None or not record.onsets:
+        yield "The checkpoint holds no evidence that the model foresees this."
+    elif not record.shows_foresight:
+        yield (
+            f"Validation showed no foresight: it foresaw {record.foreseen} of {record.onsets} onsets, and detection "
+            f"with as many false alarms foresaw {record.baseline:.0f}."
+        )
+
+
+def _doubts_of_limit(record: Record | None, limit: float | None) -> Iterator[str]:
+    if limit is not None and record is None:
+        yield "Validation held no bout of it, so --false-alarms does not apply to it."
+    elif limit is not None and record and limit * record.hours < 1:
+        yield f"Validation lasted {60 * record.hours:.3g} minutes, too few to vouch for {limit:g} false alarms an hour."
 
 
 def _class_id(label: str, description: Description) -> int:

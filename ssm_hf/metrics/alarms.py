@@ -4,7 +4,7 @@ An alarm is the row at which a class is switched on. Judging onsets, not overlap
 always on earns nothing, and that the scores say what a trigger would have done.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,8 +30,9 @@ class Matches:
         return len(self.delay_rows)
 
     @property
-    def f1(self) -> float:
-        return 2 * self.found / max(self.bouts + self.found + self.false_alarms + self.repeats, 1)
+    def unwanted(self) -> int:
+        """Every alarm but the one for each bout. A trigger acts on a repeat as wrongly as on a false alarm."""
+        return self.false_alarms + self.repeats
 
     @classmethod
     def total(cls, parts: list["Matches"]) -> "Matches":
@@ -46,7 +47,7 @@ class Matches:
 def match_alarms(alarms: np.ndarray, start: np.ndarray, stop: np.ndarray, early_rows: int, late_rows: int) -> Matches:
     """Give each bout the first free alarm from `early_rows` before it until `late_rows` after it.
 
-    All three arrays are row numbers in rising order, for one class in one video.
+    All three arrays are row numbers in rising order, for one class.
     """
     first, after = np.searchsorted(alarms, start - early_rows), np.searchsorted(alarms, stop + late_rows)
     delays = _first_free(alarms, start, first, after)
@@ -54,15 +55,16 @@ def match_alarms(alarms: np.ndarray, start: np.ndarray, stop: np.ndarray, early_
     return Matches(len(start), delays, false_alarms, repeats=len(alarms) - false_alarms - len(delays))
 
 
-def match_warnings(alarms: np.ndarray, start: np.ndarray, stop: np.ndarray, early_rows: int, late_rows: int) -> Matches:
+def match_warnings(
+    alarms: np.ndarray, start: np.ndarray, stop: np.ndarray, early_rows: int, late_rows: int, under_way: int = 0
+) -> Matches:
     """As `match_alarms`, but only an alarm before a bout's first row finds it. A later one is not false, only late.
 
-    A bout that is under way in the first row has no onset to foresee, and is not counted.
+    The bouts that are `under_way` as a video starts have no onset to foresee, and are not counted.
     """
-    first, after = np.searchsorted(alarms, start - early_rows), np.searchsorted(alarms, stop + late_rows)
-    delays = _first_free(alarms, start, first, np.searchsorted(alarms, start))
-    false_alarms = _count_outside(len(alarms), first, after)
-    return Matches(int((start > 0).sum()), delays, false_alarms, repeats=len(alarms) - false_alarms - len(delays))
+    delays = _first_free(alarms, start, np.searchsorted(alarms, start - early_rows), np.searchsorted(alarms, start))
+    matches = match_alarms(alarms, start, stop, early_rows, late_rows)
+    return replace(matches, bouts=len(start) - under_way, delay_rows=delays)
 
 
 def _first_free(alarms: np.ndarray, start: np.ndarray, first: np.ndarray, after: np.ndarray) -> tuple[int, ...]:

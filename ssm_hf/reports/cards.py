@@ -12,6 +12,8 @@ import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
 from ssm_hf.description import Description
+from ssm_hf.errors import some
+from ssm_hf.events.rules import EventRules
 from ssm_hf.hub.contents import CHECKPOINT_LINE
 from ssm_hf.hub.locate import is_hub_id
 from ssm_hf.modeling import SSMConfig
@@ -47,6 +49,7 @@ def write_model_card(
         memory_seconds=config.memory_rows / description.fps,
         streams=", ".join(f"{stream}: {width}" for stream, width in description.streams.items()),
         classes=_classes(description, scores),
+        foresight=_foresight(description, config),
         settings={key: training[key] for key in ("preset", "seed", "best_step")} | training["settings"],
         command=_command(name, training),
         checkpoint_line=CHECKPOINT_LINE,
@@ -125,6 +128,19 @@ def _classes(description: Description, scores: dict[str, Any] | None) -> list[di
         {"name": name, "role": roles.get(index, ""), "ap": precisions.get(name)}
         for index, name in enumerate(description.classes[:MAX_LISTED_CLASSES])
     ]
+
+
+def _foresight(description: Description, config: SSMConfig) -> list[dict[str, Any]]:
+    """For each horizon, what validation showed of its warnings. Empty if it showed nothing, one way or the other."""
+    records = EventRules.stored(description, len(config.horizon_rows), config.events).records
+    horizons = []
+    for lane, seconds in enumerate(config.horizon_seconds, start=1):
+        judged = {description.classes[i]: r for (its_lane, i), r in records.items() if its_lane == lane and r.onsets}
+        if judged:
+            counts = {key: sum(getattr(r, key) for r in judged.values()) for key in ("onsets", "foreseen", "baseline")}
+            shown = [name for name, record in judged.items() if record.shows_foresight]
+            horizons.append(counts | {"seconds": seconds, "classes": some(shown, MAX_LISTED_CLASSES)})
+    return horizons
 
 
 def _command(name: str, training: dict[str, Any]) -> str:

@@ -28,6 +28,7 @@ def _tables(report: dict[str, Any]) -> Iterator[Table]:
         yield _row_table(report)
         yield _class_table(report)
     if "events" in report:
+        yield from _trade_off_tables(report["events"]["per_class"])
         yield _foresight_table(report["events"])
 
 
@@ -49,14 +50,14 @@ def _class_table(report: dict[str, Any]) -> Table:
     key, name = ("per_class_calibrated", "cAP %") if report["metric"] == "mcap" else ("per_class", "AP %")
     precisions, events = report["detection"][key], report.get("events")
     bouts = events["per_class"] if events else {}
-    headers = ("Bouts", "Found %", "False alarms\nan hour", "Onset\ndelay (s)") if events else ()
+    headers = ("Bouts", "Found %", "False alarms\nan hour", "Repeats\nan hour", "Onset\ndelay (s)") if events else ()
     table = new_table("Detection by class", "", name, *headers)
 
     def add(label: str, precision: float | None, found: dict[str, Any] | None) -> None:
         cells = []
         if found:
             cells = [f"{found['bouts']:,}", _percent(found["recall"]), _number(found["false_alarms_per_hour"], 1)]
-            cells.append(_number(found["onset_delay_seconds"], 2))
+            cells += [_number(found["repeats_per_hour"], 1), _number(found["onset_delay_seconds"], 2)]
         table.add_row(printable(label), _percent(precision), *cells)
 
     classes = list(precisions | bouts)
@@ -70,15 +71,41 @@ def _class_table(report: dict[str, Any]) -> Table:
     return table
 
 
-def _foresight_table(events: dict[str, Any]) -> Table:
-    title = "Onsets foreseen (in brackets: if the present continues)"
-    table = new_table(title, "", "Foreseen %", "Lead (s)", "False alarms an hour")
-    for horizon in events["anticipation"]:
-        ours, baseline = (
-            [_percent(s["foreseen"]), _number(s["lead_seconds"], 2), _number(s["false_alarms_per_hour"], 1)]
-            for s in (horizon, horizon["baseline"])
+def _trade_off_tables(per_class: dict[str, Any]) -> Iterator[Table]:
+    """One table, or none for a checkpoint without a record of its false alarms or with too many classes to list."""
+    rows = {label: scores["trade_off"] for label, scores in per_class.items() if scores["trade_off"]}
+    if not 0 < len(rows) <= MAX_LISTED_CLASSES:
+        return
+    title = "With --false-alarms N: found %, delay (s), false and repeated alarms an hour"
+    table = new_table(title, "", *(f"N = {rule['limit']:g}" for rule in next(iter(rows.values()))))
+    table.min_width = len(title)
+    for label, rules in rows.items():
+        cells = (
+            f"{_percent(r['recall'], 0)} {_number(r['onset_delay_seconds'], 1):>4} {r['unwanted_per_hour']:3.0f}"
+            for r in rules
         )
-        table.add_row(f"{horizon['seconds']:.3g} s ahead", *(f"{a} ({b})" for a, b in zip(ours, baseline, strict=True)))
+        table.add_row(printable(label), *cells)
+    yield table
+
+
+def _foresight_table(events: dict[str, Any]) -> Table:
+    title = "Onsets foreseen (in brackets: if the present continues, with as many false alarms)"
+    table = new_table(title, "", "Onsets", "Foreseen %", "Lead (s)", "False and repeated\nan hour")
+
+    def add(label: Text, ours: dict[str, Any]) -> None:
+        theirs = ours["baseline"]
+        foreseen = f"{_percent(ours['foreseen'])} ({_percent(theirs['foreseen'])})"
+        lead = f"{_number(ours['lead_seconds'], 2)} ({_number(theirs['lead_seconds'], 2)})"
+        table.add_row(label, f"{ours['onsets']:,}", foreseen, lead, _number(ours["unwanted_per_hour"], 1))
+
+    listed = sum(len(horizon["per_class"]) for horizon in events["anticipation"]) <= 2 * MAX_LISTED_CLASSES
+    table.caption = None if listed else "--json lists each class."
+    for horizon in events["anticipation"]:
+        add(Text(f"{horizon['seconds']:.3g} s ahead", style="bold"), horizon)
+        if listed:
+            for label, scores in horizon["per_class"].items():
+                add(printable(f"  {label}"), scores)
+            table.add_section()
     return table
 
 
@@ -105,8 +132,8 @@ def printable(text: str) -> Text:
     return Text("".join(character if character.isprintable() else " " for character in text))
 
 
-def _percent(share: float | None) -> str:
-    return _number(None if share is None else 100 * share, 1)
+def _percent(share: float | None, decimals: int = 1) -> str:
+    return _number(None if share is None else 100 * share, decimals)
 
 
 def _number(value: float | None, decimals: int) -> str:

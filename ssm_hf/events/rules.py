@@ -1,0 +1,173 @@
+"""When each class switches on and off live, and how `config.events` stores that.
+
+A lane is one output of the model: 0 is detection, and then come the horizons.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from ssm_hf.description import Description
+from ssm_hf.errors import InputError
+from ssm_hf.shards.gaps import bridged_rows
+
+DEFAULT_ON, DEFAULT_WARNING_ON, DEFAULT_OFF = 0.5, 0.35, 0.2
+OFF_WAIT_SECONDS = 0.3
+FORMAT_1_THRESHOLD, FORMAT_1_WAIT_SECONDS = 0.5, 0.2
+# Foresight is a lead over the baseline of this many times what chance moves the two counts by.
+FORESIGHT_DEVIATIONS = 1.5
+
+
+@dataclass(frozen=True)
+class Record:
+    """How one class fared in one lane on validation.
+
+    Attributes:
+        hours: For how long it was scored.
+        trade_off: The false and repeated alarms an hour, by the on threshold.
+        onsets: For a horizon, how many there were to foresee.
+        foreseen: How many of them the rule foresaw.
+        baseline: How many "the present continues" foresaw with as many false and repeated alarms.
+    """
+
+    hours: float
+    trade_off: dict[float, float]
+    onsets: int = 0
+    foreseen: int = 0
+    baseline: float = 0
+
+    @property
+    def shows_foresight(self) -> bool:
+        return self.foreseen - self.baseline > FORESIGHT_DEVIATIONS * math.sqrt(self.foreseen + self.baseline)
+
+    @classmethod
+    def from_config(cls, stored: Mapping[str, Any]) -> Self:
+        trade_off = {float(on): float(rate) for on, rate in stored["trade_off"].items()}
+        counts = int(stored.get("onsets", 0)), int(stored.get("foreseen", 0)), float(stored.get("baseline", 0))
+        return cls(float(stored["hours"]), trade_off, *counts)
+
+    def to_config(self) -> dict[str, Any]:
+        counts = {"onsets": self.onsets, "foreseen": self.foreseen, "baseline": self.baseline} if self.onsets else {}
+        return {"hours": self.hours, "trade_off": {str(on): rate for on, rate in self.trade_off.items()}} | counts
+
+
+@dataclass(frozen=True)
+class EventRules:
+    """When each class switches on and off. The arrays are [lanes, classes].
+
+    Attributes:
+        on: A class switches on as its `strengths` reach this. Infinite for one that never does, such as background.
+        off: It switches off as its probability stays under this, and cannot switch on while it is.
+        on_rows: For how many rows running it must speak for switching on. More than 1 only in format 1.
+        off_rows: The same for switching off.
+        bridged_rows: For how many rows without a measurement what is on stays on.
+        exclusive: Whether only the likeliest class can be on, as in format 1.
+        warns_of_starts: Whether a horizon's strength is that of a start. In format 1 it is the plain probability.
+        records: By lane and class, for those that were fitted.
+        false_alarm_limit: What `within` was given.
+    """
+
+    on: np.ndarray
+    off: np.ndarray
+    on_rows: np.ndarray
+    off_rows: np.ndarray
+    bridged_rows: int
+    exclusive: bool = False
+    warns_of_starts: bool = True
+    records: dict[tuple[int, int], Record] = field(default_factory=dict)
+    false_alarm_limit: float | None = None
+
+    @classmethod
+    def default(cls, description: Description, horizons: int) -> Self:
+        on = np.full((1 + horizons, len(description.classes)), np.inf)
+        on[:, description.action_classes] = [[DEFAULT_ON]] + [[DEFAULT_WARNING_ON]] * horizons
+        off_rows = np.full(on.shape, max(1, round(OFF_WAIT_SECONDS * description.fps)))
+        return cls(on, np.full(on.shape, DEFAULT_OFF), np.ones(on.shape, int), off_rows, bridged_rows(description.fps))
+
+    @classmethod
+    def stored(cls, description: Description, horizons: int, events: Mapping[str, Any] | None) -> Self:
+        """The rules in a config's `events`, which has an entry by name for each class that was fitted."""
+        names = {class_id: description.classes[class_id] for class_id in description.action_classes}
+        entries = {class_id: entry for class_id, name in names.items() if (entry := (events or {}).get(name))}
+        rules, read = cls.default(description, horizons), cls._read
+        needed = f"a rule with the numbers on, off and off_rows for detection, and {horizons} for anticipation"
+        if any(isinstance(entry, Mapping) and "threshold" in entry for entry in entries.values()):
+            rules, read = rules._as_in_format_1(description), cls._read_format_1
+            needed = f"the numbers threshold, on_rows and off_rows, and {horizons} anticipation_thresholds"
+        for class_id, entry in entries.items():
+            try:
+                read(rules, class_id, entry)
+            except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+                raise InputError(f"config.json: the events of {names[class_id]!r} need {needed}.") from error
+        return rules
+
+    def entry(self, class_id: int) -> dict[str, Any]:
+        """One class's rules as `config.events` holds them."""
+        lanes = []
+        for place in ((lane, class_id) for lane in range(len(self.on))):
+            rule = {"on": self.on[place].item(), "off": self.off[place].item(), "off_rows": self.off_rows[place].item()}
+            lanes.append(rule | ({"validation": self.records[place].to_config()} if place in self.records else {}))
+        return {"detection": lanes[0], "anticipation": lanes[1:]}
+
+    def strengths(self, scores: np.ndarray) -> np.ndarray:
+        """What `on` is held against. For a horizon: that the class will be under way then, and is not now."""
+        if not self.warns_of_starts:
+            return scores
+        return np.concatenate([scores[:, :1], scores[:, 1:] * (1 - scores[:, :1])], axis=1)
+
+    def votes(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the scores [rows, lanes, classes] speak for switching on, and which for switching off."""
+        holds = scores >= self.off
+        if self.exclusive:
+            holds &= np.where(holds, scores, -1).argmax(axis=-1, keepdims=True) == np.arange(scores.shape[-1])
+        return holds & (self.strengths(scores) >= self.on), ~holds
+
+    def within(self, false_alarms_per_hour: float) -> Self:
+        """For each class and lane, the earliest rule with at most so many false and repeated alarms on validation.
+
+        Where no rule that found a bout had so few, the class never switches on. Unfitted classes keep their rules.
+        """
+        if not isinstance(false_alarms_per_hour, Real) or not false_alarms_per_hour >= 0:
+            raise InputError(f"--false-alarms {false_alarms_per_hour!r}: give a number an hour, of 0 or more.")
+        if not self.records:
+            raise InputError(
+                "--false-alarms: this checkpoint holds no record of its false alarms, since it is of format 1 or had "
+                "no validation recordings. Train it again, or leave the option out."
+            )
+        on = self.on.copy()
+        for place, record in self.records.items():
+            allowed = [threshold for threshold, rate in record.trade_off.items() if rate <= false_alarms_per_hour]
+            on[place] = min(allowed, default=np.inf)
+        return replace(self, on=on, false_alarm_limit=float(false_alarms_per_hour))
+
+    def plain(self, threshold: float) -> Self:
+        """Rules for one score alone, which is on while it reaches `threshold`."""
+        on, rows = np.full((1, 1), float(threshold)), np.ones((1, 1), int)
+        return type(self)(on, on, rows, rows, self.bridged_rows)
+
+    def _read(self, class_id: int, entry: Mapping[str, Any]) -> None:
+        for lane, rule in zip(range(len(self.on)), [entry["detection"], *entry["anticipation"]], strict=True):
+            place = lane, class_id
+            self.on[place], self.off[place] = float(rule["on"]), float(rule["off"])
+            self.off_rows[place] = max(1, int(rule["off_rows"]))
+            # An on threshold that was lowered by hand must not be overruled by the other.
+            self.off[place] = min(self.off[place], self.on[place]) if lane == 0 else self.off[place]
+            if "validation" in rule:
+                self.records[place] = Record.from_config(rule["validation"])
+
+    def _as_in_format_1(self, description: Description) -> Self:
+        """One threshold for both ways, with a wait before each switch."""
+        on = np.where(np.isfinite(self.on), FORMAT_1_THRESHOLD, np.inf)
+        waits = np.full(on.shape, max(1, round(FORMAT_1_WAIT_SECONDS * description.fps)))
+        exclusive = not description.multi_label
+        return type(self)(on, on.copy(), waits, waits.copy(), self.bridged_rows, exclusive, warns_of_starts=False)
+
+    def _read_format_1(self, class_id: int, entry: Mapping[str, Any]) -> None:
+        thresholds = [float(each) for each in (entry["threshold"], *entry["anticipation_thresholds"])]
+        self.on[:, class_id] = self.off[:, class_id] = np.reshape(thresholds, len(self.on))
+        self.on_rows[:, class_id] = max(1, int(entry["on_rows"]))
+        self.off_rows[:, class_id] = max(1, int(entry["off_rows"]))
