@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssm_hf.errors import InputError
-from ssm_hf.events.debouncer import Debouncer, EventRules
+from ssm_hf.events.debouncer import Debouncer
+from ssm_hf.events.rules import EventRules
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.runtime import State
 from ssm_hf.live.clock import LONGEST_SILENCE_ROWS, ArrivalClock

@@ -100,6 +100,16 @@ def test_no_bout_spans_a_pause_that_was_skipped(pose):
     assert first.lost_seconds == 58
 
 
+def test_a_limit_on_false_alarms_picks_the_rule_and_a_lack_of_foresight_is_told(pose, caplog):
+    validation = {"hours": 1, "trade_off": {"1e-06": 50, "0.9999": 1}, "onsets": 20, "foreseen": 2, "baseline": 2}
+    rule, model = {"on": 0.5, "off": 1e-7, "off_rows": 1, "validation": validation}, copy.deepcopy(pose.model)
+    model.config.events = {"groom": {"detection": rule, "anticipation": [rule] * 3}}
+    triggers = [Trigger("groom"), Trigger("groom", ahead_seconds=1)]
+    fired = [field(run(model, pose.path, triggers=triggers, false_alarms=n), "seconds", "trigger") for n in (60, 2)]
+    assert fired == [[0.1, 0.1], []]
+    assert caplog.text.count("'groom@1': Validation showed no foresight") == 2
+
+
 def test_the_start_says_which_rate_was_taken(pose, send):
     starts = [run(pose.model, "-", **options)[0] for options in ({}, {"fps": 50, "realtime": True})]
     assert [(start["source_fps"], start["timed_by"]) for start in starts] == [(25, "count"), (50, "arrival")]
