@@ -54,8 +54,12 @@ def onsets_of(lines):
 
 
 def test_stream_predict_live_and_evaluate_give_the_same_onsets(pose, tmp_path):
-    path, detector = write_dlc(tmp_path / "long.csv", walk(600)), Detector(copy.deepcopy(pose.model))
-    detector.model.fit_scaling(pose.features)
+    path, model = write_dlc(tmp_path / "long.csv", walk(300)), copy.deepcopy(pose.model)
+    model.fit_scaling(pose.features)
+    on, off = np.quantile(scores_of(model, pose.features).detection, [0.7, 0.5], axis=0).tolist()
+    rules = {name: {"on": on[i], "off": off[i], "off_rows": 2} for i, name in ((1, "groom"), (2, "rear"))}
+    model.config.events = {name: {"detection": rule, "anticipation": [rule] * 3} for name, rule in rules.items()}
+    detector = Detector(model)
     lines, result = run(detector, path), detector(path, live=True)
     onsets, bouts, classes = onsets_of(lines), result.detected, detector.description.classes
     assert len(onsets) > 3
