@@ -87,7 +87,8 @@ class VideoReader:
     @property
     def is_recorded(self) -> bool:
         """Whether frames come as fast as they are asked for, and not as they are filmed."""
-        return not self._is_url or bool(self.stated_seconds) or self._container.format.name == "hls"
+        has_end = bool(self.stated_seconds) or (self._container.size or 0) > 0
+        return not self._is_url or has_end or self._container.format.name == "hls"
 
     def frame_seconds(self) -> np.ndarray:
         """The time of each frame of a file, without decoding any. In place of `frames`."""
@@ -215,7 +216,8 @@ def open_video(source: Path | str, fps: float | None = None) -> Iterator[VideoRe
     name = re.sub(r"(?<=://)[^/]*@|\?.*", "", str(source)) if remote else str(source)
     try:
         if remote:
-            options = _URL_OPTIONS | {"analyzeduration": "1000000"}
+            # A firewall drops RTSP's UDP without a word, so that is used only for a camera that refuses TCP.
+            options = _URL_OPTIONS | {"analyzeduration": "1000000", "rtsp_flags": "prefer_tcp"}
             container = av.open(source, options=options, timeout=URL_TIMEOUT_SECONDS, metadata_errors="replace")
         else:
             container = av.open(str(Path(source).resolve()), options=_FILE_OPTIONS, metadata_errors="replace")

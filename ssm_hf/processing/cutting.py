@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ssm_hf.formats.video import Picture
 from ssm_hf.processing.recording import Frames
 
 _TOLERANCE_SECONDS = 1e-6  # A frame on a boundary belongs to the later row, however its time was rounded.
@@ -48,6 +49,25 @@ class RowCutter:
         self.next_row = 0
         self._last_frame_only = last_frame_only
         self._kept: Frames | None = None
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        state = {"next_row": np.array(self.next_row)}
+        if (kept := self._kept) is None:
+            return state
+        state |= {"seconds": kept.seconds, "measured": kept.measured, "until_seconds": np.array(kept.until_seconds)}
+        if kept.values.dtype == object:
+            return state | {f"picture {place}": picture.rgb() for place, picture in enumerate(kept.values)}
+        return state | {"values": kept.values}
+
+    @state.setter
+    def state(self, state: dict[str, np.ndarray]) -> None:
+        self.next_row, self._kept = int(state["next_row"]), None
+        if (seconds := state.get("seconds")) is not None:
+            values = state.get("values")
+            if values is None:
+                values = np.array([Picture(state[f"picture {place}"]) for place in range(len(seconds))])
+            self._kept = Frames(seconds, values, state["measured"], float(state["until_seconds"]))
 
     def row_at(self, seconds: np.ndarray | float) -> np.ndarray:
         return np.floor((np.asarray(seconds) + _TOLERANCE_SECONDS) * self.rate).astype(np.int64)

@@ -36,6 +36,14 @@ class Past:
         sums, counts = totals[1:, ..., 0], totals[1:, ..., 1].real
         return sums * (1 / np.where(counts, counts, np.nan))
 
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        return dict(self._kept)
+
+    @state.setter
+    def state(self, state: dict[str, np.ndarray]) -> None:
+        self._kept = dict(state)
+
     def _after_kept(self, name: str, values: np.ndarray, steps: int, start: float) -> np.ndarray:
         if name not in self._kept:
             self._kept[name] = np.full((steps, *values.shape[1:]), start, values.dtype)

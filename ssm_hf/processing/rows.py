@@ -10,11 +10,13 @@ from ssm_hf.description import Precision
 from ssm_hf.errors import InputError
 from ssm_hf.formats.arrays import to_storage
 from ssm_hf.processing.cutting import RowCutter, RowFrames
+from ssm_hf.processing.past import Past
 from ssm_hf.processing.recording import Frames
 
 MAX_GAP_SECONDS = 3600
 _ROWS_AT_ONCE = 256
 
+# Whatever one of these remembers must be in a `Past` among its attributes, or a saved stream would lack it.
 Features = Callable[[RowFrames], dict[str, np.ndarray]]
 
 
@@ -84,6 +86,22 @@ class RowMaker:
             )
         self._newest_seconds = float(seconds[-1])
         self._cutter.add(piece)
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        """All that it remembers. Assign it to another maker of the same processor to go on from here."""
+        newest = {} if self._newest_seconds is None else {"newest_seconds": np.array(self._newest_seconds)}
+        return newest | self._cutter.state | {f"past {name}": kept for name, kept in self._past.state.items()}
+
+    @state.setter
+    def state(self, state: dict[str, np.ndarray]) -> None:
+        self._newest_seconds = float(state["newest_seconds"]) if "newest_seconds" in state else None
+        self._cutter.state = state
+        self._past.state = {key.removeprefix("past "): kept for key, kept in state.items() if key.startswith("past ")}
+
+    @property
+    def _past(self) -> Past:
+        return next((part for part in vars(self._features).values() if isinstance(part, Past)), Past())
 
     def skip_to(self, seconds: float) -> None:
         """Give up the rows that end by this time."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from ssm_hf.formats.video import Picture
 from ssm_hf.processing.cutting import RowFrames
+from ssm_hf.processing.past import Past
 from ssm_hf.processing.video.flow import Flow
 
 
@@ -14,7 +15,8 @@ class VideoFeatures:
 
     def __init__(self, streams: Sequence[str], encoder: str | None, revision: str | None) -> None:
         self._streams = streams
-        self._flow = Flow()
+        self._past = Past()
+        self._flow = Flow(self._past)
         self._encoded: tuple[object, np.ndarray] | None = None
         if "rgb" in streams:
             from ssm_hf.processing.video.encoder import load_encoder

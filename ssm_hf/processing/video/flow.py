@@ -3,6 +3,7 @@
 import numpy as np
 
 from ssm_hf.errors import import_extra
+from ssm_hf.processing.past import Past
 
 cv2 = import_extra("cv2", "video")
 
@@ -15,17 +16,17 @@ _SLOW = 0.02  # In frame sides a second. Speeds are kept as they are below about
 class Flow:
     """Follows one stream."""
 
-    def __init__(self) -> None:
+    def __init__(self, past: Past) -> None:
         self._estimator = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-        self._before: tuple[float, np.ndarray] | None = None
+        self._past = past
 
     def __call__(self, seconds: float, rgb: np.ndarray) -> np.ndarray:
         grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-        before_seconds, before = self._before or (seconds, grey)
-        self._before = seconds, grey
-        if seconds == before_seconds:
+        before_seconds = self._past.lag("seconds", np.array([seconds]))[0]
+        before = self._past.lag("grey", grey[None].astype(np.float32))[0]
+        if not seconds > before_seconds:
             return _summary(np.zeros((_SIDE, _SIDE, 2)))
-        pixels = self._estimator.calc(before, grey, None).astype(np.float64)
+        pixels = self._estimator.calc(before.astype(np.uint8), grey, None).astype(np.float64)
         return _summary(pixels / (_SIDE * _SLOW * (seconds - before_seconds)))
 
 
