@@ -18,6 +18,7 @@ from ssm_hf.errors import InputError
 
 RECORD_OF_FILES = ".ssm-hf.json"
 _LOCK, _NEW, _OLD, _WORK = "ssm-hf.lock", "ssm-hf-new", "ssm-hf-old", "ssm-hf-work"
+_PLAN = "plan.json"
 # People correct bouts and write cards in place, and their work is not ours to replace.
 _EDITABLE = (".csv", ".md")
 _LITTER = (".DS_Store", "Thumbs.db", "__pycache__")
@@ -46,6 +47,31 @@ def output_folder(out: Path, command: str, overwrite: bool, inputs: tuple[object
             _remove(new, *([old] if out.exists() else []))
             with suppress(OSError):
                 work.rmdir()
+
+
+@contextmanager
+def resumable_folder(out: Path, command: str, plan: object, overwrite: bool) -> Iterator[Path]:
+    """As `output_folder`, for training. Weights left in the `work_folder` are kept for a run with the same `plan`."""
+    work, text = work_folder(out), json.dumps(plan, sort_keys=True, default=str)
+
+    def has_weights() -> bool:
+        return any(work.rglob("*.safetensors"))
+
+    with output_folder(out, command, overwrite) as stage:
+        if not (work / _PLAN).exists() or (work / _PLAN).read_text() != text:
+            if has_weights() and not overwrite:
+                raise InputError(
+                    f"{partial_path(out)}: holds an unfinished run with other data or settings. "
+                    "Repeat its command to resume it, or pass --overwrite to start again."
+                )
+            _remove(work)
+        try:
+            work.mkdir(exist_ok=True)
+            (work / _PLAN).write_text(text)
+            yield stage
+        finally:
+            if not has_weights():
+                _remove(work)
 
 
 def refuse_output(out: Path, command: str, overwrite: bool, inputs: tuple[object, ...] = ()) -> None:

@@ -1,11 +1,14 @@
 """Sharing videos out among the processes of a `torchrun` or `accelerate launch`."""
 
 import atexit
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from ssm_hf.shards.store import Video
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -51,3 +54,9 @@ def launched_processes() -> Processes:
     state = PartialState(cpu=not torch.cuda.is_available())
     atexit.register(state.destroy_process_group)
     return Processes(state.process_index, state.num_processes)
+
+
+def tell(message: str, *values: object) -> None:
+    """Log a note once, however many processes come by."""
+    if is_main_process():
+        logger.info(message, *values)

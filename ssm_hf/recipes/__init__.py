@@ -12,6 +12,7 @@ _FOLDER = Path(__file__).parent
 MAX_RECIPE_BYTES = 1_000_000
 
 _Setting = bool | int | float | str | None
+_Settings = dict[str, _Setting | list[_Setting]]
 
 
 class Recipe(BaseModel):
@@ -27,6 +28,8 @@ class Recipe(BaseModel):
         streams: The feature streams used when `--streams` is not given.
         stream_names: Short names for `--streams`, each standing for one or more feature folders.
         settings: Training settings, with the keys of `--set`.
+        default_settings: More of them, for the preset `default` alone.
+        paper_settings: The same for the preset `paper`.
         credit: Who made the data, and on what terms.
     """
 
@@ -40,7 +43,9 @@ class Recipe(BaseModel):
     multi_label: bool | None = None
     streams: tuple[str, ...] = ()
     stream_names: dict[str, tuple[str, ...]] = {}
-    settings: dict[str, _Setting | list[_Setting]] = {}
+    settings: _Settings = {}
+    default_settings: _Settings = {}
+    paper_settings: _Settings = {}
     credit: str = ""
 
     @field_validator("metric", mode="before")

@@ -10,5 +10,16 @@ stream_names:
   flow: [flow_kinetics_bninception]
 settings:
   horizon_seconds: [0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 1.75, 2.0]
-  max_steps: 10000
+default_settings:  # MiniROAD's published settings for this set, which it trains for 10 epochs
+  weight_decay: 0.05
+  window_rows: 128
+  per_device_train_batch_size: 16  # a quarter of its batch
+  warm_memory: true
+  contrast_rows: 1
+  input_noise: 0.5  # as much variance as its dropout of 0.2 adds
+  input_offset: 0
+  input_mix: 0
+  time_stretch: 0
+paper_settings:
+  max_steps: 8000  # about 25 passes, as TeSTra makes over THUMOS'14
 credit: TVSeries, by De Geest et al., 2016. Research data.

@@ -1,14 +1,18 @@
-"""The folds of a cross-validation: the same shards, with their videos dealt to the splits anew."""
+"""The same shards with their videos dealt to the splits anew, for cross-validation and fine-tuning."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, some
+from ssm_hf.shards.provenance import TrainedOn, seen_videos
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.shards.validation import choose_validation
+
+logger = logging.getLogger(__name__)
 
 
 class Fold(Shards):
@@ -21,6 +25,26 @@ class Fold(Shards):
 
     def _parts(self, video: Video, start: int, stop: int | None) -> Iterator[Any]:
         return self._whole._parts(self._stored[video.name], start, stop)
+
+
+def with_unseen_validation(shards: Shards, trained_on: TrainedOn | None) -> Shards:
+    """For fine-tuning: validation videos that the model was trained on become training videos.
+
+    If none is left, some that it has never seen are held out in their place.
+    """
+    seen = seen_videos(trained_on, shards, "validation")
+    if not seen:
+        return shards
+    logger.info("The model was trained on %s already, so they do not validate it.", some(v.name for v in seen))
+    splits = {video.name: video.split for video in shards.videos} | {video.name: "train" for video in seen}
+    if "validation" not in splits.values():
+        everything = Fold(shards, {name: "validation" for name, split in splits.items() if split == "train"})
+        known = {subject_of(video) for video in seen_videos(trained_on, everything, "validation")}
+        if new := [video for video in shards.split("train") if subject_of(video) not in known]:
+            class_rows, rows = np.stack([shards.class_rows(v) for v in new]), np.array([v.rows for v in new])
+            held_out = choose_validation(class_rows, rows, [subject_of(video) for video in new])
+            splits |= {video.name: "validation" for video, held in zip(new, held_out, strict=True) if held}
+    return Fold(shards, splits)
 
 
 def subject_of(video: Video) -> str:

@@ -1,6 +1,7 @@
 """How each preset trains. Whatever depends on the data follows from the training rows, by the rules here."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,8 @@ AIDS = {
 CHANGE_SMOOTHNESS, CHANGE_WIDTH = 0.25, 384
 
 
-def preset_settings(preset: str, statistics: Statistics, hidden_size: int | None = None) -> dict[str, Any]:
-    """Settings with the keys of `--set`."""
+def preset_settings(preset: str, statistics: Statistics, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Settings with the keys of `--set`. Some follow from others, which may be `given` already."""
     if preset == "paper":
         return dict(PAPER)
     # A few raw channels hide the class in fine detail, which noise would bury. Many features let a model learn each
@@ -48,9 +49,11 @@ def preset_settings(preset: str, statistics: Statistics, hidden_size: int | None
     strength = wideness * np.interp(statistics.separability, [0.25, 0.45], [1, 2])
     window_rows = 2 ** round(float(np.interp(strength, [0, 1, 2], np.log2(WINDOW_ROWS))))
     steps = PASSES * statistics.rows / BATCH_ROWS
-    hidden_size = hidden_size or hidden_size_for(len(statistics.mean), preset)
+    given = given or {}
+    hidden_size = given.get("hidden_size") or hidden_size_for(len(statistics.mean), preset)
     aids = {key: round(float(np.interp(strength, [0, 1, 2], levels)), 3) for key, levels in AIDS.items()}
-    change_input = statistics.smoothness > CHANGE_SMOOTHNESS and len(statistics.mean) < CHANGE_WIDTH
+    is_smooth = statistics.smoothness > CHANGE_SMOOTHNESS and len(statistics.mean) < CHANGE_WIDTH
+    change_input = given.get("change_input", is_smooth)
     return {
         # Adam moves a wider layer's output further at the same rate.
         "learning_rate": round(6e-3 * min(1, 96 / hidden_size), 5),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ssm_hf.description import Description
 from ssm_hf.modeling import SSMModel
 from ssm_hf.preparing.as_shards import DataSource, as_shards
+from ssm_hf.shards.folds import with_unseen_validation
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.settings import VALIDATIONS
@@ -17,7 +18,7 @@ def shards_for(model: SSMModel, data: DataSource) -> Shards:
     description = Description.from_config(model.config)
     shards = as_shards(data, like=description, lone_split="train")
     description.require_match(shards.description, "that was given", shards.name)
-    return shards
+    return with_unseen_validation(shards, model.config.trained_on)
 
 
 def fill_in(model: SSMModel, args: SSMTrainingArguments, shards: Shards, videos: Sequence[Video]) -> None:

@@ -11,32 +11,18 @@ from safetensors import SafetensorError
 from transformers.trainer import TRAINER_STATE_NAME
 
 from ssm_hf.errors import InputError
-from ssm_hf.outputs import output_folder, partial_path, work_folder
+from ssm_hf.outputs import resumable_folder, work_folder
 
 RECORD = "training.json"
-_PLAN = "plan.json"
 _TENSORBOARD_LOGS = "runs"
 
 
 @contextmanager
 def running(out: Path, plan: dict[str, Any], overwrite: bool) -> Iterator[Path]:
     """Yield the folder for the finished model. Only a run with this `plan` of data and settings is resumed."""
-    work, text = work_folder(out), json.dumps(plan, sort_keys=True)
-    with output_folder(out, "train", overwrite) as stage:
-        if not (work / _PLAN).exists() or (work / _PLAN).read_text() != text:
-            if last_checkpoint(work) and not overwrite:
-                raise InputError(
-                    f"{partial_path(out)}: holds an unfinished run with other data or settings. "
-                    "Repeat its command to resume it, or pass --overwrite to start again."
-                )
-            shutil.rmtree(work, ignore_errors=True)
-        try:
-            work.mkdir(exist_ok=True)
-            (work / _PLAN).write_text(text)
-            yield stage
-        finally:
-            if last_checkpoint(work) is None:
-                shutil.rmtree(work, ignore_errors=True)
+    work = work_folder(out)
+    with resumable_folder(out, "train", plan, overwrite) as stage:
+        yield stage
         if (work / _TENSORBOARD_LOGS).is_dir():
             shutil.copytree(work / _TENSORBOARD_LOGS, stage / _TENSORBOARD_LOGS)
 

@@ -1,18 +1,15 @@
 """From shards to a finished checkpoint."""
 
 import copy
-import hashlib
 import json
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from accelerate import PartialState
-from transformers import TrainerCallback, set_seed
+from transformers import TrainerCallback
 
 from ssm_hf.bars import quiet_transformers
 from ssm_hf.errors import InputError
@@ -21,26 +18,20 @@ from ssm_hf.hub.locate import is_hub_id
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import report_of
 from ssm_hf.inference.loading import load_model
-from ssm_hf.metrics.processes import is_main_process
+from ssm_hf.metrics.processes import tell
 from ssm_hf.modeling import SSMConfig, SSMModel
-from ssm_hf.modeling.configuration_ssm import PRESETS
 from ssm_hf.outputs import refuse_output, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards, removing_afterwards
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.reports.cards import write_model_card
-from ssm_hf.shards.store import MANIFEST, Shards
-from ssm_hf.training.defaults import preset_settings
-from ssm_hf.training.freezing import freeze_kept, parse_parts
+from ssm_hf.shards.folds import with_unseen_validation
+from ssm_hf.training.freezing import parse_parts
+from ssm_hf.training.plan import Plan
 from ssm_hf.training.run_folder import RECORD, last_checkpoint, running, saving
-from ssm_hf.training.settings import MODEL_KEYS, build_arguments, build_config, check_settings, explaining_setup_errors
-from ssm_hf.training.statistics import Statistics
-from ssm_hf.training.trainer import SSMTrainer, training_videos
-from ssm_hf.training.transfer import transfer
+from ssm_hf.training.settings import build_arguments, check_settings, explaining_setup_errors
+from ssm_hf.training.trainer import SSMTrainer
 
-# With the long-tail loss, a class is rare below this share of the training segments.
-RARE_SHARE = 0.003
-
-logger = logging.getLogger(__name__)
+_TRIAL = "with-validation"
 
 
 def train(
@@ -80,62 +71,67 @@ def train(
     out = Path(out)
     refuse_output(out, "train", overwrite, (data, start_from))
     frozen, source = parse_parts(freeze), _starting_model(start_from, revision)
-    shards = as_shards(data, fps=fps)
+    shards = with_unseen_validation(as_shards(data, fps=fps), source.config.trained_on if source else None)
     if recipe is not None:
         shards = copy.copy(shards)
         shards.recipe = load_recipe(recipe)
-    preset = _choose_preset(preset, source)
-
-    from_recipe = check_settings(shards.recipe.settings, f"Recipe {shards.recipe.name}:") if shards.recipe else {}
-    videos = training_videos(shards, (from_recipe | overrides).get("train_on_validation", False))
-    statistics = Statistics.of(shards, videos)
-    asked = from_recipe | _architecture(source, from_recipe) | overrides
-    chosen = preset_settings(preset, statistics, asked.get("hidden_size")) | asked
-    config = build_config(shards.description, preset, chosen)
-    args = build_arguments(work_folder(out), seed, chosen)
-    _tell_of_idle_settings(config, overrides)
-    if args.long_tail_loss:
-        config.rare_classes = _rare_classes(shards, {video.name for video in videos}, statistics)
-
-    set_seed(seed)
-    model = SSMModel(config)
-    statistics.apply_to(model)
-    taken = None if source is None else transfer(source, model)
-    freeze_kept(model, frozen, taken)
+    plan = Plan.of(shards, preset, overrides, source, frozen, seed)
+    model, args = plan.model, build_arguments(work_folder(out), seed, plan.settings)
     if start_from is not None:
-        _tell("Starting from %s. %s", _public_name(start_from), taken)
+        tell("Starting from %s. %s", _public_name(start_from), plan.taken)
     record = {
         "data": shards.name,
         "recipe": None if recipe is None else _public_name(recipe),
-        "preset": preset,
+        "preset": model.config.preset,
         "seed": seed,
         "start_from": None if start_from is None else _public_name(start_from),
         "revision": revision,
         "frozen": frozen,
-        "settings": chosen,
+        "settings": plan.settings,
         "overrides": overrides,
         "processes": args.world_size,
     }
-    plan = record | {"fingerprint": _fingerprint(shards, statistics, model)}
-    run = running(out, plan, overwrite) if args.should_save else nullcontext()
+    run = running(out, record | {"fingerprint": plan.fingerprint}, overwrite) if args.should_save else nullcontext()
     with removing_afterwards(shards, data), run as stage:
         # The first process clears away what another run left, before any looks for a checkpoint.
         PartialState(cpu=args.use_cpu).wait_for_everyone()
-        with explaining_setup_errors(from_recipe | overrides):
+        if args.train_on_validation and shards.split("validation") and "max_steps" not in overrides:
+            trial = partial(train, shards, preset=preset, start_from=source, freeze=frozen, seed=seed)
+            steps = _try_with_validation(trial, work_folder(out) / _TRIAL, overrides, model.config)
+            record["settings"] = plan.settings | {"max_steps": steps}
+            args = build_arguments(work_folder(out), seed, plan.settings | {"max_steps": steps})
+        with explaining_setup_errors(plan.asked):
             trainer = SSMTrainer(model, args, shards, callbacks)
-        where = f"{args.world_size} processes" if args.world_size > 1 else args.device.type.upper()
-        _tell("Training the %s model on %s rows of %d videos (%s).", preset, f"{statistics.rows:,}", len(videos), where)
-        if not trainer.validates:
-            _tell(
-                "No video is kept for validation, so the last weights are kept and event thresholds stay at defaults."
-            )
-        best, step = _fit(trainer, from_recipe | overrides)
+        _tell_of_start(trainer)
+        best, step = _fit(trainer, plan.asked)
         trainer.accelerator.wait_for_everyone()
         if stage is not None:
-            _save(best, stage, out.resolve().name, shards, trainer.validates, record | {"best_step": step})
-    _tell("Saved the weights of step %d.", step)
+            _save(best, stage, out.resolve().name, trainer, record | {"best_step": step})
+    tell("Saved the weights of step %d.", step)
     trainer.accelerator.wait_for_everyone()
     return out
+
+
+def _try_with_validation(
+    run: Callable[..., Path], folder: Path, overrides: Mapping[str, Any], config: SSMConfig
+) -> int:
+    """Train once with validation held out. Returns its best step, and gives `config` the rules that it fitted."""
+    if not folder.exists():
+        tell("Training first without the validation videos, to let them choose the length.")
+        run(folder, settings={**overrides, "train_on_validation": False})
+    fitted = SSMConfig.from_pretrained(folder)
+    config.events, config.bout_rules = fitted.events, fitted.bout_rules
+    return json.loads((folder / RECORD).read_bytes())["best_step"]
+
+
+def _tell_of_start(trainer: SSMTrainer) -> None:
+    args, config = trainer.args, trainer.model.config
+    videos = trainer.videos["train"]
+    rows = sum(video.rows for video in videos)
+    where = f"{args.world_size} processes" if args.world_size > 1 else args.device.type.upper()
+    tell("Training the %s model on %s rows of %d videos (%s).", config.preset, f"{rows:,}", len(videos), where)
+    if not trainer.validates and not config.events:
+        tell("No video is kept for validation, so the last weights are kept and the rules for bouts stay at defaults.")
 
 
 def _fit(trainer: SSMTrainer, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
@@ -143,7 +139,7 @@ def _fit(trainer: SSMTrainer, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
         best, step = trainer.fit()
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt) and last_checkpoint(trainer.folder):
-            _tell("Stopped. Repeat the command to go on from the last checkpoint.")
+            tell("Stopped. Repeat the command to go on from the last checkpoint.")
         # The optimiser, the schedule and the loader are made only as training starts.
         with explaining_setup_errors({} if trainer.state.global_step else asked):
             raise
@@ -151,14 +147,6 @@ def _fit(trainer: SSMTrainer, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
     if not all(weight.isfinite().all() for weight in best.parameters()):
         raise InputError(f"Training diverged by step {step}. Try a lower --set learning_rate.")
     return best, step
-
-
-def _tell_of_idle_settings(config: SSMConfig, overrides: Mapping[str, Any]) -> None:
-    if "delta" in overrides and config.temporal_weighting != "kernel":
-        _tell("delta has no effect without --set temporal_weighting=kernel, or --preset paper.")
-    for key in ("stem_branches", "contrast_rows", "memory_share"):
-        if key in overrides and not config.stem_layers:
-            _tell("%s has no effect on a model without a stem; see stem_layers.", key)
 
 
 def _starting_model(start_from: SSMModel | Path | str | None, revision: str | None) -> SSMModel | None:
@@ -169,48 +157,12 @@ def _starting_model(start_from: SSMModel | Path | str | None, revision: str | No
     return start_from
 
 
-def _choose_preset(preset: str | None, source: SSMModel | None) -> str:
-    if preset is not None and preset not in PRESETS:
-        raise InputError(f"--preset {preset}: choose {' or '.join(PRESETS)}.")
-    if source is not None and preset not in (None, source.config.preset):
-        raise InputError(f"--preset {preset}: the model to start from is '{source.config.preset}'. Leave it out.")
-    return preset or ("default" if source is None else source.config.preset)
-
-
-def _architecture(source: SSMModel | None, from_recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """A checkpoint keeps its shape when it is fine-tuned. Its horizons give way to a recipe's."""
-    if source is None:
-        return {}
-    kept = {key: getattr(source.config, key) for key in MODEL_KEYS}
-    return kept | {"horizon_seconds": from_recipe.get("horizon_seconds", kept["horizon_seconds"])}
-
-
-def _rare_classes(shards: Shards, videos: set[str], statistics: Statistics) -> list[int]:
-    counts = statistics.class_rows
-    if shards.segments is not None:
-        actions = shards.segments["action"][shards.segments["video"].isin(videos)]
-        counts = np.bincount(actions[actions >= 0], minlength=len(counts))
-    classes = shards.description.action_classes
-    return [i for i, share in zip(classes, counts[classes] / counts[classes].sum(), strict=True) if share < RARE_SHARE]
-
-
-def _fingerprint(shards: Shards, statistics: Statistics, model: SSMModel) -> str:
-    """Changes with the shards and the first weights. Corrected labels or features can leave the manifest as it was."""
-    digest = hashlib.sha256((shards.path / MANIFEST).read_bytes())
-    digest.update(statistics.class_rows.tobytes() + statistics.mean.astype(np.float16).tobytes())
-    for weight in model.state_dict().values():
-        digest.update(weight.to(torch.float16).numpy().tobytes())
-    return digest.hexdigest()
-
-
-def _save(model: SSMModel, folder: Path, name: str, shards: Shards, validates: bool, record: dict[str, Any]) -> None:
-    scores = None
-    if validates:
-        validation = Detector(model).score_split(shards, "validation")
+def _save(model: SSMModel, folder: Path, name: str, trainer: SSMTrainer, record: dict[str, Any]) -> None:
+    scores, splits = None, trainer.videos
+    if trainer.validates:
+        validation = Detector(model).score_split(trainer.shards, "validation")
         model.config.events, scores = fit_events(validation), report_of(validation)
-        model.config.bout_rules = Detector(model).fitted_bout_rules(shards, "validation")
-    splits = {"train": training_videos(shards, not validates)}
-    splits |= {"validation": shards.split("validation")} if validates else {}
+        model.config.bout_rules = Detector(model).fitted_bout_rules(trainer.shards, "validation")
     record = record | {
         "videos": {split: len(videos) for split, videos in splits.items()},
         "rows": {split: sum(video.rows for video in videos) for split, videos in splits.items()},
@@ -229,8 +181,3 @@ def _public_name(source: Recipe | SSMModel | Path | str) -> str:
     if isinstance(source, SSMModel):
         return _public_name(source.name_or_path) if source.name_or_path else "a model in memory"
     return str(source) if not Path(source).exists() and is_hub_id(str(source)) else Path(source).resolve().name
-
-
-def _tell(message: str, *values: object) -> None:
-    if is_main_process():
-        logger.info(message, *values)

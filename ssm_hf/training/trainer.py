@@ -17,6 +17,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.inference.evaluation import score_split
 from ssm_hf.modeling import SSMModel
 from ssm_hf.preparing.as_shards import DataSource
+from ssm_hf.shards.provenance import with_videos
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.augmentation import augment
@@ -67,6 +68,9 @@ class SSMTrainer(Trainer):
             eval_dataset=shards.split("validation"),
             callbacks=list(callbacks),
         )
+        self.videos = {"train": training_videos(shards, not self.validates)}
+        self.videos |= {"validation": shards.split("validation")} if self.validates else {}
+        model.config.trained_on = with_videos(model.config.trained_on, shards, self.videos)
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
         self.add_callback(_EachStep(model, self.averaged))

@@ -1,6 +1,7 @@
 """Fine-tuning: what a new model takes over from a checkpoint."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatch
 
 import torch
 
@@ -12,6 +13,7 @@ from ssm_hf.modeling import SSMModel
 _ROLES = {
     "standardiser.": "scaling",
     "change.": "scaling",
+    "hindsight.*.projection.": "hindsight's input",
     ".embedding.linear.": "input",
     ".projection.": "input",
     ".heads.": "heads",
@@ -79,7 +81,8 @@ def transfer(source: SSMModel, model: SSMModel) -> Transfer:
     same_input = _same_input(old, new)
     # Wholly other classes come with other data, whose features may have the same width and quite other units.
     related = not set(_match_classes(old, new)).isdisjoint(new.action_classes)
-    outdated = {"input": not same_input, "scaling": not (same_input and related and has_scaling(source))}
+    outdated = dict.fromkeys(("input", "hindsight's input"), not same_input)
+    outdated["scaling"] = not (same_input and related and has_scaling(source))
     old_weights, new_weights = source.state_dict(), model.state_dict()
     copied: set[str] = set()
     fresh: set[str] = set()
@@ -119,7 +122,7 @@ def has_scaling(model: SSMModel) -> bool:
 
 
 def role_of(weight_name: str) -> str:
-    return next(role for part, role in _ROLES.items() if part in weight_name)
+    return next(role for part, role in _ROLES.items() if fnmatch(weight_name, f"*{part}*"))
 
 
 def _scorer(model: SSMModel) -> tuple[str, int]:
@@ -133,9 +136,7 @@ def _same_input(old: Description, new: Description) -> bool:
         return False
     if len(old.streams) > 1 and len(new.streams) > 1 and list(old.streams.items()) != list(new.streams.items()):
         return False
-    if not (old.extractor and new.extractor):
-        return True
-    return all(old.extractor.get(key) == value for key, value in new.extractor.items() if key != "source_fps")
+    return old.feature_differences(new).keys() <= {"source_fps"}
 
 
 def _match_classes(old: Description, new: Description) -> dict[int, int]:

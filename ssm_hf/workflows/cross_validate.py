@@ -1,11 +1,9 @@
 """`cross-validate`: every recording scored by a model that never saw its animal or person."""
 
 import hashlib
-import json
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,7 +19,7 @@ from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import compare_split
 from ssm_hf.inference.loading import load_model
 from ssm_hf.metrics.comparison import Comparison, score_views
-from ssm_hf.outputs import list_files, output_folder, partial_path, refuse_output, work_folder
+from ssm_hf.outputs import list_files, refuse_output, resumable_folder, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.reports.study import Study, require_bouts
@@ -36,7 +34,6 @@ from ssm_hf.workflows.side_by_side import possible_jobs, side_by_side
 logger = logging.getLogger(__name__)
 
 _COMMAND = "cross-validate"
-_PLAN = "plan.json"
 
 
 @dataclass(frozen=True)
@@ -91,10 +88,8 @@ def cross_validate(
     options = {"recipe": recipe, "preset": preset, "start_from": start_from, "settings": settings, "seed": seed}
     jobs = min(jobs or possible_jobs(), folds)
 
-    with (
-        output_folder(out, _COMMAND, overwrite) as stage,
-        _resuming(out, _plan(shards, folds, options), overwrite) as work,
-    ):
+    work = work_folder(out)
+    with resumable_folder(out, _COMMAND, _plan(shards, folds, options), overwrite) as stage:
         logger.info("Training %d folds, %d at a time. If interrupted, the same command goes on.", folds, jobs)
         tasks = {name: partial(_score_fold, fold, work / name, options) for name, fold in parts.items()}
         comparisons = []
@@ -118,36 +113,12 @@ def _score_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> list[Compa
     return compare_split(Detector.from_pretrained(folder), fold, "test")
 
 
-@contextmanager
-def _resuming(out: Path, plan: str, overwrite: bool) -> Iterator[Path]:
-    """Yield the folder for the folds' models. What an earlier run left there is kept only if it had this `plan`."""
-    work = work_folder(out)
-
-    def has_progress() -> bool:
-        return any(work.rglob("*.safetensors"))
-
-    if not (work / _PLAN).exists() or (work / _PLAN).read_text() != plan:
-        if has_progress() and not overwrite:
-            raise InputError(
-                f"{partial_path(out)}: holds an unfinished cross-validation with other data or settings. "
-                "Repeat its command to resume it, or pass --overwrite to start again."
-            )
-        shutil.rmtree(work, ignore_errors=True)
-    try:
-        work.mkdir(exist_ok=True)
-        (work / _PLAN).write_text(plan)
-        yield work
-    finally:
-        if not has_progress():
-            shutil.rmtree(work, ignore_errors=True)
-
-
-def _plan(shards: Shards, folds: int, options: dict[str, Any]) -> str:
+def _plan(shards: Shards, folds: int, options: dict[str, Any]) -> dict[str, Any]:
     """All that decides the models. Corrected labels or features can leave the manifest as it was."""
     files = [shards.path / MANIFEST, *(shards.path / "data" / name for name in list_files(shards.path / "data"))]
     if options["start_from"] is not None:
         files += locate(options["start_from"], "model").glob("*.safetensors")
-    return json.dumps(options | {"folds": folds, "files": list(map(_digest, files))}, sort_keys=True, default=str)
+    return options | {"folds": folds, "files": list(map(_digest, files))}
 
 
 def _digest(path: Path) -> str:

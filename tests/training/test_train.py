@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 import ssm_hf
 from ssm_hf import InputError, Shards
 from ssm_hf.inference.evaluation import score_split
+from ssm_hf.recipes import Recipe
 from ssm_hf.training import trainer
 from ssm_hf.training.settings import parse_settings
 from tests.benchmark_builders import write_lines
@@ -257,3 +258,14 @@ def test_training_stops_after_three_validations_without_a_gain(data, tmp_path, m
     monkeypatch.setattr(trainer, "score_split", lambda *_: {"score": next(scores)})
     assert json.loads((train(data, tmp_path / "model", steps=8) / "training.json").read_text())["best_step"] == 2
     assert len(list(scores)) == 3
+
+
+def test_validation_chooses_the_length_of_a_run_that_trains_on_it_too(data, tmp_path, monkeypatch):
+    scores = iter([0.2, 0.3, 0.9, 0.1])
+    monkeypatch.setattr(trainer, "score_split", lambda *_: {"score": next(scores)})
+    recipe = Recipe(name="short", settings=QUICK_TRAINING, default_settings={"max_steps": 4}, paper_settings={"k": 1})
+    model = ssm_hf.train(data, tmp_path / "model", recipe=recipe, settings={"train_on_validation": True})
+    record, config = (json.loads((model / name).read_text()) for name in ("training.json", "config.json"))
+    assert (record["videos"], record["settings"]["max_steps"], record["best_step"]) == ({"train": 6}, 3, 3)
+    assert config["events"]
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]

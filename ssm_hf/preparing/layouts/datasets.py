@@ -198,5 +198,5 @@ def _with_classes(
 
 
 LAYOUT = Layout(
-    "a Hugging Face data set", lambda source: isinstance(source, DatasetSource), _read, ("rename", "column")
+    "a Hugging Face data set", lambda source: isinstance(source, DatasetSource), _read, ("rename", "column"), grows=True
 )

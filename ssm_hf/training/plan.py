@@ -1,0 +1,123 @@
+"""What a run is settled to be before it starts: its settings, and the model with its first weights."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from transformers import set_seed
+
+from ssm_hf.errors import InputError
+from ssm_hf.metrics.processes import tell
+from ssm_hf.modeling import SSMConfig, SSMModel
+from ssm_hf.modeling.configuration_ssm import PRESETS
+from ssm_hf.shards.store import MANIFEST, Shards
+from ssm_hf.training.defaults import preset_settings
+from ssm_hf.training.freezing import freeze_kept
+from ssm_hf.training.settings import MODEL_KEYS, build_config, check_settings
+from ssm_hf.training.statistics import Statistics
+from ssm_hf.training.trainer import training_videos
+from ssm_hf.training.transfer import Transfer, transfer
+
+# With the long-tail loss, a class is rare below this share of the training segments.
+RARE_SHARE = 0.003
+
+
+@dataclass(frozen=True)
+class Plan:
+    """
+    Attributes:
+        asked: The settings that the recipe and the user gave.
+        settings: Those, and all that follow from the preset, the data and the model to start from.
+        taken: What was taken over from that model.
+        fingerprint: Changes with the shards and the first weights.
+    """
+
+    model: SSMModel
+    asked: dict[str, Any]
+    settings: dict[str, Any]
+    taken: Transfer | None
+    fingerprint: str
+
+    @classmethod
+    def of(
+        cls,
+        shards: Shards,
+        preset: str | None,
+        overrides: Mapping[str, Any],
+        source: SSMModel | None,
+        frozen: Sequence[str],
+        seed: int,
+    ) -> Self:
+        preset = _choose_preset(preset, source)
+        from_recipe = _recipe_settings(shards, preset)
+        given = from_recipe | _architecture(source, shards, from_recipe) | dict(overrides)
+        videos = training_videos(shards, given.get("train_on_validation", False))
+        statistics = Statistics.of(shards, videos)
+        settings = preset_settings(preset, statistics, given) | given
+        config = build_config(shards.description, preset, settings)
+        config.trained_on = source.config.trained_on if source else None
+        _tell_of_idle_settings(config, overrides)
+        if settings.get("long_tail_loss"):
+            config.rare_classes = _rare_classes(shards, {video.name for video in videos}, statistics)
+
+        set_seed(seed)
+        model = SSMModel(config)
+        statistics.apply_to(model)
+        taken = None if source is None else transfer(source, model)
+        freeze_kept(model, frozen, taken)
+        return cls(model, from_recipe | dict(overrides), settings, taken, _fingerprint(shards, statistics, model))
+
+
+def _choose_preset(preset: str | None, source: SSMModel | None) -> str:
+    if preset is not None and preset not in PRESETS:
+        raise InputError(f"--preset {preset}: choose {' or '.join(PRESETS)}.")
+    if source is not None and preset not in (None, source.config.preset):
+        raise InputError(f"--preset {preset}: the model to start from is '{source.config.preset}'. Leave it out.")
+    return preset or ("default" if source is None else source.config.preset)
+
+
+def _recipe_settings(shards: Shards, preset: str) -> dict[str, Any]:
+    if not (recipe := shards.recipe):
+        return {}
+    settings = recipe.settings | (recipe.paper_settings if preset == "paper" else recipe.default_settings)
+    return check_settings(settings, f"Recipe {recipe.name}:")
+
+
+def _architecture(source: SSMModel | None, shards: Shards, from_recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """A checkpoint keeps its shape when it is fine-tuned, but for what is made anew in any case."""
+    if source is None:
+        return {}
+    open_keys = {"horizon_seconds"} & from_recipe.keys()
+    if source.config.format_version == 1:
+        open_keys |= {"hindsight_branches", "input_limit"}
+    if source.config.feature_size != shards.description.feature_size:
+        open_keys |= {"change_input"}
+    return {key: getattr(source.config, key) for key in MODEL_KEYS if key not in open_keys}
+
+
+def _tell_of_idle_settings(config: SSMConfig, overrides: Mapping[str, Any]) -> None:
+    if "delta" in overrides and config.temporal_weighting != "kernel":
+        tell("delta has no effect without --set temporal_weighting=kernel, or --preset paper.")
+    for key in ("stem_branches", "contrast_rows", "memory_share"):
+        if key in overrides and not config.stem_layers:
+            tell("%s has no effect on a model without a stem; see stem_layers.", key)
+
+
+def _rare_classes(shards: Shards, videos: set[str], statistics: Statistics) -> list[int]:
+    counts = statistics.class_rows
+    if shards.segments is not None:
+        actions = shards.segments["action"][shards.segments["video"].isin(videos)]
+        counts = np.bincount(actions[actions >= 0], minlength=len(counts))
+    classes = shards.description.action_classes
+    return [i for i, share in zip(classes, counts[classes] / counts[classes].sum(), strict=True) if share < RARE_SHARE]
+
+
+def _fingerprint(shards: Shards, statistics: Statistics, model: SSMModel) -> str:
+    """Corrected labels or features can leave the manifest as it was."""
+    digest = hashlib.sha256((shards.path / MANIFEST).read_bytes())
+    digest.update(statistics.class_rows.tobytes() + statistics.mean.astype(np.float32).tobytes())
+    for weight in model.state_dict().values():
+        digest.update(weight.numpy().tobytes())
+    return digest.hexdigest()
