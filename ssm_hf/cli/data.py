@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Data
+from ssm_hf.cli.shared import Crops, Data
 
 
 def prepare(
@@ -36,6 +36,7 @@ def prepare(
     channels: Annotated[str | None, Option(metavar="A,B", help="The columns of a sensor table to use.")] = None,
     keypoints: Annotated[str | None, Option(metavar="A,B", help="The points that are the animals' bodies.")] = None,
     animals: Annotated[int | None, Option(help="How many animals each pose file holds.")] = None,
+    crop: Crops = None,
     fold: Annotated[int | None, Option(help="Which split of the MS-TCN layout to use; the first by default.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing shards.")] = False,
 ) -> None:

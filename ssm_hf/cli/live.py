@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Device, Fps, Model, Revision
+from ssm_hf.cli.shared import Crops, Device, Fps, Model, Revision
 
 
 def stream(
@@ -32,6 +32,7 @@ def stream(
         list[str] | None, Option(help="Send triggers to a serial port (/dev/ttyACM0, COM3@9600) or osc://HOST:PORT.")
     ] = None,
     fps: Fps = None,
+    crop: Crops = None,
     realtime: Annotated[
         bool, Option("--realtime", help="Play a file at its real pace, or time input lines by their arrival.")
     ] = False,
@@ -55,6 +56,7 @@ def stream(
         send=send or (),
         false_alarms=false_alarms,
         fps=fps,
+        crop=crop,
         realtime=realtime,
         reconnect_seconds=reconnect,
         state=state,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Device, Fps, Model, Revision
+from ssm_hf.cli.shared import Crops, Device, Fps, Model, Revision
 
 
 def predict(
@@ -14,6 +14,7 @@ def predict(
     input: Annotated[Path, Argument(help="A video, pose file, sensor table or .npy file, or a folder of them.")],
     out: Annotated[Path, Option(help="The folder to write.")],
     fps: Fps = None,
+    crop: Crops = None,
     live: Annotated[bool, Option("--live", help="The bouts that stream would give, not hindsight's.")] = False,
     bin_seconds: Annotated[
         float | None, Option("--bin", metavar="SECONDS", help="Also write the totals of each time bin.")
@@ -29,6 +30,7 @@ def predict(
         input,
         out,
         fps=fps,
+        crop=crop,
         live=live,
         bin_seconds=bin_seconds,
         video=video,

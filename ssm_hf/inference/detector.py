@@ -21,6 +21,7 @@ from ssm_hf.metrics.bouts import BoutFinder, Bouts
 from ssm_hf.metrics.processes import ALONE, Processes
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.split import SplitScores
+from ssm_hf.processing.crops import GivenCrops, cage_name, parse_crops
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.rows import Rows
@@ -89,23 +90,39 @@ class Detector:
 
     @overload
     def __call__(
-        self, recording: Path | str | np.ndarray, *, fps: float | None = None, live: bool = False
-    ) -> Result: ...
+        self,
+        recording: Path | str | np.ndarray,
+        *,
+        fps: float | None = None,
+        crop: GivenCrops = None,
+        live: bool = False,
+    ) -> Result | Any: ...  # Whether a path gives a list depends on the checkpoint.
     @overload
-    def __call__(self, recording: list[Any], *, fps: float | None = None, live: bool = False) -> list[Result]: ...
+    def __call__(
+        self, recording: list[Any], *, fps: float | None = None, crop: GivenCrops = None, live: bool = False
+    ) -> list[Result]: ...
 
-    def __call__(self, recording: Any, *, fps: float | None = None, live: bool = False) -> Result | list[Result]:
+    def __call__(
+        self, recording: Any, *, fps: float | None = None, crop: GivenCrops = None, live: bool = False
+    ) -> Result | list[Result]:
         """The scores, bouts and totals of a recording, or of each in a list. Nothing is written.
+
+        A video with several cages is as a list of recordings, one for each cage.
 
         Args:
             recording: The path of a video, pose file, sensor table or .npy file, or an array of rows [rows, width].
             fps: The frames a second of a file that does not hold its own; by default that of the training files.
+            crop: The cage to take from a video, as (x, y, width, height) or "X,Y,W,H"; several, by name; or "none".
+                By default, those of the training videos.
             live: Give the bouts that a live detector would have, in place of those of hindsight.
         """
-        if isinstance(recording, list | tuple):
-            return [self(each, fps=fps, live=live) for each in recording]
-        name = recording_name(recording) if isinstance(recording, str | Path) else "array"
-        return self.detect(self.processor.process(recording, fps), name, live=live)
+        processor, results = self.processor.with_crops(parse_crops(crop), self.name), []
+        is_list = isinstance(recording, list | tuple)
+        for each in recording if is_list else [recording]:
+            name = recording_name(each) if isinstance(each, str | Path) else "array"
+            for cage, rows in processor.process_cages(each, fps).items():
+                results.append(self.detect(rows, cage_name(name, cage), live=live))
+        return results if is_list or len(results) > 1 else results[0]
 
     def detect(
         self,

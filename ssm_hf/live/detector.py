@@ -10,13 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ssm_hf.errors import InputError, quote
+from ssm_hf.errors import InputError, quote, some
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.live.follower import Follower
 from ssm_hf.live.readings import UNNAMED, Reading
 from ssm_hf.live.saving import SavedStream, read_streams, write_streams
 from ssm_hf.live.sending import Output, Sender, Unsent
 from ssm_hf.live.triggers import Trigger
+from ssm_hf.processing.crops import ONLY_CAGE, GivenCrops, cage_name, parse_crops
 from ssm_hf.processing.recording import Frames
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ SOURCE_NAME = r"[\w.-]+"
 class LiveDetector:
     """Follows live sources a frame at a time, and gives each the scores that `predict` gives for a recording of it.
 
-    A source joins with its first frame, under any name or none. All share the model, and nothing else.
+    A source joins with its first frame, under any name or none. All share the model, and nothing else. Each cage of a
+    source is a stream of its own, whose readings have the `source` SOURCE_CAGE.
 
     Args:
         model: A checkpoint's folder or Hub id, a loaded model, or an exported .onnx file.
@@ -37,6 +39,8 @@ class LiveDetector:
         on_unsent: Called, perhaps on such a thread, with each trigger that an output did not take.
         false_alarms: Use the earliest rules that raised at most so many false alarms an hour on validation.
         fps: Frames a second, for frames that come without times; by default that of the training files.
+        crop: The cage to take from each picture, as (x, y, width, height) or "X,Y,W,H"; several, by name; or "none".
+            By default, those of the training videos.
         realtime: Time such frames by their arrival, for a tracker whose pace varies. `fps` is then a first guess.
         ready_made: Whether `step` is given rows of features, and not the model's raw input.
         revision: The branch, tag or commit of a model on the Hub.
@@ -52,6 +56,7 @@ class LiveDetector:
         on_unsent: Callable[[Unsent], object] | None = None,
         false_alarms: float | None = None,
         fps: float | None = None,
+        crop: GivenCrops = None,
         realtime: bool = False,
         ready_made: bool = False,
         revision: str | None = None,
@@ -60,15 +65,19 @@ class LiveDetector:
         self._triggers, outputs = _checked(triggers), [send] if isinstance(send, str) else list(send)
         if outputs and not self._triggers:
             raise InputError("--send: passes triggers on, and there is none. Name one with --trigger LABEL.")
+        crops = parse_crops(crop)
         self._detector = detector = Detector.from_pretrained(model, revision=revision, device=device)
         self.description, self.horizon_seconds = detector.description, detector.horizon_seconds
-        self.processor = detector.processor.ready_made() if ready_made else detector.processor
+        self._raw = detector.processor.with_crops(crops, detector.name)
+        self.processor = self._raw.ready_made() if ready_made else self._raw
         self.fps, self._realtime = self.processor.source_rate(fps, "The source"), realtime
         self._rules = detector.rules if false_alarms is None else detector.rules.within(false_alarms)
-        self._followers: dict[str, Follower] = {}
+        # In the order of the batch.
+        self._followers: list[Follower] = []
+        self._cages: dict[str, dict[str, Follower]] = {}
         self._batch = detector.runtime.new_batch(0)
         # These also do what is slow the first time, so that no experiment waits for it.
-        for _, armed in Follower(UNNAMED, detector, self.processor, self._rules, self._triggers).triggers:
+        for _, armed in Follower(UNNAMED, ONLY_CAGE, detector, self.processor, self._rules, self._triggers).triggers:
             if armed.caveat:
                 logger.warning("%s", armed.caveat)
         self._fingerprint = detector.runtime.new_batch(1).step(np.zeros((1, self.processor.width)), [0])
@@ -84,7 +93,11 @@ class LiveDetector:
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return tuple(self._followers)
+        return tuple(self._cages)
+
+    def streams(self, source: str = UNNAMED) -> tuple[str, ...]:
+        """The names that a source's readings have: its own, or one for each of its cages."""
+        return tuple(each.name for each in self._cages.get(source, {}).values())
 
     def step(self, frame: Any, seconds: float | None = None, *, source: str = UNNAMED) -> list[Reading]:
         """Take one frame, and return the rows that it completes: mostly none or one.
@@ -110,12 +123,14 @@ class LiveDetector:
         return list(self.score())
 
     def put(self, piece: Frames, *, source: str = UNNAMED) -> None:
-        """Make rows from frames that are already in the processor's form. They wait for `score`."""
-        self._follower(source).add(piece)
+        """Make rows from whole frames that are already in the processor's form. They wait for `score`."""
+        cages = self._joined(source)
+        for cage, part in self._timer(source).processor.split(piece, source or "The source").items():
+            cages[cage].add(part)
 
     def score(self) -> Iterator[Reading]:
         """Score the rows that wait, in batches of one from each source, and act on their triggers."""
-        while due := {place: each for place, each in enumerate(self._followers.values()) if each.rows}:
+        while due := {place: each for place, each in enumerate(self._followers) if each.rows}:
             scores = self._batch.step(np.stack([each.rows[0].features for each in due.values()]), list(due))
             readings = [follower.read(own) for follower, own in zip(due.values(), scores, strict=True)]
             fired = [pair for follower in due.values() for pair in follower.fired]
@@ -128,7 +143,8 @@ class LiveDetector:
 
     def skip_to(self, seconds: float, *, source: str = UNNAMED) -> None:
         """Give up the rows that end by this time, to catch up after a pause. The next frame may be this late."""
-        self._follower(source).skip_to(seconds)
+        for follower in self._joined(source).values():
+            follower.skip_to(seconds)
 
     def add(self, source: str, *, ready_made: bool = False) -> float:
         """Let a source join before its first frame, and return the earliest time that its next frame may have.
@@ -137,41 +153,54 @@ class LiveDetector:
             ready_made: Whether it gives rows of features, whatever the others give.
         """
         processor = self.processor.ready_made() if ready_made else self.processor
-        if source not in self._followers:
+        if source not in self._cages:
             if not (isinstance(source, str) and re.fullmatch(f"({SOURCE_NAME})?", source)):
                 raise InputError(f"{source!r}: a source's name must be text of letters, digits, '_', '-' and '.'.")
-            self._followers[source] = Follower(source, self._detector, processor, self._rules, self._triggers)
-            self._batch.add()
-        if self._followers[source].processor != processor:
+            if taken := {each.name for each in self._followers} & {cage_name(source, c) for c in processor.cages}:
+                raise InputError(f"Two streams would be called {some(map(quote, taken))}. Rename a source or a crop.")
+            self._cages[source] = {
+                cage: Follower(source, cage, self._detector, processor, self._rules, self._triggers)
+                for cage in processor.cages
+            }
+            for follower in self._cages[source].values():
+                self._followers.append(follower)
+                self._batch.add()
+        if self._timer(source).processor != processor:
             raise InputError(f"{source or 'The source'}: cannot change between raw frames and rows of features.")
-        return self._followers[source].until_seconds
+        return self._timer(source).until_seconds
 
     def remove(self, source: str = UNNAMED) -> None:
         """Forget a source. If its name comes again, it starts afresh."""
-        if source in self._followers:
-            self._batch.remove(self.sources.index(source))
-            del self._followers[source]
+        for follower in self._cages.pop(source, {}).values():
+            self._batch.remove(self._followers.index(follower))
+            self._followers.remove(follower)
 
     def save_state(self, path: Path | str, *, overwrite: bool = False) -> None:
         """Write all that is remembered of every source to one safetensors file."""
-        model, raw = self._batch.state, self._detector.processor
-        streams = [
-            SavedStream(name, each.processor != raw, each.state | {"model": {k: v[place] for k, v in model.items()}})
-            for place, (name, each) in enumerate(self._followers.items())
-        ]
+        model, streams = self._batch.state, []
+        for place, each in enumerate(self._followers):
+            parts = each.state | {"model": {name: part[place] for name, part in model.items()}}
+            streams.append(SavedStream(each.source, each.cage, each.processor != self._raw, parts))
         write_streams(Path(path), streams, self._fingerprint, overwrite)
 
     def load_state(self, path: Path | str) -> None:
         """Go on with the sources in a file, exactly from where they were saved. Other sources stay as they are."""
-        for saved in read_streams(Path(path), self._fingerprint):
-            self.remove(saved.name)
-            self.add(saved.name, ready_made=saved.ready_made)
+        streams = read_streams(Path(path), self._fingerprint)
+        for source, ready_made in {each.source: each.ready_made for each in streams}.items():
+            saved = {each.cage: each.parts for each in streams if each.source == source}
+            if not ready_made and saved.keys() != self.processor.cages.keys():
+                cages = some(filter(None, saved)) or "none"
+                raise InputError(f"{path}: was saved with other named crops ({cages}). Give those, or another file.")
+            self.remove(source)
+            self.add(source, ready_made=ready_made)
+            model = self._batch.state
             try:
-                self._followers[saved.name].state, model = saved.parts, self._batch.state
-                for name, part in model.items():
-                    part[-1] = saved.parts["model"][name]
+                for cage, follower in self._cages[source].items():
+                    follower.state = saved[cage]
+                    for name, part in model.items():
+                        part[self._followers.index(follower)] = saved[cage]["model"][name]
             except (KeyError, ValueError) as error:
-                self.remove(saved.name)
+                self.remove(source)
                 raise InputError(f"{path}: does not fit this version of ssm-hf. Start without it.") from error
             self._batch.state = model
 
@@ -180,14 +209,23 @@ class LiveDetector:
         self._close()
 
     def _timed(self, source: str, frame: Any, seconds: float | None) -> Frames:
-        if self._realtime and seconds is None:
-            return self._follower(source).arriving(frame, self.fps or self.processor.fps)
-        return self._follower(source).timed(frame, seconds, self.fps)
+        timer = self._timer(source)
+        if not (self._realtime and seconds is None):
+            return timer.timed(frame, seconds, self.fps)
+        before_seconds, piece = timer.until_seconds, timer.arriving(frame, self.fps or self.processor.fps)
+        if timer.until_seconds > before_seconds:  # It gave up the rows of a pause, and so must the other cages.
+            self.skip_to(timer.until_seconds, source=source)
+        return piece
 
-    def _follower(self, source: str) -> Follower:
-        if source not in self._followers:
+    def _timer(self, source: str) -> Follower:
+        """The follower that times a source's frames for all its cages."""
+        cages = self._joined(source)
+        return cages[min(cages)]
+
+    def _joined(self, source: str) -> dict[str, Follower]:
+        if source not in self._cages:
             self.add(source)
-        return self._followers[source]
+        return self._cages[source]
 
 
 def _checked(triggers: Iterable[Trigger]) -> list[Trigger]:

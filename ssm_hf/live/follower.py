@@ -16,6 +16,7 @@ from ssm_hf.inference.runtime import State
 from ssm_hf.live.clock import LONGEST_SILENCE_ROWS, ArrivalClock
 from ssm_hf.live.readings import Event, Reading
 from ssm_hf.live.triggers import ArmedTrigger, Trigger
+from ssm_hf.processing.crops import cage_name
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.recording import Frames
 
@@ -36,9 +37,16 @@ class Follower:
     """
 
     def __init__(
-        self, name: str, detector: Detector, processor: Processor, rules: EventRules, triggers: Sequence[Trigger]
+        self,
+        source: str,
+        cage: str,
+        detector: Detector,
+        processor: Processor,
+        rules: EventRules,
+        triggers: Sequence[Trigger],
     ) -> None:
-        self.name, self.processor, self._place = name, processor, name or "The source"
+        self.source, self.cage, self.name = source, cage, cage_name(source, cage)
+        self.processor, self._place = processor, source or "The source"
         self._classes, self._ahead_seconds = detector.description.classes, (0.0, *detector.horizon_seconds)
         # Callbacks wait until the outputs have been served.
         self.triggers = [

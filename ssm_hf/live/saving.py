@@ -19,7 +19,8 @@ _FINGERPRINT = "fingerprint"
 
 @dataclass(frozen=True)
 class SavedStream:
-    name: str
+    source: str
+    cage: str
     ready_made: bool
     parts: dict[str, State]
 
@@ -34,7 +35,7 @@ def write_streams(path: Path, streams: Sequence[SavedStream], fingerprint: np.nd
                 is_complex = np.iscomplexobj(values)
                 stored = np.stack([values.real, values.imag]) if is_complex else values
                 tensors[json.dumps([place, part, name, is_complex])] = np.array(stored, order="C")
-    header = {"version": _VERSION, "streams": [[stream.name, stream.ready_made] for stream in streams]}
+    header = {"version": _VERSION, "streams": [[each.source, each.cage, each.ready_made] for each in streams]}
     with output_file(path, overwrite) as stage:
         stage.write_bytes(save(tensors, {_KEY: json.dumps(header)}))
 
@@ -56,7 +57,7 @@ def read_streams(path: Path, fingerprint: np.ndarray) -> list[SavedStream]:
 def _read(path: Path) -> tuple[int, np.ndarray, list[SavedStream]]:
     with safe_open(path, "numpy") as file:
         header = json.loads(file.metadata()[_KEY])
-        streams = [SavedStream(name, ready_made, {}) for name, ready_made in header["streams"]]
+        streams = [SavedStream(source, cage, ready_made, {}) for source, cage, ready_made in header["streams"]]
         for key in set(file.keys()) - {_FINGERPRINT}:
             place, part, name, is_complex = json.loads(key)
             values = file.get_tensor(key)

@@ -18,7 +18,7 @@ from ssm_hf.live.feeds import Arrival, Feed, at_real_pace
 from ssm_hf.live.pipes import open_pipe
 from ssm_hf.live.readings import UNNAMED
 from ssm_hf.processing.processor import Processor
-from ssm_hf.processing.recording import Frames, require_rate
+from ssm_hf.processing.recording import require_rate
 
 STANDARD_INPUT = "-"
 DEFAULT_RECONNECT_SECONDS = 30.0
@@ -45,15 +45,6 @@ class FeedOptions:
 class Source:
     name: str
     address: str
-
-    @property
-    def streams(self) -> tuple[str, ...]:
-        """The names of the streams that it feeds."""
-        return (self.name,)
-
-    def split(self, piece: Frames) -> dict[str, Frames]:
-        """What each of its `streams` gets of some frames."""
-        return {self.name: piece}
 
     def gives_rows(self, processor: Processor) -> bool:
         """Whether it gives rows that were made already. Pictures cannot be sent as lines, so those are rows."""

@@ -17,6 +17,7 @@ from ssm_hf.live.sending import Output
 from ssm_hf.live.sources import DEFAULT_RECONNECT_SECONDS, Addresses, FeedOptions, Source, name_sources
 from ssm_hf.live.triggers import Trigger
 from ssm_hf.live.watch import Watch
+from ssm_hf.processing.crops import GivenCrops
 
 _POLL_SECONDS = 0.05
 
@@ -29,6 +30,7 @@ def stream(
     send: Sequence[str | Output] | str = (),
     false_alarms: float | None = None,
     fps: float | None = None,
+    crop: GivenCrops = None,
     realtime: bool = False,
     reconnect_seconds: float = DEFAULT_RECONNECT_SECONDS,
     state: Path | str | None = None,
@@ -49,6 +51,8 @@ def stream(
         send: Where triggers go: a serial port, "osc://HOST:PORT", or a function that is called on a thread of its own.
         false_alarms: Use the earliest rules that raised at most so many false alarms an hour on validation.
         fps: Frames a second of a source that holds no times; by default that of the training files.
+        crop: The cage to take from a video, as (x, y, width, height) or "X,Y,W,H"; several, by name; or "none".
+            By default, those of the training videos.
         realtime: Play a file at its real pace, or time the lines of a pipe by their arrival. Frames are then dropped
             if the model cannot keep up, as a camera's and a URL's always are.
         reconnect_seconds: For how long to try again when a camera or URL breaks off.
@@ -66,6 +70,7 @@ def stream(
         send=send,
         on_unsent=log.add_unsent,
         false_alarms=false_alarms,
+        crop=crop,
         revision=revision,
         device=device,
     )
@@ -95,7 +100,7 @@ def _start(
     opened = []
     for source in sources:
         ready_made = source.gives_rows(detector.processor)
-        start_seconds = max(detector.add(name, ready_made=ready_made) for name in source.streams)
+        start_seconds = detector.add(source.name, ready_made=ready_made)
         resources = readers.enter_context(ExitStack())
         feed = resources.enter_context(source.open(detector.processor, options))
         if sends and feed.kind == "file":
@@ -112,7 +117,7 @@ def _start(
 
 
 def _follow(watches: list[Watch], detector: LiveDetector, log: Log, news: threading.Event, stop: list[int]) -> None:
-    by_stream = {name: watch for watch in watches for name in watch.source.streams}
+    by_stream = {name: watch for watch in watches for name in watch.streams}
     while not (log.is_closed or stop):
         news.clear()
         for watch in watches:

@@ -26,6 +26,7 @@ _BURST_SECONDS = 0.25
 class Watch:
     """
     Attributes:
+        streams: The names that its readings have, one for each cage.
         is_over: Whether the source has ended or failed.
         error: Why it failed.
     """
@@ -35,7 +36,7 @@ class Watch:
     ) -> None:
         """`start_seconds` is where the source's clock starts: 0, unless it goes on from a saved state."""
         self.source, self._feed, self._reader, self._detector, self._log = source, feed, reader, detector, log
-        self.is_over = False
+        self.streams, self.is_over = detector.streams(source.name), False
         self.error: InputError | None = None
         self._rate, self._start_seconds, self._frames = detector.processor.fps, start_seconds, 0
         self._opened_moment = self._heard_moment = time.monotonic()
@@ -72,11 +73,11 @@ class Watch:
         self._is_stalled, self._heard_moment = False, heard
         self._frames += len(seconds) + arrival.dropped
         is_late = self._feed.kind == "live" and (seconds[0] - self._seconds[-1]) * self._rate > LONGEST_SILENCE_ROWS
-        for name, piece in self.source.split(arrival.piece).items():
+        for name in self.streams:
             self._log.count_frames(name, len(seconds) + arrival.dropped, arrival.dropped)
-            if arrival.dropped or is_late:
-                self._detector.skip_to(float(seconds[0]), source=name)
-            self._detector.put(piece, source=name)
+        if arrival.dropped or is_late:
+            self._detector.skip_to(float(seconds[0]), source=self.source.name)
+        self._detector.put(arrival.piece, source=self.source.name)
         self._seconds = np.concatenate([self._seconds[-1:], seconds])
         self._moments = np.concatenate([self._moments[-1:], arrival.moments])
         self._judge(arrival, float(seconds[-1]) - self._start_seconds)
@@ -105,11 +106,11 @@ class Watch:
 
     def _end(self, **fields: str) -> None:
         self.is_over = True
-        if self.source.name or fields:
+        if any(self.streams) or fields:
             self._write("end", seconds=round(self._seconds[-1], 6), **fields)
 
     def _write(self, kind: str, **fields: object) -> None:
-        for name in self.source.streams:
+        for name in self.streams:
             self._log.write(kind, name, **fields)
 
     def _warn(self, message: str, *values: float) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -22,7 +22,8 @@ from ssm_hf.preparing.feature_folders import array_files, feature_folders, open_
 from ssm_hf.preparing.label_copies import label_copies
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.source import Source
-from ssm_hf.processing.kinds import choose_processor
+from ssm_hf.processing.crops import ONLY_CAGE, name_cages
+from ssm_hf.processing.kinds import choose_processor, processor_type
 from ssm_hf.processing.processor import KIND_NAMES, Processor, ReadyMadeProcessor
 from ssm_hf.processing.recording import Frames
 from ssm_hf.processing.rows import Rows
@@ -40,32 +41,44 @@ class StoredRows:
 
 
 class RecordingFiles:
-    """A folder with a video, pose file, sensor table or .npy file for each recording."""
+    """A folder with a video, pose file, sensor table or .npy file for each recording. A video may hold several."""
 
     def __init__(self, source: Source, ignore: Sequence[Path]) -> None:
         paths = find_recordings(source.path, ignore=tuple(ignore))
         if not paths:
             raise InputError(f"{source.path}: holds no videos, pose files, sensor tables or .npy features.")
         logger.info("%s: %d recordings, each %s.", source.path, len(paths), KIND_NAMES[require_format(paths[0]).kind])
-        self._paths = {recording_name(path): path for path in paths}
+        processor_type(paths[0]).require_croppable(source.options.crop, paths[0])
+        cages = [crop.name for crop in source.options.crop] or [ONLY_CAGE]
+        self._places = name_cages((path, cage) for path in paths for cage in cages)
+        self._paths = {name: path for name, (path, _) in self._places.items()}
         self._options, self._cache, self._notes = source.options, source.cache, source.notes
         self.names = list(self._paths)
 
     def rows_of(self, names: Sequence[str], channels: tuple[str, ...] = ()) -> tuple[Processor, dict[str, StoredRows]]:
         options = replace(self._options.features, channels=channels or self._options.channels)
-        processor = choose_processor([self._paths[name] for name in names], options)
-        entries = {name: self._cache / f"{self._key(self._paths[name], processor)}.npz" for name in names}
-        todo = [name for name in names if not entries[name].exists()]
-        if made := len(names) - len(todo):
-            logger.info("Resuming: the features of %d of %d recordings are made already.", made, len(names))
-        for count, name in enumerate(with_bar(todo, "Making features")):
+        paths = list(dict.fromkeys(self._paths[name] for name in names))
+        processor = choose_processor(paths, options)
+        entries = {name: self._cache / f"{self._key(*self._places[name], processor)}.npz" for name in names}
+        todo: dict[Path, dict[str, Path]] = defaultdict(dict)
+        for name, entry in entries.items():
+            if not entry.exists():
+                path, cage = self._places[name]
+                todo[path][cage] = entry
+        if made := len(paths) - len(todo):
+            logger.info("Resuming: the features of %d of %d recordings are made already.", made, len(paths))
+        for count, path in enumerate(with_bar(list(todo), "Making features")):
             # A log file shows no bar, and a video takes long enough to want a sign of life.
             if processor.takes_pictures and not sys.stderr.isatty():
-                logger.info("Making features of %s (%d of %d).", name, made + count + 1, len(names))
-            rows = processor.process(self._paths[name], self._options.fps)
-            with output_file(entries[name]) as stage:
-                np.savez(stage, **vars(rows))
-        return processor, {name: _stored(entry, self._paths[name]) for name, entry in entries.items()}
+                logger.info("Making features of %s (%d of %d).", recording_name(path), made + count + 1, len(paths))
+            for cage, rows in processor.process_cages(path, self._options.fps, only=todo[path]).items():
+                with output_file(todo[path][cage]) as stage:
+                    np.savez(stage, **vars(rows))
+        contents = {path: _content_digests(path) for path in paths}
+        return processor, {
+            name: _stored(entry, _fingerprint(contents[self._paths[name]], self._places[name][1]))
+            for name, entry in entries.items()
+        }
 
     def channels_to_keep(self, processor: Processor, segments: Mapping[str, Sequence[Segment]]) -> tuple[str, ...]:
         """The channels less those that repeat the labels; none if nothing has to go, or the user chose them."""
@@ -88,11 +101,11 @@ class RecordingFiles:
         self._notes.add(f"Not taken as input: {cause}. {mend}")
         return tuple(name for name in channels if name not in copies)
 
-    def _key(self, path: Path, processor: Processor) -> str:
+    def _key(self, path: Path, cage: str, processor: Processor) -> str:
         """Changes if the file does, or the way that its rows are made."""
         files = [file.stat() for file in (path, *sorted(path.glob("*")))]
         stamps = [(status.st_size, status.st_mtime_ns) for status in files]
-        facts = [str(path.resolve()), stamps, asdict(processor), self._options.fps]
+        facts = [str(path.resolve()), stamps, cage, asdict(processor), self._options.fps]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 
@@ -100,6 +113,7 @@ class FeatureFolders:
     """A folder of ready-made features for each stream, such as `rgb/<video>.npy` and `flow/<video>.npy`."""
 
     def __init__(self, source: Path, options: PrepareOptions) -> None:
+        ReadyMadeProcessor.require_croppable(options.crop, source)
         self._rate = ReadyMadeProcessor.stated_rate(options.features, source)
         self._streams = open_features(source, options.streams, options.recipe, self._rate)
         self.names = sorted(self._streams.videos)
@@ -128,23 +142,28 @@ def open_lab_folder(source: Source, ignore: Sequence[Path]) -> LabFolder:
     return RecordingFiles(source, ignore)
 
 
-def _stored(entry: Path, recording: Path) -> StoredRows:
+def _stored(entry: Path, fingerprint: str) -> StoredRows:
     def features() -> np.ndarray:
         with np.load(entry) as arrays:
             return arrays["features"]
 
     with np.load(entry) as arrays:
         timing = {name: arrays[name][()] for name in arrays if name != "features"}
-    return StoredRows(
-        Rows(features=np.empty((len(timing["measured"]), 0)), **timing), features, _fingerprint(recording)
-    )
+    return StoredRows(Rows(features=np.empty((len(timing["measured"]), 0)), **timing), features, fingerprint)
 
 
-def _fingerprint(recording: Path) -> str:
-    """Of the content, so that a renamed copy is known, and a name cannot be guessed from it."""
-    digest = hashlib.sha256()
+def _content_digests(recording: Path) -> bytes:
+    digests = b""
     for path in sorted(recording.iterdir()) if recording.is_dir() else [recording]:
         if path.is_file():
             with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]
+                digests += hashlib.file_digest(file, "sha256").digest()
+    return digests
+
+
+def _fingerprint(content_digests: bytes, cage: str) -> str:
+    """Of the content, so that a renamed copy is known, and a name cannot be guessed from it.
+
+    A cage counts by its name and not its box, because a box that was moved a little shows the same animals.
+    """
+    return hashlib.sha256(content_digests + cage.casefold().encode()).hexdigest()[:16]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from ssm_hf.errors import InputError
+from ssm_hf.processing.crops import Crop
 from ssm_hf.processing.processor import FeatureOptions
 from ssm_hf.processing.recording import require_rate
 from ssm_hf.recipes import Recipe
@@ -32,6 +33,7 @@ class PrepareOptions:
         channels: The columns of a sensor table that are measurements.
         keypoints: The points of a pose file that belong to the animals' bodies.
         animals: How many animals each pose file holds.
+        crop: The cage to take from each video, or several named ones, which are then each a recording.
         fold: Which of the MS-TCN layout's splits to use.
     """
 
@@ -50,6 +52,7 @@ class PrepareOptions:
     channels: tuple[str, ...] = ()
     keypoints: tuple[str, ...] = ()
     animals: int | None = None
+    crop: tuple[Crop, ...] = ()
     fold: int | None = None
 
     def __post_init__(self) -> None:
@@ -88,6 +91,7 @@ class PrepareOptions:
             self.encoder,
             self.streams,
             identity=self.subject is not None,
+            crops=self.crop,
         )
 
     def allow_only(self, layout: str, *names: str) -> None:

@@ -14,6 +14,7 @@ from ssm_hf.preparing.layouts.datasets import IN_MEMORY, AnyDataset, dataset_sou
 from ssm_hf.preparing.options import PrepareOptions, parse_columns, parse_names, parse_renames
 from ssm_hf.preparing.source import Source
 from ssm_hf.preparing.steps import settled
+from ssm_hf.processing.crops import GivenCrops, parse_crops
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.shards.raters import write_raters
 from ssm_hf.shards.store import SPLITS, Shards
@@ -41,6 +42,7 @@ def prepare(
     channels: str | Iterable[str] | None = None,
     keypoints: str | Iterable[str] | None = None,
     animals: int | None = None,
+    crop: GivenCrops = None,
     fold: int | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -67,6 +69,7 @@ def prepare(
         channels=parse_names(channels),
         keypoints=parse_names(keypoints),
         animals=animals,
+        crop=parse_crops(crop) or (),
         fold=fold,
     )
     with output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe)) as stage:

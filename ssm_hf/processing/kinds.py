@@ -19,11 +19,16 @@ PROCESSORS: dict[str, type[Processor]] = {
 }
 
 
+def processor_type(path: Path) -> type[Processor]:
+    return PROCESSORS[require_format(path).kind]
+
+
 def choose_processor(paths: Sequence[Path], options: FeatureOptions) -> Processor:
     """The processor for new recordings, all of one kind."""
     require_rate(options.fps, "--fps")
     require_rate(options.rate, "--rate")
-    chosen = PROCESSORS[require_format(paths[0]).kind]
+    chosen = processor_type(paths[0])
+    chosen.require_croppable(options.crops, paths[0])
     if options.encoder and not chosen.takes_pictures:
         raise InputError(
             f"{paths[0]}: is {KIND_NAMES[chosen.kind]}, and --encoder applies only to videos. Leave it out."

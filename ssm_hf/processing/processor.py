@@ -3,7 +3,7 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,12 +16,13 @@ from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
 from ssm_hf.description import Extractor, Precision
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, some
 from ssm_hf.formats.arrays import read_features, require_storable, to_storage
 from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.recording_format import Kind, ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.tables.timing import RATE_TOLERANCE
+from ssm_hf.processing.crops import ONLY_CAGE, Crop
 from ssm_hf.processing.cutting import RowCutter, RowFrames
 from ssm_hf.processing.pose.sketches import Sketches
 from ssm_hf.processing.recording import Frames, Recording, nominal_rate, require_length, require_rate
@@ -51,6 +52,7 @@ class FeatureOptions(ReadOptions):
     encoder: str | None = None
     streams: Sequence[str] = ()
     identity: bool = False
+    crops: tuple[Crop, ...] = ()
 
     def choose_rate(self, usual: float, source_fps: float) -> float:
         return self.rate or self.recipe_rate or min(usual, source_fps)
@@ -116,6 +118,28 @@ class Processor(ABC):
         """What a user should bring, in their words."""
         return KIND_NAMES[self.kind]
 
+    @property
+    def cages(self) -> dict[str, Crop | None]:
+        """The parts of a frame that are each a recording of their own, by name."""
+        return {ONLY_CAGE: None}
+
+    @classmethod
+    def require_croppable(cls, crops: Sequence[Crop] | None, source: object) -> None:
+        if crops and not cls.takes_pictures:
+            raise InputError(
+                f"{source}: --crop applies only to videos, and not to {KIND_NAMES[cls.kind]}. "
+                "Leave it out, and give each cage a recording of its own."
+            )
+
+    def with_crops(self, crops: tuple[Crop, ...] | None, source: object) -> Self:
+        """With these in place of the crops of the training files, which None keeps."""
+        self.require_croppable(crops, source)
+        return self
+
+    def split(self, piece: Frames, source: object) -> dict[str, Frames]:
+        """What each of the `cages` gets of some whole frames."""
+        return {ONLY_CAGE: piece}
+
     def ready_made(self) -> "Processor":
         return ReadyMadeProcessor(fps=self.fps, streams=self.streams, precision=self.precision)
 
@@ -164,6 +188,24 @@ class Processor(ABC):
         max_seconds: float = math.inf,
     ) -> Rows:
         """The rows of a recording, or of a .npy file or an array [rows, width] that holds them ready-made."""
+        if isinstance(source, str | Path) and len(cages := self.for_file(Path(source)).cages) > 1:
+            raise InputError(
+                f"{source}: has several cages for this model ({some(cages)}), and only one can be taken here. "
+                "Use predict, which takes them all."
+            )
+        (rows,) = self.process_cages(source, fps, thumbnails=thumbnails, max_seconds=max_seconds).values()
+        return rows
+
+    def process_cages(
+        self,
+        source: Path | str | ArrayLike,
+        fps: float | None = None,
+        *,
+        only: Collection[str] = (),
+        thumbnails: bool = False,
+        max_seconds: float = math.inf,
+    ) -> dict[str, Rows]:
+        """As `process`, for each of its cages or `only` some. The file is read once."""
         if not isinstance(source, str | Path):
             self.ready_made().source_rate(fps, "The input")
             features = np.asarray(source)
@@ -171,10 +213,10 @@ class Processor(ABC):
                 raise InputError(
                     f"The input is {features.dtype} {features.shape}, but numbers [rows, {self.width}] are needed."
                 )
-            return Rows.ready_made(to_storage(features, "The input", self.precision), self.fps)
-        processor = self.for_file(Path(source))
+            return {ONLY_CAGE: Rows.ready_made(to_storage(features, "The input", self.precision), self.fps)}
+        processor, max_seconds = self.for_file(Path(source)), min(max_seconds, MAX_ROWS / self.fps)
         with processor.open(Path(source), fps) as recording:
-            return processor._rows_of(recording, source, thumbnails, min(max_seconds, MAX_ROWS / self.fps))
+            return processor._rows_of(recording, source, only or processor.cages, thumbnails, max_seconds)
 
     def new_maker(self, source: object) -> RowMaker:
         return RowMaker(RowCutter(self.fps, self.uses_last_frame_only), self._new_features(), source, self.precision)
@@ -247,23 +289,31 @@ class Processor(ABC):
         cut = RowFrames(np.zeros(1, np.int64), np.zeros(1), np.array([frame]), np.ones(1, bool))
         return replace(self, streams={name: values.shape[1] for name, values in self._new_features()(cut).items()})
 
-    def _rows_of(self, recording: Recording, source: object, with_thumbnails: bool, max_seconds: float) -> Rows:
-        maker, end = self.new_maker(source), 0.0
-        frame_seconds, made, thumbnails = [], [], list[Any]()
+    def _rows_of(
+        self, recording: Recording, source: object, cages: Collection[str], with_thumbnails: bool, max_seconds: float
+    ) -> dict[str, Rows]:
+        makers, end, frame_seconds = {cage: self.new_maker(source) for cage in cages}, 0.0, []
+        made, thumbnails = ({cage: list[Any]() for cage in cages} for _ in range(2))
         for piece in recording.pieces:
-            end = piece.until_seconds
+            end, parts = piece.until_seconds, self.split(piece, source)
             require_length(source, max(end, recording.stated_seconds), max_seconds)
-            maker.add(piece)
             frame_seconds.append(piece.seconds)
-            for rows in maker.rows_until(end):
-                made.append((rows.features, rows.cut.measured, rows.cut.seconds[rows.cut.lasts]))
-                thumbnails.extend(self._thumbnails(rows.cut.frames[rows.cut.lasts]) if with_thumbnails else ())
-        if not made:
+            for cage, maker in makers.items():
+                maker.add(parts[cage])
+                for rows in maker.rows_until(end):
+                    cut = rows.cut
+                    made[cage].append((rows.features, cut.measured, cut.seconds[cut.lasts]))
+                    thumbnails[cage].extend(self._thumbnails(cut.frames[cut.lasts]) if with_thumbnails else ())
+        if not all(made.values()):
             raise InputError(f"{source}: lasts {end:g} s, which is less than one row of {1 / self.fps:g} s.")
-        features, measured, last_seconds = map(np.concatenate, zip(*made, strict=True))
-        facts = end, recording.fps, recording.missing_share, thumbnails
         times = np.concatenate(frame_seconds) if recording.frame_seconds is None else recording.frame_seconds
-        return Rows(self.fps, features, measured, last_seconds, times, *facts)
+
+        def joined(cage: str) -> Rows:
+            features, measured, last_seconds = map(np.concatenate, zip(*made[cage], strict=True))
+            facts = end, recording.fps, recording.missing_share, thumbnails[cage]
+            return Rows(self.fps, features, measured, last_seconds, times, *facts)
+
+        return {cage: joined(cage) for cage in cages}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -316,10 +366,12 @@ class ReadyMadeProcessor(Processor):
     def _log_rate(self, recording: Recording, path: Path, given_fps: float | None) -> None:
         super()._log_rate(replace(recording, fps_origin="the rate of the rows"), path, given_fps)
 
-    def _rows_of(self, recording: Recording, source: object, with_thumbnails: bool, max_seconds: float) -> Rows:
+    def _rows_of(
+        self, recording: Recording, source: object, cages: Collection[str], with_thumbnails: bool, max_seconds: float
+    ) -> dict[str, Rows]:
         """A whole file can be mended, so what a stream would cut to the limit is refused."""
         require_length(source, recording.stated_seconds, max_seconds)
-        return Rows.ready_made(to_storage(read_features(str(source)), source, self.precision), self.fps)
+        return {ONLY_CAGE: Rows.ready_made(to_storage(read_features(str(source)), source, self.precision), self.fps)}
 
     def _new_features(self) -> Features:
         return lambda cut: {"features": cut.frames[cut.lasts]}

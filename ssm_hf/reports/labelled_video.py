@@ -13,6 +13,7 @@ from ssm_hf.errors import import_extra
 from ssm_hf.formats.video import open_video
 from ssm_hf.inference.result import Result
 from ssm_hf.metrics.bouts import Bouts
+from ssm_hf.processing.crops import Crop
 from ssm_hf.reports.ethogram import bout_colors
 from ssm_hf.reports.figures import INK, OTHER
 
@@ -21,7 +22,9 @@ logger = logging.getLogger(__name__)
 TIME_BASE = Fraction(1, 90_000)
 
 
-def write_labelled_video(source: Path, path: Path, result: Result, fps: float | None = None) -> None:
+def write_labelled_video(
+    source: Path, path: Path, result: Result, fps: float | None = None, crop: Crop | None = None
+) -> None:
     """Write H.264 with the source's own frame times. A frame shows what a live detector would know by its end."""
     av = import_extra("av", "video")
     with open_video(source, fps) as video, av.open(str(path), "w", options={"movflags": "faststart"}) as container:
@@ -30,7 +33,7 @@ def write_labelled_video(source: Path, path: Path, result: Result, fps: float | 
         stream.codec_context.time_base = TIME_BASE
         banner, last_tick = None, -1
         for frame in video.frames():
-            picture = frame.rgb()
+            picture = crop.of(frame.rgb()) if crop else frame.rgb()
             if banner is None:
                 # H.264 players need an even width and height.
                 banner = Banner(result, picture.shape[1] + picture.shape[1] % 2)

@@ -1,6 +1,7 @@
 """`predict`: from recordings, as they are, to tables and pictures."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.doubt import choose_to_check, doubtful_stretches
 from ssm_hf.inference.result import Result
 from ssm_hf.outputs import output_folder, refuse_output
+from ssm_hf.processing.crops import GivenCrops, cage_name, name_cages, parse_crops
+from ssm_hf.processing.processor import Processor
+from ssm_hf.processing.rows import Rows
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.labelled_video import write_labelled_video
@@ -51,6 +55,7 @@ def predict(
     out: Path | str,
     *,
     fps: float | None = None,
+    crop: GivenCrops = None,
     live: bool = False,
     bin_seconds: float | None = None,
     video: bool = False,
@@ -65,6 +70,8 @@ def predict(
         input: A video, pose file, sensor table or .npy file of features, or a folder of them.
         out: The folder to make.
         fps: The frames a second of files that do not hold their own. By default, that of the training files.
+        crop: The cage to take from a video, as (x, y, width, height) or "X,Y,W,H"; several, by name; or "none".
+            By default, those of the training videos.
         live: Give the bouts that `stream` would have, in place of those found with the whole recording in view.
         bin_seconds: Also write totals_by_bin.csv, with the totals of each stretch of this length.
         video: Also write videos/ with the labels drawn on. A pose file's video must lie beside it.
@@ -72,17 +79,18 @@ def predict(
         device: Where to run. By default a GPU if there is one.
         overwrite: Whether an earlier prediction in `out` may be replaced.
     """
-    source, out = Path(input), Path(out)
+    source, out, crops = Path(input), Path(out), parse_crops(crop)
     if not source.exists():
         raise InputError(f"{source}: no such file or folder.")
     if (source / MANIFEST).is_file():
         raise InputError(f"{source}: holds shards, but predict takes recordings. Use evaluate or explain for shards.")
     refuse_output(out, "predict", overwrite, (source, model))
     detector = Detector.from_pretrained(model, revision=revision, device=device)
-    description, processor = detector.description, detector.processor
+    description, processor = detector.description, detector.processor.with_crops(crops, detector.name)
     if bin_seconds is not None:
         require_bin(bin_seconds, description.fps)
     paths = processor.find(source, ignore=tuple(out.rglob("*")))
+    name_cages((path, cage) for path in paths for cage in processor.for_file(path).cages)
     footage = {path: _footage(path) for path in paths} if video else {}
     # Reading every header first means that a wrong file is not found hours into the work.
     for path in paths if processor.takes_pictures else ():
@@ -91,15 +99,16 @@ def predict(
 
     parts, durations = [], {}
     with output_folder(out, "predict", overwrite) as stage:
-        for path in with_bar(paths, "Predicting"):
-            name, rows = recording_name(path), processor.process(path, fps)
+        for path, cage, rows in _cages(processor, paths, fps):
+            name = cage_name(recording_name(path), cage)
             if rows.missing_share > MOSTLY_MISSING:
                 logger.warning("%s: %.0f%% of it is missing, so doubt its bouts.", path, 100 * rows.missing_share)
             result = detector.detect(rows, name, live=live, best_only=True)
             write_table(result.scores, _in(stage / "scores", f"{name}.csv"), float_format="%.6f")
             save_figure(draw_timeline(result), _in(stage / "timelines", f"{name}.png"))
             if video:
-                write_labelled_video(footage[path], _in(stage / "videos", f"{name}.mp4"), result, fps)
+                box = processor.cages.get(cage)
+                write_labelled_video(footage[path], _in(stage / "videos", f"{name}.mp4"), result, fps, box)
             parts.append(_tables(result, bin_seconds))
             durations[name] = result.duration_seconds
 
@@ -109,6 +118,12 @@ def predict(
             write_table(table, stage / f"{key}.csv")
         save_figure(_ethogram(annotations, durations, description, live), stage / "ethogram.png")
     return Prediction(out, **tables)
+
+
+def _cages(processor: Processor, paths: list[Path], fps: float | None) -> Iterator[tuple[Path, str, Rows]]:
+    for path in with_bar(paths, "Predicting"):
+        for cage, rows in processor.process_cages(path, fps).items():
+            yield path, cage, rows
 
 
 def _tables(result: Result, bin_seconds: float | None) -> dict[str, pd.DataFrame]:

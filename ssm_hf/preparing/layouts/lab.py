@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,7 @@ from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.registry import is_tracker_output
 from ssm_hf.formats.splits import read_splits
 from ssm_hf.formats.tables.table import name_key
+from ssm_hf.preparing.cages import by_cage
 from ssm_hf.preparing.feature_folders import feature_folders
 from ssm_hf.preparing.grouping import annotated_animals
 from ssm_hf.preparing.lab_features import LabFolder, StoredRows, open_lab_folder
@@ -41,6 +43,8 @@ def _read(source: Source) -> Collection:
     if labels is None:
         raise InputError(f"{source.path}: holds no labels in a known layout. Give its annotations with --labels.")
     annotations, folder = _open(source, labels)
+    cages = [crop.name for crop in options.crop]
+    annotations = replace(annotations, scorings=by_cage(annotations.scorings, folder.names, cages, labels))
     matches, scorings = _match(annotations, folder.names, labels, notes)
     choices = choose_opinions(scorings, options.rater, notes)
     chosen = {name: choices[name].chosen for name in sorted(choices)}
@@ -196,5 +200,6 @@ _OPTIONS = (
     "channels",
     "keypoints",
     "animals",
+    "crop",
 )
 LAYOUT = Layout("a folder of recordings", lambda _: True, _read, _OPTIONS, grows=True)
