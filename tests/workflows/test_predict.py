@@ -159,9 +159,9 @@ def test_overwrite_keeps_what_a_user_added_or_filled_in(tmp_path, name):
 class GappyProcessor(ReadyMadeProcessor):
     """Nothing was measured in a row whose first number is negative."""
 
-    def process(self, source, fps=None):
-        rows = super().process(source, fps)
-        return replace(rows, measured=rows.features[:, 0] >= 0)
+    def process_cages(self, source, fps=None):
+        cages = super().process_cages(source, fps)
+        return {cage: replace(rows, measured=rows.features[:, 0] >= 0) for cage, rows in cages.items()}
 
 
 def predict_with_gaps(folder, videos, **options):
