@@ -110,7 +110,7 @@ def main(
     most_seeds: int = 3,
 ) -> None:
     """Print live mAP in percent, as detection / 1 s ahead, and then the bouts' scores."""
-    names, lines, bout_lines = sets.split(","), [], []
+    names, lines, bout_lines = sets.split(","), list[str](), list[str]()
     for model in models.split(","):
         run, real_seeds, recall_seeds = MODELS[model]
         results: dict[str, list[Result]] = {name: [] for name in names}

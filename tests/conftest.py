@@ -1,5 +1,7 @@
+import logging
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,3 +26,12 @@ def real_data():
     if not os.environ.get("SSM_HF_DATA"):
         pytest.skip("SSM_HF_DATA is not set")
     return Path(os.environ["SSM_HF_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def no_leftovers():
+    """A command run in this process leaves a handler on a closed stream, and `evaluate.load` a package in a cache."""
+    yield
+    logging.getLogger("ssm_hf").handlers = []
+    for name in [name for name in sys.modules if name.startswith("evaluate_modules")]:
+        del sys.modules[name]

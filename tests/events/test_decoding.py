@@ -76,5 +76,5 @@ def test_fitted_rules_suit_short_bouts_and_lift_a_timid_class(tmp_path):
         return score_bouts({v.name: decoded(scores_of(v)[0], rules) for v in shards.split("test")}, shards, "test")
 
     fitted = fit_bout_rules(shards, "validation", scores_of)
-    assert on_test(fitted)["bout_f1"] > 0.8 > 0.3 > on_test(BoutRules.default(shards.description))["bout_f1"]
+    assert on_test(fitted)["bout_f1"] > 0.9 > on_test(BoutRules.default(shards.description))["bout_f1"]
     assert fitted.biases[3] > 0.05 > abs(fitted.biases[1])

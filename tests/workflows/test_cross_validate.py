@@ -102,7 +102,7 @@ def test_an_interrupted_run_trains_only_what_is_left_and_ends_the_same(shards, d
         cross_validate(shards, out, folds=2, settings=SETTINGS, jobs=1)
     assert not out.exists()
     for data, seed in ((shards, 1), (write_animals(tmp_path / "other", first_seed=1), 0)):
-        with pytest.raises(InputError, match="unfinished cross-validation with other data or settings"):
+        with pytest.raises(InputError, match="unfinished run with other data or settings"):
             cross_validate(data, out, folds=2, settings=SETTINGS, seed=seed, jobs=1)
 
     options = ["--folds=2", "--jobs=1", *(f"--set={key}={value}" for key, value in SETTINGS.items())]

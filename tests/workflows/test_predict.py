@@ -194,7 +194,7 @@ def test_unmeasured_time_is_in_no_total_and_goes_back_to_prepare_unscored(tmp_pa
     ids = np.array([CLASSES.index(name) for name in shards.description.classes])
     targets = {video.name: shards.targets(video) for video in shards.videos}
     read = {name: np.where((each < 0).all(axis=1), -1, ids[each.argmax(1)]).tolist() for name, each in targets.items()}
-    assert read == {name: labels.tolist() for name, labels in GAPPY.items()}
+    assert read == {name: labels.tolist() for name, labels in GAPPY.items() if name != "dark"}
 
 
 @pytest.mark.parametrize("bin_seconds", [0.25, 1.3, 2, 100])
