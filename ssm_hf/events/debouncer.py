@@ -40,10 +40,14 @@ class Debouncer:
 
         Nothing switches on in a row that was not `measured` [rows], and all is off once the source is lost.
         """
-        return self.follow(*self.rules.votes(scores), measured)
+        return self.follow(self.rules.strengths(scores), measured)
 
-    def follow(self, for_on: np.ndarray, for_off: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
-        """As `run`, given the rows that speak for switching on and those that speak for switching off."""
+    def follow(self, strengths: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
+        """As `run`, given the rules' strengths of the scores."""
+        holds = strengths >= self.rules.off
+        if self.rules.exclusive:
+            holds &= np.where(holds, strengths, -1).argmax(axis=-1, keepdims=True) == np.arange(holds.shape[-1])
+        for_on, for_off = holds & (strengths >= self.rules.on), ~holds
         measured = np.ones(len(for_on), bool) if measured is None else np.asarray(measured, bool)
         history = np.repeat(self.active[None], len(for_on), axis=0)
         if not len(history):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ssm_hf.events.debouncer import Debouncer
-from ssm_hf.events.rules import DEFAULT_OFF, EventRules
+from ssm_hf.events.rules import EventRules
 from ssm_hf.metrics.split import SplitScores
 
 
@@ -22,15 +22,15 @@ def log_odds(probabilities: np.ndarray | float) -> np.ndarray:
 
 RUNGS = thresholds(np.arange(-18, 21) / 4)
 OFF_THRESHOLDS = thresholds(np.arange(-8, 1) / 2)
-# With more classes than this, each has too few bouts to choose a second threshold by.
-MAX_CLASSES_FOR_OFF = 128
+# With more classes than this, each has too few bouts to choose a second threshold by, and its scores are low.
+MAX_CLASSES_FOR_OFF, MANY_CLASSES_OFF = 128, 0.1
 
 
 class Ladder:
     """Gives what a `Debouncer` would with each of `RUNGS` as the on threshold. The rules must not wait to switch on.
 
     They all switch off together, so a class is on at the rungs that it has reached since the lowest switched on.
-    It follows only as many lanes as the rules have.
+    Rungs under the off threshold act as that. It follows only as many lanes as the rules have.
     """
 
     def __init__(self, rules: EventRules) -> None:
@@ -39,14 +39,14 @@ class Ladder:
 
     def run(self, scores: np.ndarray, measured: np.ndarray) -> np.ndarray:
         """int8 [rows, lanes, classes]: at how many rungs, from the lowest up, each class is on."""
-        rules, scores = self._lowest.rules, scores[:, : len(self._levels)]
-        levels = np.zeros(scores.shape, np.int8)
-        for_on, for_off = rules.votes(scores)
-        active = self._lowest.follow(for_on, for_off, measured)
+        rules = self._lowest.rules
+        strengths = rules.strengths(scores[:, : len(rules.on)])
+        active, levels = self._lowest.follow(strengths, measured), np.zeros(strengths.shape, np.int8)
         busy = np.flatnonzero(active.any(axis=(0, 1)))
-        active, counts = active[..., busy], for_on[..., busy] & measured[:, None, None]
+        active, strengths = active[..., busy], strengths[..., busy]
+        counts = (strengths >= rules.off[:, busy]) & measured[:, None, None]
         reached = np.zeros(active.shape, np.int32)
-        reached[counts] = np.searchsorted(RUNGS, rules.strengths(scores[..., busy])[counts], side="right")
+        reached[counts] = np.searchsorted(RUNGS, strengths[counts], side="right")
         reached[0] = np.maximum(reached[0], self._levels[:, busy] * active[0])
         # Each bout is lifted above all before it, so that the running maximum starts afresh.
         floor = np.cumsum(~active, axis=0, dtype=np.int32) * len(RUNGS)
@@ -61,5 +61,5 @@ def ladders_for(split_scores: SplitScores, lanes: int) -> dict[float, Callable[[
     rules = EventRules.default(shards.description, horizons=lanes - 1)
     occurs = np.any([shards.class_rows(video) for video in shards.split(split_scores.split)], axis=0)
     on = np.where(occurs, rules.on, np.inf)
-    offs = OFF_THRESHOLDS.tolist() if on.shape[1] <= MAX_CLASSES_FOR_OFF else [DEFAULT_OFF]
+    offs = OFF_THRESHOLDS.tolist() if on.shape[1] <= MAX_CLASSES_FOR_OFF else [MANY_CLASSES_OFF]
     return {off: partial(Ladder, replace(rules, on=on, off=np.full(on.shape, off))) for off in offs}

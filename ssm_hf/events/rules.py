@@ -15,11 +15,11 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.shards.gaps import bridged_rows
 
-DEFAULT_ON, DEFAULT_WARNING_ON, DEFAULT_OFF = 0.5, 0.35, 0.2
+DEFAULT_ON, DEFAULT_OFF = 0.55, 0.2
 OFF_WAIT_SECONDS = 0.3
 FORMAT_1_THRESHOLD, FORMAT_1_WAIT_SECONDS = 0.5, 0.2
-# Foresight is a lead over the baseline of this many times what chance moves the two counts by.
-FORESIGHT_DEVIATIONS = 1.5
+# Foresight is a lead over the baseline that chance would give less than one time in ten.
+FORESIGHT_DEVIATIONS = 1.28
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class Record:
 
     @property
     def shows_foresight(self) -> bool:
-        return self.foreseen - self.baseline > FORESIGHT_DEVIATIONS * math.sqrt(self.foreseen + self.baseline)
+        """By the test of two proportions."""
+        both = self.foreseen + self.baseline
+        variance = both * max(0, 1 - both / max(2 * self.onsets, 1))
+        return self.foreseen - self.baseline > FORESIGHT_DEVIATIONS * math.sqrt(variance)
 
     @classmethod
     def from_config(cls, stored: Mapping[str, Any]) -> Self:
@@ -61,9 +64,9 @@ class EventRules:
 
     Attributes:
         on: A class switches on as its `strengths` reach this. Infinite for one that never does, such as background.
-        off: It switches off as its probability stays under this, and cannot switch on while it is.
-        on_rows: For how many rows running it must speak for switching on. More than 1 only in format 1.
-        off_rows: The same for switching off.
+        off: It switches off as they stay under this, which is at most `on`.
+        on_rows: For how many rows running it must reach `on`. More than 1 only in format 1.
+        off_rows: For how many it must be under `off`.
         bridged_rows: For how many rows without a measurement what is on stays on.
         exclusive: Whether only the likeliest class can be on, as in format 1.
         warns_of_starts: Whether a horizon's strength is that of a start. In format 1 it is the plain probability.
@@ -84,7 +87,7 @@ class EventRules:
     @classmethod
     def default(cls, description: Description, horizons: int) -> Self:
         on = np.full((1 + horizons, len(description.classes)), np.inf)
-        on[:, description.action_classes] = [[DEFAULT_ON]] + [[DEFAULT_WARNING_ON]] * horizons
+        on[:, description.action_classes] = DEFAULT_ON
         off_rows = np.full(on.shape, max(1, round(OFF_WAIT_SECONDS * description.fps)))
         return cls(on, np.full(on.shape, DEFAULT_OFF), np.ones(on.shape, int), off_rows, bridged_rows(description.fps))
 
@@ -94,7 +97,7 @@ class EventRules:
         names = {class_id: description.classes[class_id] for class_id in description.action_classes}
         entries = {class_id: entry for class_id, name in names.items() if (entry := (events or {}).get(name))}
         rules, read = cls.default(description, horizons), cls._read
-        needed = f"a rule with the numbers on, off and off_rows for detection, and {horizons} for anticipation"
+        needed = f"a rule for detection and {horizons} for anticipation, each with off_rows and 0 < off <= on <= 1"
         if any(isinstance(entry, Mapping) and "threshold" in entry for entry in entries.values()):
             rules, read = rules._as_in_format_1(description), cls._read_format_1
             needed = f"the numbers threshold, on_rows and off_rows, and {horizons} anticipation_thresholds"
@@ -114,17 +117,14 @@ class EventRules:
         return {"detection": lanes[0], "anticipation": lanes[1:]}
 
     def strengths(self, scores: np.ndarray) -> np.ndarray:
-        """What `on` is held against. For a horizon: that the class will be under way then, and is not now."""
+        """What the thresholds are held against. For a horizon: that the class starts by then, and is not under way."""
         if not self.warns_of_starts:
             return scores
-        return np.concatenate([scores[:, :1], scores[:, 1:] * (1 - scores[:, :1])], axis=1)
-
-    def votes(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which of the scores [rows, lanes, classes] speak for switching on, and which for switching off."""
-        holds = scores >= self.off
-        if self.exclusive:
-            holds &= np.where(holds, scores, -1).argmax(axis=-1, keepdims=True) == np.arange(scores.shape[-1])
-        return holds & (self.strengths(scores) >= self.on), ~holds
+        strengths = scores.copy()
+        for lane in range(1, scores.shape[1]):
+            start = scores[:, lane] * (1 - scores[:, 0])
+            strengths[:, lane] = start if lane == 1 else np.maximum(start, strengths[:, lane - 1])
+        return strengths
 
     def within(self, false_alarms_per_hour: float) -> Self:
         """For each class and lane, the earliest rule with at most so many false and repeated alarms on validation.
@@ -154,8 +154,8 @@ class EventRules:
             place = lane, class_id
             self.on[place], self.off[place] = float(rule["on"]), float(rule["off"])
             self.off_rows[place] = max(1, int(rule["off_rows"]))
-            # An on threshold that was lowered by hand must not be overruled by the other.
-            self.off[place] = min(self.off[place], self.on[place]) if lane == 0 else self.off[place]
+            if not 0 < self.off[place] <= self.on[place] <= 1:
+                raise ValueError("thresholds out of order")
             if "validation" in rule:
                 self.records[place] = Record.from_config(rule["validation"])
 
