@@ -15,8 +15,8 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.metrics.bouts import BoutFinder, Bouts
 
-# A switch costs as much as this many seconds of log odds of 1, until validation says otherwise.
-DEFAULT_PENALTY_SECONDS = 0.5
+# About what validation chooses for pose and hand tracks.
+DEFAULT_PENALTY = 3.0
 _LEAST_PROBABILITY = 1e-6
 
 
@@ -37,7 +37,7 @@ class BoutRules:
     def default(cls, description: Description) -> Self:
         biases = np.full(len(description.classes), -np.inf)
         biases[description.action_classes] = 0
-        return cls(DEFAULT_PENALTY_SECONDS * description.fps, biases, not description.multi_label)
+        return cls(DEFAULT_PENALTY, biases, not description.multi_label)
 
     @classmethod
     def stored(cls, description: Description, stored: Mapping[str, Any] | None, scores: str) -> Self:

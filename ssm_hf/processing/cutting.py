@@ -1,9 +1,11 @@
 """Cutting timestamped frames into rows. Row i at rate r holds the frames from i/r up to, not including, (i+1)/r."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from ssm_hf.formats.video import Picture
 from ssm_hf.processing.recording import Frames
 
 _TOLERANCE_SECONDS = 1e-6  # A frame on a boundary belongs to the later row, however its time was rounded.
@@ -25,7 +27,7 @@ class RowFrames:
     frames: np.ndarray
     measured: np.ndarray
 
-    @property
+    @cached_property
     def lasts(self) -> np.ndarray:
         """[rows] Where each row's last frame is."""
         return np.append(self.starts[1:], len(self.frames)) - 1
@@ -33,6 +35,8 @@ class RowFrames:
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Each row's mean of values [frames, ...], leaving out NaN; NaN where that leaves nothing."""
         known = ~np.isnan(values)
+        if known.all():
+            return (np.add.reduceat(values, self.starts).T / (self.lasts + 1 - self.starts)).T
         counts = np.add.reduceat(known, self.starts, dtype=np.int64)
         return np.add.reduceat(np.where(known, values, 0), self.starts) / np.where(counts, counts, np.nan)
 
@@ -45,6 +49,25 @@ class RowCutter:
         self.next_row = 0
         self._last_frame_only = last_frame_only
         self._kept: Frames | None = None
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        state = {"next_row": np.array(self.next_row)}
+        if (kept := self._kept) is None:
+            return state
+        state |= {"seconds": kept.seconds, "measured": kept.measured, "until_seconds": np.array(kept.until_seconds)}
+        if kept.values.dtype == object:
+            return state | {f"picture {place}": picture.rgb() for place, picture in enumerate(kept.values)}
+        return state | {"values": kept.values}
+
+    @state.setter
+    def state(self, state: dict[str, np.ndarray]) -> None:
+        self.next_row, self._kept = int(state["next_row"]), None
+        if (seconds := state.get("seconds")) is not None:
+            values = state.get("values")
+            if values is None:
+                values = np.array([Picture(state[f"picture {place}"]) for place in range(len(seconds))])
+            self._kept = Frames(seconds, values, state["measured"], float(state["until_seconds"]))
 
     def row_at(self, seconds: np.ndarray | float) -> np.ndarray:
         return np.floor((np.asarray(seconds) + _TOLERANCE_SECONDS) * self.rate).astype(np.int64)
@@ -72,7 +95,8 @@ class RowCutter:
         counts = stops - firsts
         starts = np.cumsum(counts) - counts
         chosen = np.arange(counts.sum()) + np.repeat(firsts - starts, counts)
-        taken, own = self._kept[chosen], frame_rows[firsts] == rows
+        is_unbroken = len(chosen) == stops[-1] - firsts[0]
+        taken, own = self._kept[slice(firsts[0], stops[-1]) if is_unbroken else chosen], frame_rows[firsts] == rows
         cut = RowFrames(starts, taken.seconds, taken.values, own & np.logical_or.reduceat(taken.measured, starts))
         self.next_row += len(rows)
         self._kept = self._kept[stops[-1] - 1 :]

@@ -11,6 +11,9 @@ class Past:
 
     def hold(self, name: str, values: np.ndarray) -> np.ndarray:
         """Each NaN replaced by the last value before it, if there was one."""
+        if len(values) and not np.isnan(values).any():
+            self._kept[name] = values[-1:].copy()
+            return values.copy()
         joined = self._after_kept(name, values, 1, np.nan)
         steps = np.arange(len(joined)).reshape(-1, *[1] * (values.ndim - 1))
         newest = np.maximum.accumulate(np.where(np.isnan(joined), 0, steps))
@@ -32,6 +35,14 @@ class Past:
         self._kept[name] = totals[-1:].copy()
         sums, counts = totals[1:, ..., 0], totals[1:, ..., 1].real
         return sums * (1 / np.where(counts, counts, np.nan))
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        return dict(self._kept)
+
+    @state.setter
+    def state(self, state: dict[str, np.ndarray]) -> None:
+        self._kept = dict(state)
 
     def _after_kept(self, name: str, values: np.ndarray, steps: int, start: float) -> np.ndarray:
         if name not in self._kept:

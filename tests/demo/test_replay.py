@@ -1,3 +1,6 @@
+import json
+import re
+
 import numpy as np
 import pytest
 
@@ -27,4 +30,18 @@ def test_a_model_with_many_classes_and_no_memory_is_shown(tmp_path):
     html = player_html(replay.replay(Detector(model), tmp_path / "a.npy"))
     assert html.count('class="row lane"') == MAX_LANES
     assert f"The {MAX_LANES} likeliest of 300 actions" in html
-    assert "Critical moments" not in html
+    assert "critical moment" not in html.lower()
+
+
+def test_the_bouts_are_hindsights_and_the_probabilities_live_as_the_page_says(tmp_path):
+    model, features = tiny_model(), np.random.default_rng(0).normal(size=(60, 6))
+    pages = []
+    for ending in (1, -9):
+        np.save(tmp_path / "a.npy", np.vstack([features[:30], ending * features[30:]]))
+        shown = replay.replay(Detector(model), tmp_path / "a.npy")
+        pages.append(player_html(shown))
+    assert shown.result.detected is not shown.result.live_bouts
+    assert "Bouts are found in hindsight" in pages[0]
+    first, second = (json.loads(re.search("data-replay='(.*?)'", page)[1])["guesses"] for page in pages)
+    assert first[:30] == second[:30]
+    assert first[30:] != second[30:]

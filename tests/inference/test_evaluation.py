@@ -64,11 +64,13 @@ def test_every_map_agrees_with_scikit_learn(tmp_path, monkeypatch, small_memory)
     assert report["score"] == pytest.approx((reference_map(videos, 0, 0) + np.mean(ahead)) / 2)
 
 
-def test_chunk_size_changes_no_event_score(tmp_path, monkeypatch):
+def test_chunk_size_changes_no_live_score(tmp_path, monkeypatch):
     case = echo_case(tmp_path, random_videos(), HORIZONS)
     whole = evaluate(*case)
     monkeypatch.setattr(torch_runtime, "MAX_CHUNK_ROWS", 3)
-    assert evaluate(*case) == whole
+    chunked = evaluate(*case)
+    del whole["bouts"]["hindsight"], chunked["bouts"]["hindsight"]  # It looks one chunk ahead.
+    assert chunked == whole
 
 
 @pytest.mark.parametrize("shift", [0, 1])
@@ -166,14 +168,16 @@ def test_tables_show_the_scores_and_keep_class_names_as_text(tmp_path):
     tiny_model(Shards.open(data).description).save_pretrained(tmp_path / "model")
     result = CliRunner().invoke(app, ["evaluate", str(tmp_path / "model"), str(data)])
     assert f"{100 * evaluate(tmp_path / 'model', data)['detection']['map']:.1f}" in result.stdout
+    assert "Hindsight" in result.stdout and "Bout F1" in result.stdout
     assert "[/bold]" in result.stdout and "\x1b[31m" not in result.stdout
 
 
-def test_two_processes_print_once_what_one_does(toy):
+def test_two_processes_print_and_write_once_what_one_does(toy, tmp_path):
     model, shards = toy
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [*launch, "--nproc-per-node=2", "-m", "ssm_hf", "evaluate", str(model), str(shards.path), "--json"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    result = subprocess.run([*command, "--out", tmp_path / "two"], capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("Sharing 3 videos among 2 processes") == 1
-    assert json.loads(result.stdout) == evaluate(model, shards)
+    assert json.loads(result.stdout) == evaluate(model, shards, out=tmp_path / "one")
+    assert (tmp_path / "two" / "report.html").read_bytes() == (tmp_path / "one" / "report.html").read_bytes()

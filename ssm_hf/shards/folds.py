@@ -1,0 +1,91 @@
+"""The same shards with their videos dealt to the splits anew, for cross-validation and fine-tuning."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ssm_hf.errors import InputError, some
+from ssm_hf.shards.provenance import TrainedOn, seen_videos
+from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.validation import choose_validation
+
+logger = logging.getLogger(__name__)
+
+
+class Fold(Shards):
+    """Shards whose videos have other splits. Rows are read from the files of the whole, so nothing is copied."""
+
+    def __init__(self, whole: Shards, splits: Mapping[str, str]) -> None:
+        vars(self).update(whole.__getstate__())
+        self.videos = tuple(replace(video, split=splits[video.name]) for video in whole.videos if video.name in splits)
+        self._whole, self._stored = whole, {video.name: video for video in whole.videos}
+
+    def _parts(self, video: Video, start: int, stop: int | None) -> Iterator[Any]:
+        return self._whole._parts(self._stored[video.name], start, stop)
+
+
+def with_unseen_validation(shards: Shards, trained_on: TrainedOn | None) -> Shards:
+    """For fine-tuning: validation videos that the model was trained on become training videos.
+
+    If none is left, some that it has never seen are held out in their place.
+    """
+    seen = seen_videos(trained_on, shards, "validation")
+    if not seen:
+        return shards
+    logger.info("The model was trained on %s already, so they do not validate it.", some(v.name for v in seen))
+    splits = {video.name: video.split for video in shards.videos} | {video.name: "train" for video in seen}
+    if "validation" not in splits.values():
+        everything = Fold(shards, {name: "validation" for name, split in splits.items() if split == "train"})
+        known = {subject_of(video) for video in seen_videos(trained_on, everything, "validation")}
+        if new := [video for video in shards.split("train") if subject_of(video) not in known]:
+            class_rows, rows = np.stack([shards.class_rows(v) for v in new]), np.array([v.rows for v in new])
+            held_out = choose_validation(class_rows, rows, [subject_of(video) for video in new])
+            splits |= {video.name: "validation" for video, held in zip(new, held_out, strict=True) if held}
+    return Fold(shards, splits)
+
+
+def subject_of(video: Video) -> str:
+    """What must stay on one side: the animal or person, or failing that the recording under whatever name."""
+    return video.group or video.fingerprint or video.name
+
+
+def make_folds(shards: Shards, count: int) -> list[Fold]:
+    """Every labelled video is in the test split of one fold. Each takes its validation from the rest."""
+    videos = [video for video in shards.videos if video.split != "challenge"]
+    subjects, subject_ids = np.unique([subject_of(video) for video in videos], return_inverse=True)
+    if len(subjects) < 2:
+        raise InputError(f"{shards.name}: has only one animal, person or recording, so none can be held out.")
+    if not 2 <= count <= len(subjects):
+        raise InputError(
+            f"--folds {count}: must be from 2 to {len(subjects)}, the number of animals, people or recordings "
+            f"that {shards.name} can hold out."
+        )
+    class_rows, rows = np.stack([shards.class_rows(video) for video in videos]), np.array([v.rows for v in videos])
+    amounts = np.zeros((len(subjects), class_rows.shape[1] + 1))
+    np.add.at(amounts, subject_ids, np.column_stack([class_rows, rows]))
+    fold_of = _deal(amounts, count)[subject_ids]
+
+    folds = []
+    for fold in range(count):
+        splits = np.where(fold_of == fold, "test", "train").astype(object)
+        rest = np.flatnonzero(fold_of != fold)
+        held_out = choose_validation(class_rows[rest], rows[rest], subjects[subject_ids[rest]].tolist())
+        splits[rest[held_out]] = "validation"
+        folds.append(Fold(shards, {video.name: split for video, split in zip(videos, splits, strict=True)}))
+    return folds
+
+
+def _deal(amounts: np.ndarray, count: int) -> np.ndarray:
+    """A fold for each line of [subjects, things], such that each fold gets about the same share of each thing.
+
+    Those that hold the most of something go first, each to the fold that has the least of what it brings.
+    """
+    shares = amounts / np.maximum(amounts.sum(axis=0), 1)
+    held, fold_of = np.zeros((count, shares.shape[1])), np.zeros(len(shares), np.int64)
+    for subject in np.argsort(-shares.max(axis=1), kind="stable"):
+        fold_of[subject] = (held @ shares[subject]).argmin()
+        held[fold_of[subject]] += shares[subject]
+    return fold_of
