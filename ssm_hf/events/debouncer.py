@@ -82,6 +82,6 @@ class Debouncer:
 
 
 def _streaks(counted: np.ndarray, broken: np.ndarray, before: np.ndarray | int) -> np.ndarray:
-    """Along the first axis, the rows `counted` since the last that was `broken`. The first streak starts at `before`."""
+    """Along the first axis, the rows `counted` since the last that was `broken`. The first starts at `before`."""
     total = np.cumsum(counted, axis=0, dtype=np.int32) + before
     return total - np.maximum.accumulate(total * broken, axis=0)

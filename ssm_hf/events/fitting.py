@@ -16,9 +16,11 @@ from ssm_hf.metrics.split import SplitScores
 # A bout that is found at once is worth 1. Delay takes away up to this share, with this time constant.
 DELAY_SHARE, PATIENCE_SECONDS = 0.25, 1.5
 # What a false or repeated alarm costs a class of average frequency, and the least and most that it costs any.
-PRICE, PRICE_RANGE = 0.45, (0.2, 0.8)
+PRICE, PRICE_RANGE = 0.4, (0.2, 0.8)
 # A warning is a guess, and at the full price it would seldom be dared.
-WARNING_DISCOUNT = 0.55
+WARNING_DISCOUNT = 0.6
+# Silence is often worth the most. It is ruled out if some rule finds this share of the bouts, and is as often right.
+LEAST_SHARE = 0.1
 # A rule's worth is uncertain by about this much times the square root of the number of bouts.
 WORTH_NOISE = 0.35
 # How far, in log odds, the on threshold and the gap between the two are expected to lie from the defaults.
@@ -55,9 +57,7 @@ def _fit(
     fps, hours = alarms[0].fps, float(alarms[0].hours[class_id])
     tried = [each.by_rung(lane, class_id, ahead_rows) for each in alarms]
     gains = np.array([[_gain(matches, ahead_rows, fps) for matches in by_rung] for by_rung in tried])
-    unwanted = np.array([[matches.unwanted for matches in by_rung] for by_rung in tried])
-    worth = gains - price * (WARNING_DISCOUNT if lane else 1) * unwanted
-    off, rung = _choose(worth / (WORTH_NOISE * np.sqrt(max(tried[0][0].bouts, 1))), offs)
+    off, rung = _choose(_evidence(tried, gains, price * (WARNING_DISCOUNT if lane else 1)), offs)
     lowest = int(np.where(offs[off] <= RUNGS, gains[off], -1).argmax())
     record, ours = Record(float(f"{hours:.3g}"), _trade_off(tried[off], min(lowest, rung), hours)), tried[off][rung]
     if lane:
@@ -74,11 +74,20 @@ def _gain(matches: Matches, ahead_rows: int, fps: float) -> float:
     return matches.found + DELAY_SHARE * float(np.expm1(-late_seconds / PATIENCE_SECONDS).sum())
 
 
+def _evidence(tried: list[list[Matches]], gains: np.ndarray, price: float) -> np.ndarray:
+    """[offs, rungs]: what each rule is worth, in units of its noise."""
+    found, unwanted = np.moveaxis([[(each.found, each.unwanted) for each in by_rung] for by_rung in tried], 2, 0)
+    bouts = max(tried[0][0].bouts, 1)
+    evidence, heard = (gains - price * unwanted) / (WORTH_NOISE * np.sqrt(bouts)), found >= LEAST_SHARE * bouts
+    is_usable = (heard & (found >= LEAST_SHARE * (found + unwanted))).any()
+    return np.where(heard, evidence, -np.inf) if is_usable else evidence
+
+
 def _choose(evidence: np.ndarray, offs: np.ndarray) -> tuple[int, int]:
-    """The indices of the off threshold and the rung, from each pair's worth [offs, rungs] in units of its noise.
+    """The indices of the off threshold and the rung, from the `_evidence` for each pair.
 
     Validation sets are small, so the best pair is mostly luck. Each is weighed by its evidence and its nearness to the
-    defaults, and the middle one is taken. The nearness has heavy tails, so that a class whose scores are all low is heard.
+    defaults, and the middle one is taken. Heavy tails let the evidence win for a class whose scores are all low.
     """
     off, on = np.meshgrid(log_odds(offs), log_odds(RUNGS), indexing="ij")
     gap = log_odds(DEFAULT_ON) - log_odds(DEFAULT_OFF)

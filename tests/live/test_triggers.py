@@ -3,20 +3,34 @@ import pytest
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.events.rules import EventRules
 from ssm_hf.live.triggers import ArmedTrigger, Signal, Trigger
 
 DESCRIPTION = Description(("background", "Groom"), fps=10, streams={"x": 1}, background_class=0)
 
 
-def firings(trigger, pattern, lane=0):
-    """The rows on which it fires, where '#' is a row on which the class is on and '+' one that only scores high."""
-    armed, fired = ArmedTrigger(trigger, DESCRIPTION, (0, 0.5, 1)), []
+def armed(trigger, rules=None):
+    return ArmedTrigger(trigger, DESCRIPTION, (0, 0.5, 1), rules or EventRules.default(DESCRIPTION, 2))
+
+
+def firings(trigger, pattern, lane=0, restart_at=None):
+    """The rows on which it fires. The class is on at '#', only scores high at '+', and does so unmeasured at '?'."""
+    follower, fired = armed(trigger), []
     for row, mark in enumerate(pattern):
+        if row == restart_at:
+            state, follower = follower.state, armed(trigger)
+            follower.state = state
         scores, active = np.zeros((3, 2)), np.zeros((3, 2), bool)
         scores[lane, 1], active[lane, 1] = 0.75 * (mark != "."), mark == "#"
-        if armed.step((row + 1) / 10, scores, active):
+        if follower.step((row + 1) / 10, scores, active, mark != "?"):
             fired.append(row)
     return fired
+
+
+def validated(**counts):
+    validation = {"hours": 0.5, "trade_off": {"0.3": 40, "0.6": 1}} | counts
+    rule = {"on": 0.5, "off": 0.2, "off_rows": 1, "validation": validation}
+    return EventRules.stored(DESCRIPTION, 2, {"Groom": {"detection": rule, "anticipation": [rule, rule]}})
 
 
 def test_a_trigger_fires_once_a_bout_and_not_in_its_refractory_time():
@@ -45,8 +59,47 @@ def test_an_anticipating_trigger_watches_its_own_horizon_and_calls_back():
         ("Groom@3", {}, "Choose from 0.5, 1"),
         ("Groom", {"threshold": 50}, "at most 1"),
         ("Groom", {"refractory_seconds": -1}, "0 or more"),
+        ("Groom", {"refractory_seconds": "5"}, "must be a number"),
+        ("Groom", {"threshold": "0.5"}, "must be a number"),
+        ("Groom", {"threshold": float("nan")}, "above 0"),
+        ("Groom", {"callback": "print"}, "must be a function"),
+        ("Groom@-1", {}, "0 or more"),
+        (" ", {}, "name of a behaviour"),
     ],
 )
 def test_a_trigger_that_could_never_fire_is_refused(text, settings, cause):
     with pytest.raises(InputError, match=cause):
         firings(Trigger.parse(text, **settings), "")
+
+
+def test_text_is_not_taken_for_a_trigger():
+    with pytest.raises(InputError, match="'groom' is not a Trigger"):
+        armed("groom")
+
+
+def test_a_threshold_of_its_own_never_fires_in_unmeasured_time():
+    trigger = Trigger("Groom", threshold=0.7, refractory_seconds=0)
+    assert firings(trigger, ".???.") == []
+    assert firings(trigger, "+?????+") == [0]
+    assert firings(trigger, "+??????+") == [0, 7]
+
+
+@pytest.mark.parametrize("threshold", [None, 0.7])
+def test_a_restored_trigger_goes_on_as_if_it_had_not_stopped(threshold):
+    trigger, pattern = Trigger("Groom", threshold=threshold, refractory_seconds=0.4), ".#.#.######??????#.#"
+    assert all(firings(trigger, pattern, restart_at=row) == [1, 5, 17] for row in range(len(pattern)))
+
+
+def test_a_warning_comes_with_a_caveat_unless_validation_showed_foresight():
+    warning = Trigger("groom", ahead_seconds=1)
+    assert armed(warning, validated(onsets=40, foreseen=25, baseline=10)).caveat is None
+    assert "showed no foresight" in armed(warning, validated(onsets=40, foreseen=12, baseline=10)).caveat
+    assert "no evidence" in armed(warning).caveat
+    assert armed(Trigger("groom")).caveat is None
+
+
+def test_a_limit_on_false_alarms_that_validation_cannot_vouch_for_is_told_or_refused():
+    assert armed(Trigger("groom"), validated().within(5)).caveat is None
+    assert "30 minutes, too few" in armed(Trigger("groom"), validated().within(1)).caveat
+    with pytest.raises(InputError, match="Raise --false-alarms to 1 or more"):
+        armed(Trigger("groom"), validated().within(0.5))

@@ -43,8 +43,8 @@ def test_one_alarm_finds_one_bout():
 
 def test_only_a_warning_before_the_onset_foresees_it():
     matches = match_warnings(np.array([7, 30, 50]), START, STOP, early_rows=8, late_rows=4)
-    assert (matches.bouts, matches.delay_rows, matches.false_alarms) == (3, (-3,), 1)
+    assert matches == Matches(bouts=3, delay_rows=(-3,), false_alarms=1)
 
 
-def test_a_bout_under_way_at_the_start_has_no_onset_to_foresee():
-    assert match_warnings(np.array([0]), np.array([0]), np.array([5]), 8, 4).bouts == 0
+def test_a_second_warning_of_one_bout_is_unwanted():
+    assert match_warnings(np.array([4, 7, 15]), START, STOP, early_rows=8, late_rows=4).unwanted == 2

@@ -23,14 +23,31 @@ SCORES = {
 }
 
 
-def card_of(folder, scores=SCORES, classes=("rest", "rear"), credit="", **training):
-    config = SSMConfig(**Description(classes, 10, {"pose": 6}, background_class=0, credit=credit).config_fields())
+def card_of(folder, scores=SCORES, classes=("rest", "rear"), credit="", events=None, **training):
+    description = Description(classes, 10, {"pose": 6}, background_class=0, credit=credit)
+    config = SSMConfig(**description.config_fields(), horizon_seconds=[1.0], events=events)
     folder.mkdir(exist_ok=True)
-    return ModelCard.load(write_model_card(folder, config, TRAINING | training, scores))
+    return ModelCard.load(write_model_card(folder, folder.name, config, TRAINING | training, scores))
+
+
+def foresaw(onsets):
+    rule = {"on": 0.5, "off": 0.2, "off_rows": 1}
+    validation = {"hours": 1, "trade_off": {}, "onsets": 20, "foreseen": onsets, "baseline": 6}
+    return {"detection": rule, "anticipation": [rule | {"validation": validation}]}
+
+
+def test_the_card_claims_foresight_only_where_validation_showed_it(tmp_path):
+    def text(**events):
+        return card_of(tmp_path, classes=("rest", "rear", "walk"), events=events).text
+
+    assert "| 1 | 40 | 25 | 12 | walk |" in text(rear=foresaw(7), walk=foresaw(18))
+    assert "showed no foresight" not in text(rear=foresaw(7), walk=foresaw(18))
+    assert "showed no foresight" in text(rear=foresaw(7))
+    assert "Not measured" in text()
 
 
 def test_the_metadata_holds_the_measured_results_and_names_their_split(tmp_path):
-    card = card_of(tmp_path / "rats-model.partial")
+    card = card_of(tmp_path / "rats-model")
     assert card.data.model_name == "rats-model"
     assert [(r.metric_type, r.metric_value, r.dataset_split) for r in card.data.eval_results] == [
         ("map", 0.8123, "validation"),
@@ -72,7 +89,7 @@ def test_the_command_holds_every_choice_of_the_run(tmp_path):
 
 def test_users_words_add_no_markup_to_the_card(tmp_path):
     def tags(words):
-        card = card_of(tmp_path, classes=("rest", words), credit=words, data=words)
+        card = card_of(tmp_path, classes=("rest", words), events={words: foresaw(18)}, credit=words, data=words)
         return re.findall(r"</?\w+", MARKDOWN.render(card.text))
 
     assert tags("- <script>a</script> | ![x](y)\n```\n---\n# {{ b }}") == tags("plain")
