@@ -76,7 +76,9 @@ def _gain(matches: Matches, ahead_rows: int, fps: float) -> float:
 
 def _evidence(tried: list[list[Matches]], gains: np.ndarray, price: float) -> np.ndarray:
     """[offs, rungs]: what each rule is worth, in units of its noise."""
-    found, unwanted = np.moveaxis([[(each.found, each.unwanted) for each in by_rung] for by_rung in tried], 2, 0)
+    found, unwanted = np.array([[(each.found, each.unwanted) for each in by_rung] for by_rung in tried]).transpose(
+        2, 0, 1
+    )
     bouts = max(tried[0][0].bouts, 1)
     evidence, heard = (gains - price * unwanted) / (WORTH_NOISE * np.sqrt(bouts)), found >= LEAST_SHARE * bouts
     is_usable = (heard & (found >= LEAST_SHARE * (found + unwanted))).any()

@@ -139,6 +139,8 @@ def _doubts_of_foresight(record: Record | None) -> Iterator[str]:
             f"Validation showed no foresight: it foresaw {record.foreseen} of {record.onsets} onsets, and detection "
             f"with as many false alarms foresaw {record.baseline:.0f}."
         )
+        if not record.foreseen:
+            yield "It may never fire."
 
 
 def _doubts_of_limit(record: Record | None, limit: float | None) -> Iterator[str]:

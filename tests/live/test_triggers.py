@@ -94,6 +94,7 @@ def test_a_warning_comes_with_a_caveat_unless_validation_showed_foresight():
     warning = Trigger("groom", ahead_seconds=1)
     assert armed(warning, validated(onsets=40, foreseen=25, baseline=10)).caveat is None
     assert "showed no foresight" in armed(warning, validated(onsets=40, foreseen=12, baseline=10)).caveat
+    assert "may never fire" in armed(warning, validated(onsets=40)).caveat
     assert "no evidence" in armed(warning).caveat
     assert armed(Trigger("groom")).caveat is None
 
