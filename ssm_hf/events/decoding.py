@@ -5,7 +5,7 @@ penalty (Viterbi with two states), so a bout starts where the evidence starts, a
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.events.ladder import log_odds
 from ssm_hf.metrics.bouts import BoutFinder, Bouts
 
 # About what validation chooses for pose and hand tracks.
@@ -40,11 +41,14 @@ class BoutRules:
         return cls(DEFAULT_PENALTY, biases, not description.multi_label)
 
     @classmethod
-    def stored(cls, description: Description, stored: Mapping[str, Any] | None, scores: str) -> Self:
+    def stored(cls, description: Description, config: Mapping[str, Any], scores: str) -> Self:
         """The rules in a config's `bout_rules`, if they were fitted to these `scores`: "hindsight" or "live"."""
-        default = cls.default(description)
+        default, stored = cls.default(description), config.get("bout_rules")
         if not stored or stored.get("scores") != scores:
-            return default
+            # Format 1 has a threshold for each class, which was fitted to its rows as a bias is.
+            events = config.get("events") or {}
+            thresholds = np.array([events.get(name, {}).get("threshold", 0.5) for name in description.classes], float)
+            return replace(default, biases=default.biases - _log_odds(thresholds))
         try:
             biases = [float(stored["biases"].get(name, 0)) for name in description.classes]
             return cls(max(0.0, float(stored["switch_penalty"])), default.biases + biases, default.exclusive)
@@ -84,8 +88,7 @@ class BoutDecoder:
         return self._finder.bouts()
 
     def _evidence(self, scores: np.ndarray) -> np.ndarray:
-        scores = scores.astype(np.float64).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        return np.log(scores / (1 - scores)) + self.rules.biases
+        return _log_odds(scores) + self.rules.biases
 
     def _decide(self, leads: np.ndarray) -> None:
         """Decide the rows that are held. Each is as the next row whose lead is decisive, or else as the last."""
@@ -97,3 +100,7 @@ class BoutDecoder:
             best = np.where(active, self._evidence(self._scores), -np.inf).argmax(1, keepdims=True)
             active &= best == np.arange(active.shape[1])
         self._finder.add(active, self._scores)
+
+
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    return log_odds(probabilities.astype(np.float64).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))

@@ -16,7 +16,7 @@ from ssm_hf.metrics.split import SplitScores
 # A bout that is found at once is worth 1. Delay takes away up to this share, with this time constant.
 DELAY_SHARE, PATIENCE_SECONDS = 0.25, 1.5
 # What a false or repeated alarm costs a class of average frequency, and the least and most that it costs any.
-PRICE, PRICE_RANGE = 0.4, (0.2, 0.8)
+PRICE, PRICE_RANGE = 0.35, (0.2, 0.8)
 # A warning is a guess, and at the full price it would seldom be dared.
 WARNING_DISCOUNT = 0.6
 # Silence is often worth the most. It is ruled out if some rule finds this share of the bouts, and is as often right.

@@ -55,7 +55,7 @@ class Detector:
         self.horizon_seconds = tuple(model.config["horizon_seconds"])
         self.horizon_rows = tuple(round(seconds * self.description.fps) for seconds in self.horizon_seconds)
         self.rules = EventRules.stored(self.description, len(self.horizon_rows), model.config.get("events"))
-        self.bout_rules = BoutRules.stored(self.description, model.config.get("bout_rules"), self._bout_source)
+        self.bout_rules = BoutRules.stored(self.description, model.config, self._bout_source)
 
     @classmethod
     def from_pretrained(

@@ -74,7 +74,7 @@ class Banner:
     def _draw(self, row: int) -> Image.Image:
         image = Image.new("RGB", (self.width, self.height), INK)
         draw = ImageDraw.Draw(image)
-        ahead = f"In {self.result.horizon_seconds[self.result.shown_horizon]:.3g} s"
+        ahead = f"Starts in {self.result.horizon_seconds[self.result.shown_horizon]:.3g} s"
         gap = self.line_height / 3
         for line, (heading, bouts) in enumerate((("Now", self.result.detected), (ahead, self.result.foreseen))):
             middle = self.height / 2 + (line - 0.5) * self.line_height

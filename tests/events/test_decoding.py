@@ -58,11 +58,17 @@ def test_no_bout_reaches_into_time_that_was_not_measured():
 
 def test_stored_rules_hold_only_for_the_scores_that_they_were_fitted_to():
     stored = BoutRules(7, np.array([-np.inf, 0, -0.5]), True).to_config(THREE, "hindsight")
-    rules = BoutRules.stored(THREE, stored, "hindsight")
+    rules = BoutRules.stored(THREE, {"bout_rules": stored}, "hindsight")
     assert (rules.switch_penalty, rules.biases.tolist()) == (7, [-np.inf, 0, -0.5])
-    assert BoutRules.stored(THREE, stored, "live").biases.tolist() == [-np.inf, 0, 0]
+    assert BoutRules.stored(THREE, {"bout_rules": stored}, "live").biases.tolist() == [-np.inf, 0, 0]
     with pytest.raises(InputError, match="bout_rules needs"):
-        BoutRules.stored(THREE, stored | {"biases": [1]}, "hindsight")
+        BoutRules.stored(THREE, {"bout_rules": stored | {"biases": [1]}}, "hindsight")
+
+
+def test_a_format_1_class_is_on_above_its_own_threshold():
+    rules = BoutRules.stored(THREE, {"events": {"a": {"threshold": 0.2}}}, "live")
+    scores = np.repeat([[0.7, 0.15, 0.15], [0.4, 0.3, 0.3]], 50, axis=0)
+    assert spans(decoded(scores, rules)) == [(1, 50, 100)]
 
 
 def test_fitted_rules_suit_short_bouts_and_lift_a_timid_class(tmp_path):
