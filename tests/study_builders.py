@@ -15,4 +15,4 @@ class Hindsight(Detector):
 
     def detect(self, rows, name, *, live=False, **options):
         result = super().detect(rows, name, live=True, **options)
-        return result if live else replace(result, detected=Bouts.from_spans(self.spans[name]), live=result.detected)
+        return result if live else replace(result, detected=Bouts.from_spans(self.spans[name]))

@@ -1,8 +1,8 @@
 """From a checkpoint and a recording to a result. Every command, the pipeline and the demo go through here."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
@@ -17,7 +17,7 @@ from ssm_hf.formats.folders import recording_name
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
 from ssm_hf.inference.runtime import Runtime
-from ssm_hf.metrics.bouts import BoutFinder, Bouts
+from ssm_hf.metrics.bouts import BoutFinder
 from ssm_hf.metrics.processes import ALONE, Processes
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.split import SplitScores
@@ -132,6 +132,7 @@ class Detector:
         live: bool = False,
         best_only: bool = False,
         watched_rows: np.ndarray | None = None,
+        live_scores: Iterable[Scores] | None = None,
     ) -> Result:
         """The result of rows that were made already.
 
@@ -139,13 +140,14 @@ class Detector:
             live: Give the bouts that a live detector would have, in place of those of hindsight.
             best_only: Of very many classes keep only each row's best few, since the rest would fill the memory.
             watched_rows: The rows at which to note what the memory holds.
+            live_scores: Those of the rows in consecutive chunks, if the model has given them already.
         """
-        classes = len(self.description.classes)
+        run = self.runtime.run(rows.features, watched_rows) if live_scores is None else zip(live_scores, repeat(None))
+        classes, shown = len(self.description.classes), 1 + shown_horizon(self.horizon_seconds)
         debouncer, detected, foreseen = Debouncer(self.rules), BoutFinder(classes), BoutFinder(classes)
-        kept, views, shown = [], [], 1 + shown_horizon(self.horizon_seconds)
-        stop, in_gap = 0, in_gaps(rows.measured, rows.fps)
-        decoder = None if live or self.runtime.has_hindsight else BoutDecoder(self.bout_rules)
-        for chunk, memory in self.runtime.run(rows.features, watched_rows):
+        decoder, in_gap = BoutDecoder(self.bout_rules), in_gaps(rows.measured, rows.fps)
+        kept, views, stop = [], [], 0
+        for chunk, memory in run:
             scores, start, stop = chunk.stacked(), stop, stop + len(chunk)
             # A live detector needs a moment to tell that its source is lost. The bout ended with the measurements.
             active = debouncer.run(scores, rows.measured[start:stop]) & ~in_gap[start:stop, None, None]
@@ -153,17 +155,24 @@ class Detector:
             foreseen.add(active[:, shown])
             kept.append(KeptScores.of(scores, best_only))
             views += [memory] if memory else []
-            if decoder:
+            if not live and not self.runtime.has_hindsight:
                 decoder.add(chunk.detection, in_gap[start:stop])
-        bouts, watched = detected.bouts(), MemoryViews.joined(views) if views else None
-        found = KeptScores.joined(kept), bouts, foreseen.bouts(), watched
-        result = Result(name, self.description, self.horizon_seconds, rows, *found, live=bouts)
-        if decoder:
-            return replace(result, detected=decoder.bouts())
-        if live:
-            return result
-        bouts, hindsight = self._in_hindsight(rows.features, in_gap, best_only)
-        return replace(result, detected=bouts, hindsight=hindsight)
+        hindsight = None
+        if not live and self.runtime.has_hindsight:
+            hindsight = self._feed_hindsight(decoder, rows.features, in_gap, best_only)
+        live_bouts = detected.bouts()
+        return Result(
+            name,
+            self.description,
+            self.horizon_seconds,
+            rows,
+            kept=KeptScores.joined(kept),
+            detected=live_bouts if live else decoder.bouts(),
+            live_bouts=live_bouts,
+            foreseen=foreseen.bouts(),
+            memory=MemoryViews.joined(views) if views else None,
+            hindsight=hindsight,
+        )
 
     def fitted_bout_rules(self, shards: Shards, split: str) -> dict[str, Any]:
         """The value for `config.bout_rules`."""
@@ -182,10 +191,13 @@ class Detector:
     def _bout_source(self) -> str:
         return "hindsight" if self.runtime.has_hindsight else "live"
 
-    def _in_hindsight(self, features: np.ndarray, in_gap: np.ndarray, best_only: bool) -> tuple[Bouts, KeptScores]:
-        decoder, kept, stop = BoutDecoder(self.bout_rules), [], 0
+    def _feed_hindsight(
+        self, decoder: BoutDecoder, features: np.ndarray, in_gap: np.ndarray, best_only: bool
+    ) -> KeptScores:
+        """Give the decoder the hindsight network's probabilities, and return them."""
+        kept, stop = [], 0
         for scores in self.runtime.finished_scores(features):
             start, stop = stop, stop + len(scores)
             decoder.add(scores, in_gap[start:stop])
             kept.append(KeptScores.of(scores[:, None], best_only))
-        return decoder.bouts(), KeptScores.joined(kept)
+        return KeptScores.joined(kept)

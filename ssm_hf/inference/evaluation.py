@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ssm_hf.bars import with_bar
 from ssm_hf.errors import InputError
 from ssm_hf.events.debouncer import EventRules
 from ssm_hf.events.scores import score_events
@@ -13,7 +12,7 @@ from ssm_hf.inference.submission import Submission
 from ssm_hf.metrics.agreement import Truth
 from ssm_hf.metrics.comparison import HINDSIGHT, LIVE, Comparison
 from ssm_hf.metrics.precision import mean_or_none
-from ssm_hf.metrics.processes import ALONE, Processes, is_main_process
+from ssm_hf.metrics.processes import is_main_process
 from ssm_hf.metrics.rows import score_rows_of_split
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.segments import is_labelled, predict_segments, score_segments, segment_horizon, segments_of
@@ -44,16 +43,19 @@ def score_videos(
     return report_of(SplitScores(shards, split, tuple(horizon_rows), lambda video: [scores[video.name]]))
 
 
-def compare_split(
-    detector: Detector, shards: Shards, split: str, processes: Processes = ALONE, show_progress: bool = False
-) -> list[Comparison]:
-    """The bouts that `predict` would write for each video, with and without `live`, beside its truth."""
-    mine, share = [], processes.share(shards.split(split))
-    for video in with_bar(share, "Finding bouts") if show_progress else share:
-        result = detector.detect(shards.rows(video), video.name, best_only=True)
+def compare_split(detector: Detector, split_scores: SplitScores) -> list[Comparison]:
+    """The bouts that `predict` would write for each video, with and without `live`, beside its truth.
+
+    Args:
+        split_scores: This detector's, from its `score_split`.
+    """
+    shards, mine = split_scores.shards, []
+    for video in split_scores.videos("Finding bouts"):
+        live_scores = split_scores.scores_of(video)
+        result = detector.detect(shards.rows(video), video.name, best_only=True, live_scores=live_scores)
         truth = Truth.of(shards.labels(video), shards.description)
         mine.append(Comparison(video, truth, {HINDSIGHT: result.detected, LIVE: result.live_bouts}))
-    return sorted(processes.gather(mine), key=lambda comparison: comparison.video.name)
+    return sorted(split_scores.processes.gather(mine), key=lambda comparison: comparison.video.name)
 
 
 def report_of(

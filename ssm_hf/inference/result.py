@@ -81,11 +81,11 @@ class Result:
 
     Attributes:
         rows: What the model was given.
-        detected: The bouts, in rows.
+        detected: The bouts, in rows: hindsight's, or the `live_bouts` if those were asked for.
+        live_bouts: Those that a live detector would have given.
         foreseen: What was anticipated at the `shown_horizon`.
         memory: If it was watched, and the model has one.
         hindsight: Probabilities [rows, 1, classes] with the whole recording in view, if the bouts come from those.
-        live: The bouts that a live detector would have given, where `detected` may be hindsight's.
     """
 
     name: str
@@ -94,14 +94,10 @@ class Result:
     rows: Rows
     kept: KeptScores
     detected: Bouts
+    live_bouts: Bouts
     foreseen: Bouts
     memory: MemoryViews | None
     hindsight: KeptScores | None = None
-    live: Bouts | None = None
-
-    @property
-    def live_bouts(self) -> Bouts:
-        return self.detected if self.live is None else self.live
 
     @property
     def bout_scores(self) -> KeptScores:

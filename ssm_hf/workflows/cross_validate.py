@@ -110,7 +110,8 @@ def _score_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> list[Compa
     """A model's folder appears only when it is finished, and `train` itself resumes one that is not."""
     if not folder.exists():
         train(fold, folder, **options)
-    return compare_split(Detector.from_pretrained(folder), fold, "test")
+    detector = Detector.from_pretrained(folder)
+    return compare_split(detector, detector.score_split(fold, "test"))
 
 
 def _plan(shards: Shards, folds: int, options: dict[str, Any]) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def evaluate(
 
     Args:
         model: A checkpoint's folder or Hub id, or a loaded model.
-        data: The shards' folder or Hub id.
+        data: Shards, a `Dataset` or a `DatasetDict`, or the folder or Hub id of one.
         split: By default test, or validation if there is no test split. With `submission`, challenge comes first.
         out: A folder to make, for report.html and its tables.
         submission: Where to write the EPIC-Kitchens-100 challenge's JSON file for the split.
@@ -70,7 +70,7 @@ def evaluate(
     report = report_of(split_scores, detector.rules, entry)
     if segments_of(shards, split) is not None:
         return report
-    comparisons = compare_split(detector, shards, split, processes, show_progress=is_main_process())
+    comparisons = compare_split(detector, split_scores)
     if out is not None and is_main_process():
         with output_folder(Path(out), "evaluate", overwrite) as stage:
             write_study(Study(shards, comparisons, split=split), stage)

@@ -53,7 +53,7 @@ def test_hindsight_in_chunks_equals_the_whole_and_leaves_the_live_scores_alone(m
     whole = model.hindsight_logits(torch.from_numpy(features)[None])[0].softmax(-1).detach()
     np.testing.assert_allclose(result.hindsight.values[:, 0], whole, atol=0.01)
     np.testing.assert_array_equal(result.detection, live.detection)
-    assert (live.hindsight, result.live.start.tolist()) == (None, live.detected.start.tolist())
+    assert (live.hindsight, result.live_bouts.start.tolist()) == (None, live.detected.start.tolist())
 
 
 def test_hindsight_that_was_never_trained_is_not_used():

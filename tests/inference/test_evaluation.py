@@ -121,6 +121,14 @@ def test_chunks_continue_from_one_another(monkeypatch):
     assert scores_of(model, features).anticipation == pytest.approx(whole, abs=1e-6)
 
 
+def test_the_live_model_runs_once_for_each_recording(toy):
+    runs = []
+    model = tiny_model(toy.description)
+    model.register_forward_hook(lambda *_: runs.append(1))
+    evaluate(model, toy)
+    assert len(runs) == len(toy.split("test"))
+
+
 def test_a_diverged_model_is_not_scored(toy):
     _, shards = toy
     model = tiny_model(shards.description)
