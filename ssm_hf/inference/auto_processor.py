@@ -10,6 +10,7 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.inference.inputs import are_several
 
 if TYPE_CHECKING:
     from transformers import BatchFeature
@@ -63,7 +64,7 @@ class SSMProcessor:
         """
         from transformers import BatchFeature
 
-        given = recordings if isinstance(recordings, list | tuple) else [recordings]
+        given = list(recordings) if are_several(recordings) else [recordings]
         if not given:
             raise InputError("The list of recordings is empty.")
         made = [self._processor.process(recording, fps).features for recording in given]

@@ -14,6 +14,7 @@ from ssm_hf.events.bout_fitting import fit_bout_rules
 from ssm_hf.events.debouncer import Debouncer, EventRules
 from ssm_hf.events.decoding import BoutDecoder, BoutRules
 from ssm_hf.formats.folders import recording_name
+from ssm_hf.inference.inputs import are_several
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
 from ssm_hf.inference.runtime import Runtime
@@ -117,12 +118,12 @@ class Detector:
             live: Give the bouts that a live detector would have, in place of those of hindsight.
         """
         processor, results = self.processor.with_crops(parse_crops(crop), self.name), []
-        is_list = isinstance(recording, list | tuple)
-        for each in recording if is_list else [recording]:
+        several = are_several(recording)
+        for each in recording if several else [recording]:
             name = recording_name(each) if isinstance(each, str | Path) else "array"
             for cage, rows in processor.process_cages(each, fps).items():
                 results.append(self.detect(rows, cage_name(name, cage), live=live))
-        return results if is_list or len(results) > 1 else results[0]
+        return results if several or len(results) > 1 else results[0]
 
     def detect(
         self,

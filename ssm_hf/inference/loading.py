@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import torch
 from huggingface_hub.errors import StrictDataclassError
@@ -25,7 +24,7 @@ def load_model(model: Path | str, revision: str | None = None, device: str | Non
     weights = files[0] if len(files) == 1 else folder / WEIGHTS_INDEX
     try:
         with quiet_transformers():
-            result: Any = SSMModel.from_pretrained(
+            loaded, report = SSMModel.from_pretrained(
                 folder,
                 config=config,
                 # The type that the model was trained and checked in, and one that every GPU has.
@@ -36,7 +35,6 @@ def load_model(model: Path | str, revision: str | None = None, device: str | Non
             )
     except (SafetensorError, KeyError) as error:
         raise _damaged(weights) from error
-    loaded, report = result
     # transformers would carry on with random weights in their place.
     wrong = sorted([*report["missing_keys"], *report["unexpected_keys"], *(k[0] for k in report["mismatched_keys"])])
     if wrong:

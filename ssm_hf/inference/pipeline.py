@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import Pipeline, PreTrainedModel
 
 from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.inputs import are_several
 from ssm_hf.inference.loading import choose_device
 from ssm_hf.inference.result import Result
 from ssm_hf.modeling import SSMModel
@@ -20,6 +22,7 @@ class OnlineActionPipeline(Pipeline):
 
     - `bouts`: a list of dicts of start, end, label, duration and score, as in the table that `predict` writes.
     - `seconds` [rows]: when each row ends.
+    - `in_gaps` [rows]: where nothing was measured. The probabilities mean nothing there.
     - `detection` [rows, classes] and `anticipation` [rows, horizons, classes]: probabilities.
     - `classes` and `horizon_seconds`: what those axes stand for.
     """
@@ -38,6 +41,14 @@ class OnlineActionPipeline(Pipeline):
             options["device"] = choose_device(options["device"])
         super().__init__(model.eval(), **options)
         self.detector = Detector(model)
+
+    def __call__(self, inputs: Any, *args: Any, **options: Any) -> Any:
+        """transformers takes a list, and nothing else that is in memory, for several inputs."""
+        if are_several(inputs):
+            inputs = list(inputs)
+        elif isinstance(inputs, list):
+            inputs = np.asarray(inputs)
+        return super().__call__(inputs, *args, **options)
 
     def _sanitize_parameters(
         self, fps: float | None = None, live: bool | None = None, **unknown: Any
@@ -61,6 +72,7 @@ class OnlineActionPipeline(Pipeline):
         return {
             "bouts": result.bouts.drop(columns="video").to_dict("records"),
             "seconds": result.seconds,
+            "in_gaps": result.in_gaps,
             "detection": result.detection,
             "anticipation": result.anticipation,
             "classes": list(result.description.classes),

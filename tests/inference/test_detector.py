@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from datasets import Dataset
+from transformers import pipeline
 
 import ssm_hf
 from ssm_hf import Detector, InputError
@@ -60,3 +62,20 @@ def test_hindsight_that_was_never_trained_is_not_used():
     model = with_hindsight()
     model.hindsight.reset_parameters()
     assert Detector(model)(np.ones((50, 6))).hindsight is None
+
+
+def test_recordings_are_taken_as_a_data_set_gives_them():
+    model, features = with_hindsight(), np.random.default_rng(0).normal(size=(2, 30, 6)).astype(np.float16)
+    detector, pipe = Detector(model), pipeline("online-action-detection", model=model)
+    processor, expected = ssm_hf.SSMProcessor(detector.description), detector(features[1]).detection
+    data = Dataset.from_dict({"features": features.tolist()})
+    uneven = Dataset.from_dict({"features": [features[0, :9].tolist(), features[1].tolist()]})
+
+    one = data[1]["features"]
+    np.testing.assert_array_equal(detector(one).detection, expected)
+    np.testing.assert_array_equal(pipe(one)["detection"], expected)
+    np.testing.assert_array_equal(processor(one)["features"], features[1:])
+    for several in (data["features"], data[:]["features"], features, uneven.with_format("numpy")[:]["features"]):
+        np.testing.assert_array_equal(detector(several)[1].detection, expected)
+        np.testing.assert_array_equal(pipe(several)[1]["detection"], expected)
+        np.testing.assert_array_equal(processor(several)["features"][1], features[1])
