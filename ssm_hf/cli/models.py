@@ -13,6 +13,10 @@ from ssm_hf.cli.shared import Data, Device, Model, Revision
 RecipeName = Annotated[str | None, Option(help="A name or a YAML file; by default that of the shards.")]
 Preset = Annotated[str | None, Option(metavar="default|paper", help="Which model to train.")]
 StartFrom = Annotated[str | None, Option("--from", metavar="MODEL", help="A checkpoint to fine-tune.")]
+Freeze = Annotated[
+    str | None, Option(metavar="A,B", help="Parts of that checkpoint to keep as they are: input, stem, memory.")
+]
+RowRate = Annotated[float | None, Option(help="Rows a second of a data set. Shards hold their own.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model or training setting. May be repeated.")
 ]
@@ -73,9 +77,12 @@ def cross_validate(
     data: Data,
     out: Annotated[Path, Argument(help="The folder to write. An interrupted run resumes when repeated.")],
     folds: Annotated[int, Option(help="How many parts to hold out in turn.")] = 5,
+    fps: RowRate = None,
     recipe: RecipeName = None,
     preset: Preset = None,
     start_from: StartFrom = None,
+    revision: Revision = None,
+    freeze: Freeze = None,
     assignments: Assignments = None,
     seed: Seed = 0,
     jobs: Annotated[int | None, Option(help="Folds to train at once; by default as cores and memory allow.")] = None,
@@ -84,16 +91,18 @@ def cross_validate(
     """Score every recording with a model that never saw its animal or person, and write a report."""
     from ssm_hf.reports.bout_scores import print_bout_scores
     from ssm_hf.training.settings import parse_settings
-    from ssm_hf.workflows.cross_validate import cross_validate
 
     settings = parse_settings(assignments or [])
-    done = cross_validate(
+    done = ssm_hf.cross_validate(
         data,
         out,
         folds=folds,
+        fps=fps,
         recipe=recipe,
         preset=preset,
         start_from=start_from,
+        revision=revision,
+        freeze=freeze,
         settings=settings,
         seed=seed,
         jobs=jobs,

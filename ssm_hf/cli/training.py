@@ -6,21 +6,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 import ssm_hf
-from ssm_hf.cli.models import Assignments, Preset, RecipeName, Seed, StartFrom
+from ssm_hf.cli.models import Assignments, Freeze, Preset, RecipeName, RowRate, Seed, StartFrom
 from ssm_hf.cli.shared import Revision
 
 
 def train(
     data: Annotated[str, Argument(help="The folder or Hub id of shards, or of a Hugging Face data set.")],
     model: Annotated[Path, Argument(help="The folder to write. An interrupted run resumes when repeated.")],
-    fps: Annotated[float | None, Option(help="Rows a second of a data set. Shards hold their own.")] = None,
+    fps: RowRate = None,
     recipe: RecipeName = None,
     preset: Preset = None,
     start_from: StartFrom = None,
     revision: Revision = None,
-    freeze: Annotated[
-        str | None, Option(metavar="A,B", help="Parts of that checkpoint to keep as they are: input, stem, memory.")
-    ] = None,
+    freeze: Freeze = None,
     assignments: Assignments = None,
     seed: Seed = 0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model.")] = False,

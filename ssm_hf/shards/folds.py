@@ -1,14 +1,14 @@
 """The same shards with their videos dealt to the splits anew, for cross-validation and fine-tuning."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.shards.provenance import TrainedOn, seen_videos
+from ssm_hf.shards.provenance import TrainedOn, rows_digest, seen_videos
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.shards.validation import choose_validation
 
@@ -36,14 +36,14 @@ def with_unseen_validation(shards: Shards, trained_on: TrainedOn | None) -> Shar
     if not seen:
         return shards
     logger.info("The model was trained on %s already, so they do not validate it.", some(v.name for v in seen))
-    splits = {video.name: video.split for video in shards.videos} | {video.name: "train" for video in seen}
+    # An animal's other recordings go with them, or it would be on both sides.
+    moved = {subject_of(video) for video in seen}
+    splits = {v.name: "train" if v.split == "validation" and subject_of(v) in moved else v.split for v in shards.videos}
     if "validation" not in splits.values():
         everything = Fold(shards, {name: "validation" for name, split in splits.items() if split == "train"})
         known = {subject_of(video) for video in seen_videos(trained_on, everything, "validation")}
         if new := [video for video in shards.split("train") if subject_of(video) not in known]:
-            class_rows, rows = np.stack([shards.class_rows(v) for v in new]), np.array([v.rows for v in new])
-            held_out = choose_validation(class_rows, rows, [subject_of(video) for video in new])
-            splits |= {video.name: "validation" for video, held in zip(new, held_out, strict=True) if held}
+            splits |= _train_or_validate(shards, _subjects(shards, new))
     return Fold(shards, splits)
 
 
@@ -54,8 +54,8 @@ def subject_of(video: Video) -> str:
 
 def make_folds(shards: Shards, count: int) -> list[Fold]:
     """Every labelled video is in the test split of one fold. Each takes its validation from the rest."""
-    videos = [video for video in shards.videos if video.split != "challenge"]
-    subjects, subject_ids = np.unique([subject_of(video) for video in videos], return_inverse=True)
+    videos = _subjects(shards, [video for video in shards.videos if video.split != "challenge"])
+    subjects, subject_ids = np.unique(list(videos.values()), return_inverse=True)
     if len(subjects) < 2:
         raise InputError(f"{shards.name}: has only one animal, person or recording, so none can be held out.")
     if not 2 <= count <= len(subjects):
@@ -66,16 +66,28 @@ def make_folds(shards: Shards, count: int) -> list[Fold]:
     class_rows, rows = np.stack([shards.class_rows(video) for video in videos]), np.array([v.rows for v in videos])
     amounts = np.zeros((len(subjects), class_rows.shape[1] + 1))
     np.add.at(amounts, subject_ids, np.column_stack([class_rows, rows]))
-    fold_of = _deal(amounts, count)[subject_ids]
+    fold_of = dict(zip(videos, _deal(amounts, count)[subject_ids], strict=True))
 
     folds = []
     for fold in range(count):
-        splits = np.where(fold_of == fold, "test", "train").astype(object)
-        rest = np.flatnonzero(fold_of != fold)
-        held_out = choose_validation(class_rows[rest], rows[rest], subjects[subject_ids[rest]].tolist())
-        splits[rest[held_out]] = "validation"
-        folds.append(Fold(shards, {video.name: split for video, split in zip(videos, splits, strict=True)}))
+        rest = {video: subject for video, subject in videos.items() if fold_of[video] != fold}
+        folds.append(Fold(shards, {video.name: "test" for video in videos} | _train_or_validate(shards, rest)))
     return folds
+
+
+def _subjects(shards: Shards, videos: Sequence[Video]) -> dict[Video, str]:
+    """As `subject_of`, but a copy without a group is known by its rows too, as one in a `Dataset` has no file."""
+    digests = {video: rows_digest(shards, video) for video in videos}
+    # Of several copies the last counts, and those with a group come last.
+    originals = {digests[video]: subject_of(video) for video in sorted(videos, key=lambda video: bool(video.group))}
+    return {video: video.group or originals[digests[video]] for video in videos}
+
+
+def _train_or_validate(shards: Shards, subjects: Mapping[Video, str]) -> dict[str, str]:
+    """The split of each of these videos, by name."""
+    class_rows, rows = np.stack([shards.class_rows(v) for v in subjects]), np.array([v.rows for v in subjects])
+    held_out = choose_validation(class_rows, rows, list(subjects.values()))
+    return {video.name: "validation" if held else "train" for video, held in zip(subjects, held_out, strict=True)}
 
 
 def _deal(amounts: np.ndarray, count: int) -> np.ndarray:

@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import MANIFEST, Shards, Video
 
 DIGEST_LETTERS = 12
 _DIGESTED_VALUES = 2**18
@@ -15,12 +16,28 @@ _DIGESTED_VALUES = 2**18
 TrainedOn = Mapping[str, Sequence[str]]
 
 
-def digests(shards: Shards, video: Video) -> set[str]:
-    """One of its rows, and one of the file that they were made from, which stays the same at another rate."""
+def rows_digest(shards: Shards, video: Video) -> str:
+    """The same for every copy of a recording. Of a long one it reads evenly spread rows."""
     stride = 1 + video.rows * shards.description.feature_size // _DIGESTED_VALUES
     rows = shards.features(video)[::stride].astype(np.float32)
-    of_rows = hashlib.sha256(str(video.rows).encode() + rows.tobytes()).hexdigest()
-    return {digest[:DIGEST_LETTERS] for digest in (of_rows, video.fingerprint) if digest}
+    return hashlib.sha256(str(video.rows).encode() + rows.tobytes()).hexdigest()
+
+
+def digests(shards: Shards, video: Video) -> set[str]:
+    """One of its rows, and one of the file that they were made from, which stays the same at another rate."""
+    return {digest[:DIGEST_LETTERS] for digest in (rows_digest(shards, video), video.fingerprint) if digest}
+
+
+def run_digest(shards: Shards, videos: Iterable[Video], weights: Iterable[ArrayLike]) -> str:
+    """Changes with a run's videos and first weights. Corrected labels or features can leave the manifest as it was."""
+    digest = hashlib.sha256((shards.path / MANIFEST).read_bytes())
+    for video in videos:
+        labels = shards.labels(video)
+        digest.update(f"{video.split} {rows_digest(shards, video)}".encode())
+        digest.update(labels.active.tobytes() + labels.unscored.tobytes())
+    for weight in weights:
+        digest.update(np.asarray(weight).tobytes())
+    return digest.hexdigest()
 
 
 def with_videos(

@@ -1,6 +1,5 @@
 """What a run is settled to be before it starts: its settings, and the model with its first weights."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,7 +11,8 @@ from ssm_hf.errors import InputError
 from ssm_hf.metrics.processes import tell
 from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.modeling.configuration_ssm import PRESETS
-from ssm_hf.shards.store import MANIFEST, Shards
+from ssm_hf.shards.provenance import run_digest
+from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings
 from ssm_hf.training.freezing import freeze_kept
 from ssm_hf.training.settings import MODEL_KEYS, build_config, check_settings
@@ -67,7 +67,8 @@ class Plan:
         statistics.apply_to(model)
         taken = None if source is None else transfer(source, model)
         freeze_kept(model, frozen, taken)
-        return cls(model, from_recipe | dict(overrides), settings, taken, _fingerprint(shards, statistics, model))
+        fingerprint = run_digest(shards, training_videos(shards, with_validation=True), model.state_dict().values())
+        return cls(model, from_recipe | dict(overrides), settings, taken, fingerprint)
 
 
 def _choose_preset(preset: str | None, source: SSMModel | None) -> str:
@@ -112,12 +113,3 @@ def _rare_classes(shards: Shards, videos: set[str], statistics: Statistics) -> l
         counts = np.bincount(actions[actions >= 0], minlength=len(counts))
     classes = shards.description.action_classes
     return [i for i, share in zip(classes, counts[classes] / counts[classes].sum(), strict=True) if share < RARE_SHARE]
-
-
-def _fingerprint(shards: Shards, statistics: Statistics, model: SSMModel) -> str:
-    """Corrected labels or features can leave the manifest as it was."""
-    digest = hashlib.sha256((shards.path / MANIFEST).read_bytes())
-    digest.update(statistics.class_rows.tobytes() + statistics.mean.astype(np.float32).tobytes())
-    for weight in model.state_dict().values():
-        digest.update(weight.numpy().tobytes())
-    return digest.hexdigest()

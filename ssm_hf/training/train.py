@@ -70,7 +70,7 @@ def train(
         raise InputError(f"--seed {seed}: must be from 0 to {2**32 - 1}.")
     out = Path(out)
     refuse_output(out, "train", overwrite, (data, start_from))
-    frozen, source = parse_parts(freeze), _starting_model(start_from, revision)
+    frozen, source = parse_parts(freeze), starting_model(start_from, revision)
     shards = with_unseen_validation(as_shards(data, fps=fps), source.config.trained_on if source else None)
     if recipe is not None:
         shards = copy.copy(shards)
@@ -78,13 +78,13 @@ def train(
     plan = Plan.of(shards, preset, overrides, source, frozen, seed)
     model, args = plan.model, build_arguments(work_folder(out), seed, plan.settings)
     if start_from is not None:
-        tell("Starting from %s. %s", _public_name(start_from), plan.taken)
+        tell("Starting from %s. %s", public_name(start_from), plan.taken)
     record = {
         "data": shards.name,
-        "recipe": None if recipe is None else _public_name(recipe),
+        "recipe": None if recipe is None else public_name(recipe),
         "preset": model.config.preset,
         "seed": seed,
-        "start_from": None if start_from is None else _public_name(start_from),
+        "start_from": None if start_from is None else public_name(start_from),
         "revision": revision,
         "frozen": frozen,
         "settings": plan.settings,
@@ -149,7 +149,7 @@ def _fit(trainer: SSMTrainer, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
     return best, step
 
 
-def _starting_model(start_from: SSMModel | Path | str | None, revision: str | None) -> SSMModel | None:
+def starting_model(start_from: SSMModel | Path | str | None, revision: str | None) -> SSMModel | None:
     if isinstance(start_from, str | Path):
         return load_model(start_from, revision, "cpu")
     if revision is not None:
@@ -174,10 +174,10 @@ def _save(model: SSMModel, folder: Path, name: str, trainer: SSMTrainer, record:
     write_model_card(folder, name, model.config, record, scores)
 
 
-def _public_name(source: Recipe | SSMModel | Path | str) -> str:
+def public_name(source: Recipe | SSMModel | Path | str) -> str:
     """What a card may say: a Hub id or a bare name, never a local path."""
     if isinstance(source, Recipe):
         return source.name
     if isinstance(source, SSMModel):
-        return _public_name(source.name_or_path) if source.name_or_path else "a model in memory"
+        return public_name(source.name_or_path) if source.name_or_path else "a model in memory"
     return str(source) if not Path(source).exists() and is_hub_id(str(source)) else Path(source).resolve().name

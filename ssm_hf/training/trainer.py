@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from transformers import PreTrainedModel, PrinterCallback, ProgressCallback, Trainer, TrainerCallback
+from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback
 
 from ssm_hf.errors import InputError
 from ssm_hf.inference.evaluation import score_split
@@ -53,7 +53,8 @@ class SSMTrainer(Trainer):
         self, model: SSMModel, args: SSMTrainingArguments, data: DataSource, callbacks: Sequence[TrainerCallback] = ()
     ) -> None:
         shards = shards_for(model, data)
-        fill_in(model, args, shards, training_videos(shards, args.train_on_validation))
+        videos = training_videos(shards, args.train_on_validation)
+        fill_in(model, args, shards, videos)
         self.shards, self.folder = shards, Path(str(args.output_dir))
         self.validates = bool(shards.split("validation")) and not args.train_on_validation
         args.eval_strategy = "steps" if self.validates else "no"
@@ -64,12 +65,11 @@ class SSMTrainer(Trainer):
             model,
             args,
             data_collator=torch.utils.data.default_collate,
-            train_dataset=Windows(shards, training_videos(shards, args.train_on_validation), model.config, args),
+            train_dataset=Windows(shards, videos, model.config, args),
             eval_dataset=shards.split("validation"),
             callbacks=list(callbacks),
         )
-        self.videos = {"train": training_videos(shards, not self.validates)}
-        self.videos |= {"validation": shards.split("validation")} if self.validates else {}
+        self.videos = {"train": videos} | ({"validation": shards.split("validation")} if self.validates else {})
         model.config.trained_on = with_videos(model.config.trained_on, shards, self.videos)
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
@@ -111,8 +111,13 @@ class SSMTrainer(Trainer):
             inputs = inputs | {"history": history}
         return model(**inputs | {"features": features}).loss
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+    def evaluate(self, eval_dataset: object = None, *args: Any, **kwargs: Any) -> dict[str, float]:
         """Score the averaged weights on whole validation videos, as they will be scored later."""
+        if eval_dataset is not None or not self.validates:
+            raise NotImplementedError(
+                "SSMTrainer scores only the validation recordings that it held out. "
+                "Give the model that `fit` returns to ssm_hf.evaluate."
+            )
         score = score_split(self.averaged, self.shards, "validation")["score"]
         # A tie goes to the later weights, which have learned from more.
         if self.best is None or score >= self.best.score:
@@ -159,7 +164,7 @@ class SSMTrainer(Trainer):
 
 
 class _EachStep(TrainerCallback):
-    def __init__(self, model: PreTrainedModel, averaged: PreTrainedModel) -> None:
+    def __init__(self, model: SSMModel, averaged: SSMModel) -> None:
         self.model, self.averaged = model, averaged
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:

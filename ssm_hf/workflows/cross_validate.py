@@ -1,9 +1,8 @@
 """`cross-validate`: every recording scored by a model that never saw its animal or person."""
 
-import hashlib
 import logging
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,21 +13,20 @@ import pandas as pd
 
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.tables.table import write_table
-from ssm_hf.hub.locate import locate
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import compare_split
-from ssm_hf.inference.loading import load_model
 from ssm_hf.metrics.comparison import Comparison, score_views
-from ssm_hf.outputs import list_files, refuse_output, resumable_folder, work_folder
+from ssm_hf.outputs import refuse_output, resumable_folder, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.reports.study import Study, require_bouts
 from ssm_hf.reports.study_page import PAGE, write_study
 from ssm_hf.shards.folds import Fold, make_folds
-from ssm_hf.shards.provenance import seen_videos
-from ssm_hf.shards.store import MANIFEST, Shards
+from ssm_hf.shards.provenance import TrainedOn, run_digest, seen_videos
+from ssm_hf.shards.store import Shards
+from ssm_hf.training.freezing import parse_parts
 from ssm_hf.training.settings import check_settings
-from ssm_hf.training.train import train
+from ssm_hf.training.train import public_name, starting_model, train
 from ssm_hf.workflows.side_by_side import possible_jobs, side_by_side
 
 logger = logging.getLogger(__name__)
@@ -57,6 +55,8 @@ def cross_validate(
     recipe: Recipe | Path | str | None = None,
     preset: str | None = None,
     start_from: Path | str | None = None,
+    revision: str | None = None,
+    freeze: str | Iterable[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -64,11 +64,10 @@ def cross_validate(
 ) -> CrossValidation:
     """Train a model for each fold, or resume the same call, and write report.html, its tables and models/.
 
-    The train, validation and test splits are pooled, and each group of recordings is held out once. `fps`, `recipe`,
-    `preset`, `start_from`, `settings` and `seed` are as for `train`. The folds depend on the data alone.
+    The train, validation and test splits are pooled, and each group of recordings is held out once. The folds depend
+    on the data alone. The arguments that are not listed here are as for `train`.
 
     Args:
-        data: The shards' folder or Hub id.
         out: The folder to make.
         folds: How many parts to hold out in turn.
         jobs: How many folds to train at once. By default as many as there are cores and memory for.
@@ -81,15 +80,17 @@ def cross_validate(
     shards = as_shards(data, fps=fps)
     require_bouts(shards)
     parts = {f"fold-{number}": fold for number, fold in enumerate(make_folds(shards, folds), 1)}
-    if start_from is not None:
-        _refuse_known_recordings(start_from, shards, parts)
+    if source := starting_model(start_from, revision):
+        _refuse_known_recordings(start_from, source.config.trained_on, shards, parts)
     _tell_of_weak_folds(shards, parts)
     recipe = shards.recipe if recipe is None else load_recipe(recipe)
-    options = {"recipe": recipe, "preset": preset, "start_from": start_from, "settings": settings, "seed": seed}
+    options: dict[str, Any] = {"recipe": recipe, "preset": preset, "start_from": start_from, "revision": revision}
+    options |= {"freeze": parse_parts(freeze), "settings": settings, "seed": seed}
+    fingerprint = run_digest(shards, shards.videos, source.state_dict().values() if source else ())
     jobs = min(jobs or possible_jobs(), folds)
 
     work = work_folder(out)
-    with resumable_folder(out, _COMMAND, _plan(shards, folds, options), overwrite) as stage:
+    with resumable_folder(out, _COMMAND, options | {"folds": folds, "fingerprint": fingerprint}, overwrite) as stage:
         logger.info("Training %d folds, %d at a time. If interrupted, the same command goes on.", folds, jobs)
         tasks = {name: partial(_score_fold, fold, work / name, options) for name, fold in parts.items()}
         comparisons = []
@@ -114,19 +115,6 @@ def _score_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> list[Compa
     return compare_split(detector, detector.score_split(fold, "test"))
 
 
-def _plan(shards: Shards, folds: int, options: dict[str, Any]) -> dict[str, Any]:
-    """All that decides the models. Corrected labels or features can leave the manifest as it was."""
-    files = [shards.path / MANIFEST, *(shards.path / "data" / name for name in list_files(shards.path / "data"))]
-    if options["start_from"] is not None:
-        files += locate(options["start_from"], "model").glob("*.safetensors")
-    return options | {"folds": folds, "files": list(map(_digest, files))}
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _split_table(parts: Mapping[str, Fold]) -> pd.DataFrame:
     lines = [(n, v.name, v.split, v.group or "") for n, fold in enumerate(parts.values(), 1) for v in fold.videos]
     return pd.DataFrame(lines, columns=["fold", "video", "split", "group"])
@@ -136,15 +124,17 @@ def _in_words(options: dict[str, Any]) -> dict[str, object]:
     """What a methods section may say of the training, which is never a local path."""
     recipe, start_from = options["recipe"], options["start_from"]
     named = {"recipe": recipe and recipe.name, "preset": options["preset"]}
-    named |= {"starting model": start_from and Path(start_from).resolve().name}
+    named |= {"starting model": start_from and public_name(start_from), "revision": options["revision"]}
+    named |= {"frozen": " and ".join(options["freeze"])}
     return {key: value for key, value in named.items() if value} | options["settings"] | {"seed": options["seed"]}
 
 
-def _refuse_known_recordings(start_from: Path | str, shards: Shards, parts: Mapping[str, Fold]) -> None:
-    trained_on = load_model(start_from, device="cpu").config.trained_on
+def _refuse_known_recordings(
+    name: object, trained_on: TrainedOn | None, shards: Shards, parts: Mapping[str, Fold]
+) -> None:
     if seen := sorted(video.name for fold in parts.values() for video in seen_videos(trained_on, fold, "test")):
         raise InputError(
-            f"--from {start_from}: was trained or validated on {some(seen)}, so no fold could hold them out. "
+            f"--from {name}: was trained or validated on {some(seen)}, so no fold could hold them out. "
             f"Leave out --from, or prepare {shards.name} without them."
         )
 

@@ -1,6 +1,7 @@
 """A model knows its recordings under any name, and never takes them for new ones."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import ssm_hf
 from ssm_hf import InputError, Shards
 from ssm_hf.description import Description
 from ssm_hf.shards.folds import with_unseen_validation
+from ssm_hf.shards.provenance import with_videos
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.writer import LabelledVideo, write_shards
 from tests.builders import QUICK_TRAINING
@@ -59,3 +61,10 @@ def test_fine_tuning_validates_on_none_of_them_and_remembers_them_all(model, tmp
     assert json.loads((tuned / "training.json").read_text())["videos"] == {"train": 4, "validation": 1}
     with pytest.raises(InputError, match="holds new3, new5, which"):
         ssm_hf.evaluate(tuned, shards_of(tmp_path / "new", test=[3, 5, 9]))
+
+
+def test_an_animal_leaves_validation_with_all_of_its_recordings(tmp_path):
+    shards = shards_of(tmp_path / "rat", train=[5], validation=[1, 6, 7])
+    shards.videos = tuple(replace(v, group="twice" if v.name in ("rat1", "rat6") else None) for v in shards.videos)
+    trained_on = with_videos(None, shards, {"train": [video for video in shards.videos if video.name == "rat1"]})
+    assert [video.name for video in with_unseen_validation(shards, trained_on).split("validation")] == ["rat7"]

@@ -110,6 +110,12 @@ def test_our_trainer_trains_a_model_object_and_saves_the_best_weights(shards, tm
         ssm_hf.SSMTrainer(tiny_model(), args, shards)
 
 
+def test_our_trainer_never_gives_its_validation_score_for_other_data(shards, tmp_path):
+    trainer = ssm_hf.SSMTrainer(tiny_model(shards.description), ssm_hf.SSMTrainingArguments(str(tmp_path)), shards)
+    with pytest.raises(NotImplementedError, match=r"ssm_hf\.evaluate"):
+        trainer.evaluate(ssm_hf.as_dataset(shards)["train"])
+
+
 def test_a_callback_can_stop_training(shards, tmp_path):
     class Stopping(EarlyStoppingCallback):
         def on_train_end(self, args, state, control, **_):

@@ -207,7 +207,8 @@ def test_the_model_to_start_from_is_never_replaced(data, tmp_path):
         ssm_hf.train(model, tmp_path / "other")
 
 
-def test_a_run_is_not_resumed_on_corrected_labels(tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize("video", ["v0", "v4"])
+def test_a_run_is_not_resumed_on_corrected_labels(video, tmp_path, monkeypatch, caplog):
     source = write_lstr_source(tmp_path / "source", validation_session_set=["v4"], train_session_set=["v0", "v1"])
     data = ssm_hf.prepare(source, tmp_path / "data")
     manifest = (data / "shards.json").read_text()
@@ -215,7 +216,9 @@ def test_a_run_is_not_resumed_on_corrected_labels(tmp_path, monkeypatch, caplog)
     with pytest.raises(KeyboardInterrupt), caplog.at_level("INFO", "ssm_hf"):
         train(data, tmp_path / "model")
     assert "Repeat the command" in caplog.text
-    np.save(source / "target_perframe/v0.npy", np.eye(4)[[1] * 60])
+    # Labels that were moved in time leave each class as many rows as it had.
+    labels = source / "target_perframe" / f"{video}.npy"
+    np.save(labels, np.roll(np.load(labels), 3, axis=0))
     assert (ssm_hf.prepare(source, data, overwrite=True) / "shards.json").read_text() == manifest
     with pytest.raises(InputError, match="other data or settings"):
         train(data, tmp_path / "model")

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from datasets import Dataset
 from sklearn.metrics import f1_score
 from typer.testing import CliRunner
 
@@ -10,6 +11,7 @@ from ssm_hf.cli import app
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector
+from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.shards.folds import make_folds
 from ssm_hf.shards.provenance import with_videos
 from ssm_hf.shards.row_labels import RowLabels
@@ -62,11 +64,32 @@ def test_a_rare_class_is_spread_and_copies_of_a_recording_stay_together(tmp_path
     videos = []
     for index in range(12):
         labels = RowLabels.from_targets(one_hot(runs((0, 10), (1, 18), (2 if index % 3 == 0 else 1, 2)), 4))
-        videos.append(LabelledVideo(f"v{index:02}", np.ones((30, 8)).copy, labels, fingerprint=str(min(index, 10))))
+        features = np.full((30, 8), float(index))
+        videos.append(LabelledVideo(f"v{index:02}", features.copy, labels, fingerprint=str(min(index, 10))))
     folds = make_folds(Shards.open(write_shards(tmp_path, DESCRIPTION, videos)), 4)
     assert [sum(fold.class_rows(video)[2] for video in fold.split("test")) for fold in folds] == [2] * 4
     for fold in make_folds(Shards.open(tmp_path), 11):
         assert len({video.split for video in fold.videos if video.name in ("v10", "v11")}) == 1
+
+
+def test_copies_in_a_data_set_are_known_by_their_rows():
+    features, targets = zip(*map(toy_video, [0, 1, 2, 3, 0, 1]), strict=True)
+    columns = {"features": list(features), "labels": list(targets), "group": ["rat", *[None] * 5]}
+    shards = as_shards(Dataset.from_dict(columns), fps=4)
+    for fold in make_folds(shards, 4):
+        splits = {video.name: video.split for video in fold.videos}
+        assert (splits["train_0"], splits["train_1"]) == (splits["train_4"], splits["train_5"])
+
+
+def test_the_command_fine_tunes_part_of_a_model_on_a_saved_data_set(tmp_path):
+    features, targets = zip(*map(toy_video, range(2)), strict=True)
+    Dataset.from_dict({"features": list(features), "labels": list(targets)}).save_to_disk(tmp_path / "data")
+    tiny_model(DESCRIPTION).save_pretrained(tmp_path / "model")
+    options = ["--folds=2", "--jobs=1", "--fps=4", f"--from={tmp_path / 'model'}", "--freeze=stem", "--set=max_steps=1"]
+    arguments = ["cross-validate", str(tmp_path / "data"), str(tmp_path / "out"), *options]
+    CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert json.loads((tmp_path / "out/models/fold-2/training.json").read_text())["frozen"] == ["stem"]
+    assert "starting model = model, frozen = stem" in (tmp_path / "out/report.html").read_text()
 
 
 def test_each_recording_is_scored_by_the_model_that_did_not_see_it(shards, done):
