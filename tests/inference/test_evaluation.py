@@ -122,11 +122,11 @@ def test_chunks_continue_from_one_another(monkeypatch):
 
 
 def test_the_live_model_runs_once_for_each_recording(toy):
-    runs = []
-    model = tiny_model(toy.description)
+    shards, runs = toy[1], []
+    model = tiny_model(shards.description)
     model.register_forward_hook(lambda *_: runs.append(1))
-    evaluate(model, toy)
-    assert len(runs) == len(toy.split("test"))
+    evaluate(model, shards)
+    assert len(runs) == len(shards.split("test"))
 
 
 def test_a_diverged_model_is_not_scored(toy):
