@@ -82,8 +82,8 @@ class RecordingFiles:
 
     def channels_to_keep(self, processor: Processor, segments: Mapping[str, Sequence[Segment]]) -> tuple[str, ...]:
         """The channels less those that repeat the labels; none if nothing has to go, or the user chose them."""
-        channels = (processor.extractor or {}).get("channels")
-        if self._options.channels or not isinstance(channels, list):
+        channels = processor.channel_names
+        if self._options.channels or not channels:
             return ()
 
         def recordings() -> Iterator[tuple[Frames, Sequence[Segment]]]:

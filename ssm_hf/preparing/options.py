@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ssm_hf.errors import InputError
 from ssm_hf.processing.crops import Crop
-from ssm_hf.processing.processor import FeatureOptions
+from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.recording import require_rate
 from ssm_hf.recipes import Recipe
 

@@ -8,8 +8,9 @@ from pydantic import TypeAdapter, ValidationError
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.formats.registry import require_format
+from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.pose.processor import PoseProcessor
-from ssm_hf.processing.processor import FEATURES_VERSION, KIND_NAMES, FeatureOptions, Processor, ReadyMadeProcessor
+from ssm_hf.processing.processor import FEATURES_VERSION, KIND_NAMES, Processor, ReadyMadeProcessor
 from ssm_hf.processing.recording import require_rate
 from ssm_hf.processing.sensors import SensorProcessor
 from ssm_hf.processing.video.processor import VideoProcessor

@@ -1,6 +1,5 @@
 """What every processor does, and the plainest of them, which takes rows that were made already."""
 
-import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -19,16 +18,16 @@ from ssm_hf.description import Extractor, Precision
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.arrays import read_features, require_storable, to_storage
 from ssm_hf.formats.folders import find_recordings
-from ssm_hf.formats.recording_format import Kind, ReadOptions
+from ssm_hf.formats.recording_format import Kind
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.processing.crops import ONLY_CAGE, Crop
 from ssm_hf.processing.cutting import RowCutter, RowFrames
+from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.pose.sketches import Sketches
-from ssm_hf.processing.recording import Frames, Recording, nominal_rate, require_length, require_rate
-from ssm_hf.processing.rows import Features, RowMaker, Rows
-
-logger = logging.getLogger(__name__)
+from ssm_hf.processing.rates import RateLog
+from ssm_hf.processing.recording import Frames, Recording, as_numbers, require_length, require_rate
+from ssm_hf.processing.rows import Features, RowCollector, RowMaker, Rows
 
 # Raised whenever a feature changes its meaning: a checkpoint must not be fed rows that it was not trained on.
 FEATURES_VERSION = 1
@@ -36,34 +35,6 @@ MAX_ROWS = 10_000_000
 KIND_NAMES = {"video": "a video", "pose": "pose tracks", "table": "a sensor table", "features": "ready-made features"}
 _FRAMES_AT_ONCE = 4096
 _VALUES_AT_ONCE = 75_000
-
-
-@dataclass(frozen=True)
-class FeatureOptions(ReadOptions):
-    """What the user asks of the rows. Each is an option of `prepare`.
-
-    Attributes:
-        recipe_rate: The rows a second that the recipe asks for, which `rate` overrules.
-        identity: Whether the labels concern one of several animals, which the rows must then tell apart.
-    """
-
-    rate: float | None = None
-    recipe_rate: float | None = None
-    encoder: str | None = None
-    streams: Sequence[str] = ()
-    identity: bool = False
-    crops: tuple[Crop, ...] = ()
-
-    def choose_rate(self, usual: float, source_fps: float) -> float:
-        return self.rate or self.recipe_rate or min(usual, source_fps)
-
-    def choose_streams(self, possible: Sequence[str], path: Path) -> dict[str, int]:
-        """The feature streams to make, with their widths still to be found."""
-        chosen = dict.fromkeys((name.strip().lower() for name in self.streams or possible), 0)
-        for name in chosen:
-            if name not in possible:
-                raise InputError(f"{path}: gives no stream {name!r}. Choose --streams from {','.join(possible)}.")
-        return chosen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +88,16 @@ class Processor(ABC):
     def accepts(self) -> str:
         """What a user should bring, in their words."""
         return KIND_NAMES[self.kind]
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """The names of a frame's values, where they are columns that the user may choose from."""
+        return ()
+
+    @property
+    def named_roles(self) -> Collection[str]:
+        """The roles of --column that the recordings have a column for."""
+        return ()
 
     @property
     def cages(self) -> dict[str, Crop | None]:
@@ -176,7 +157,7 @@ class Processor(ABC):
                     "Leave it out."
                 )
             self.require_source_rate(recording.fps, path)
-            self._log_rate(recording, path, fps)
+            self._rate_log.add(recording, path, fps)
             yield recording
 
     def process(
@@ -247,33 +228,14 @@ class Processor(ABC):
         return []
 
     @cached_property
-    def _logged_rates(self) -> dict[str, list[float]]:
-        return {}
-
-    def _log_rate(self, recording: Recording, path: Path, given_fps: float | None) -> None:
-        if recording.fps_origin:
-            origin = f"by {recording.fps_origin}"
-        elif given_fps:
-            origin = "by --fps"
-        elif recording.fps == self.source_fps:
-            origin = "as in the training files; --fps gives another rate"
-        else:
-            origin = "by the recording"
-        logged = self._logged_rates.setdefault(origin, [])
-        if not any(math.isclose(recording.fps, fps, rel_tol=0.02) for fps in logged):
-            logged.append(recording.fps)
-            logger.info("%s: taking %g frames a second, %s.", path.name, nominal_rate(recording.fps), origin)
+    def _rate_log(self) -> RateLog:
+        return RateLog(self.source_fps)
 
     def _thumbnails(self, frames: np.ndarray) -> Iterable[Any]:
         return ()
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return np.ones(len(values), bool)
-
-    def _whole(
-        self, values: np.ndarray, fps: float, seconds: np.ndarray | None = None, missing_share: float = 0.0
-    ) -> AbstractContextManager[Recording]:
-        return nullcontext(self._in_memory(values, fps, seconds, missing_share))
 
     def _in_memory(self, values: np.ndarray, fps: float, seconds: np.ndarray | None, missing_share: float) -> Recording:
         """Without `seconds`, the frames come evenly. If they start late, nothing was measured until then."""
@@ -292,28 +254,14 @@ class Processor(ABC):
     def _rows_of(
         self, recording: Recording, source: object, cages: Collection[str], with_thumbnails: bool, max_seconds: float
     ) -> dict[str, Rows]:
-        makers, end, frame_seconds = {cage: self.new_maker(source) for cage in cages}, 0.0, []
-        made, thumbnails = ({cage: list[Any]() for cage in cages} for _ in range(2))
+        thumbnails = self._thumbnails if with_thumbnails else None
+        collectors = {cage: RowCollector(self.new_maker(source), thumbnails) for cage in cages}
         for piece in recording.pieces:
-            end, parts = piece.until_seconds, self.split(piece, source)
-            require_length(source, max(end, recording.stated_seconds), max_seconds)
-            frame_seconds.append(piece.seconds)
-            for cage, maker in makers.items():
-                maker.add(parts[cage])
-                for rows in maker.rows_until(end):
-                    cut = rows.cut
-                    made[cage].append((rows.features, cut.measured, cut.seconds[cut.lasts]))
-                    thumbnails[cage].extend(self._thumbnails(cut.frames[cut.lasts]) if with_thumbnails else ())
-        if not all(made.values()):
-            raise InputError(f"{source}: lasts {end:g} s, which is less than one row of {1 / self.fps:g} s.")
-        times = np.concatenate(frame_seconds) if recording.frame_seconds is None else recording.frame_seconds
-
-        def joined(cage: str) -> Rows:
-            features, measured, last_seconds = map(np.concatenate, zip(*made[cage], strict=True))
-            facts = end, recording.fps, recording.missing_share, thumbnails[cage]
-            return Rows(self.fps, features, measured, last_seconds, times, *facts)
-
-        return {cage: joined(cage) for cage in cages}
+            require_length(source, max(piece.until_seconds, recording.stated_seconds), max_seconds)
+            parts = self.split(piece, source)
+            for cage, collector in collectors.items():
+                collector.add(parts[cage])
+        return {cage: collector.rows(recording, self.fps, source) for cage, collector in collectors.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -361,10 +309,7 @@ class ReadyMadeProcessor(Processor):
         rate, values = self.source_rate(fps, path), read_features(path)
         if values.shape[1] != self.width:
             raise InputError(f"{path}: rows have width {values.shape[1]}, but the model needs {self.width}.")
-        return self._whole(values, rate)
-
-    def _log_rate(self, recording: Recording, path: Path, given_fps: float | None) -> None:
-        super()._log_rate(replace(recording, fps_origin="the rate of the rows"), path, given_fps)
+        return nullcontext(replace(self._in_memory(values, rate, None, 0.0), fps_origin="the rate of the rows"))
 
     def _rows_of(
         self, recording: Recording, source: object, cages: Collection[str], with_thumbnails: bool, max_seconds: float
@@ -375,20 +320,3 @@ class ReadyMadeProcessor(Processor):
 
     def _new_features(self) -> Features:
         return lambda cut: {"features": cut.frames[cut.lasts]}
-
-
-def as_numbers(frame: object, source: str, count: int | None = None) -> np.ndarray:
-    """A float64 copy of a user's frame: flat, if it must hold `count` values."""
-    try:
-        values = np.array(frame, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{source}: a frame is not an array of numbers ({error}).") from None
-    if count not in (None, values.size):
-        raise InputError(f"{source}: has {values.size} values, but the model needs {count} at a time.")
-    return values if count is None else values.ravel()
-
-
-def require_known_rate(fps: float | None, path: Path) -> float:
-    if not fps:
-        raise InputError(f"{path}: does not hold its frame rate. Pass it with --fps, such as --fps 30.")
-    return float(fps)

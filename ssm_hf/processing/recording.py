@@ -69,12 +69,17 @@ def require_rate(value: float | None, option: str) -> None:
         raise InputError(f"{option} {value:g}: a rate must be from 0.001 to {MAX_RATE:,} a second.")
 
 
-def nominal_rate(fps: float) -> float:
-    """The rate that a device was set to, so that its clock's jitter does not make like recordings differ."""
-    plain = float(f"{fps:.2g}")
-    return plain if abs(plain - fps) < 0.01 * fps else float(f"{fps:.3g}")
-
-
 def require_length(source: object, seconds: float, max_seconds: float) -> None:
     if seconds > max_seconds + 1:
         raise InputError(f"{source}: is longer than the {max_seconds / 60:,.0f} minutes allowed here. Split it.")
+
+
+def as_numbers(frame: object, source: str, count: int | None = None) -> np.ndarray:
+    """A float64 copy of a user's frame: flat, if it must hold `count` values."""
+    try:
+        values = np.array(frame, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{source}: a frame is not an array of numbers ({error}).") from None
+    if count not in (None, values.size):
+        raise InputError(f"{source}: has {values.size} values, but the model needs {count} at a time.")
+    return values if count is None else values.ravel()

@@ -1,6 +1,6 @@
 """From frames to rows, for a whole file and for a live source alike."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.formats.arrays import to_storage
 from ssm_hf.processing.cutting import RowCutter, RowFrames
 from ssm_hf.processing.past import Past
-from ssm_hf.processing.recording import Frames
+from ssm_hf.processing.recording import Frames, Recording
 
 MAX_GAP_SECONDS = 3600
 _ROWS_AT_ONCE = 256
@@ -114,3 +114,30 @@ class RowMaker:
             features = np.concatenate(list(self._features(cut).values()), axis=1)
             first_row = self._cutter.next_row - len(features)
             yield MadeRows(first_row, to_storage(features, self._source, self._precision, saturate=True), cut)
+
+
+class RowCollector:
+    """Gathers a whole recording's rows. `thumbnails` gives what is kept of each row's last frame, to draw it."""
+
+    def __init__(self, maker: RowMaker, thumbnails: Callable[[np.ndarray], Iterable[Any]] | None) -> None:
+        self._maker, self._make_thumbnails = maker, thumbnails
+        self._made: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._frame_seconds, self._thumbnails, self._end_seconds = list[np.ndarray](), list[Any](), 0.0
+
+    def add(self, piece: Frames) -> None:
+        self._maker.add(piece)
+        self._frame_seconds.append(piece.seconds)
+        self._end_seconds = piece.until_seconds
+        for rows in self._maker.rows_until(piece.until_seconds):
+            cut = rows.cut
+            self._made.append((rows.features, cut.measured, cut.seconds[cut.lasts]))
+            if self._make_thumbnails:
+                self._thumbnails.extend(self._make_thumbnails(cut.frames[cut.lasts]))
+
+    def rows(self, recording: Recording, fps: float, source: object) -> Rows:
+        if not self._made:
+            raise InputError(f"{source}: lasts {self._end_seconds:g} s, which is less than one row of {1 / fps:g} s.")
+        features, measured, last_seconds = map(np.concatenate, zip(*self._made, strict=True))
+        times = np.concatenate(self._frame_seconds) if recording.frame_seconds is None else recording.frame_seconds
+        facts = self._end_seconds, recording.fps, recording.missing_share, self._thumbnails
+        return Rows(fps, features, measured, last_seconds, times, *facts)

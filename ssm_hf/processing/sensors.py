@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,9 +15,11 @@ from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.sensor_folders import holds_channels, read_sensor_folder
 from ssm_hf.formats.sensors import CLOCK_ROLES, HOW_TO_READ, Samples, as_measured, channel_key, read_samples
 from ssm_hf.processing.cutting import RowFrames
+from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.past import Past
-from ssm_hf.processing.processor import FeatureOptions, Processor, as_numbers
-from ssm_hf.processing.recording import Recording, nominal_rate
+from ssm_hf.processing.processor import Processor
+from ssm_hf.processing.rates import nominal_rate
+from ssm_hf.processing.recording import Recording, as_numbers
 from ssm_hf.processing.rows import Features
 
 logger = logging.getLogger(__name__)
@@ -85,6 +87,14 @@ class SensorProcessor(Processor):
         if self.unnamed_columns:
             return f"a sensor table of {self.unnamed_columns} columns with no header"
         return f"a sensor table with the columns {some(self.channels)}"
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        return self.channels
+
+    @property
+    def named_roles(self) -> Collection[str]:
+        return self.columns
 
     def as_frame(self, frame: object, source: str) -> np.ndarray:
         return as_measured(as_numbers(frame, source, len(self.channels)))

@@ -15,14 +15,16 @@ from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import RECORDING_FORMATS, require_format
+from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.pose.animals import UNLISTED, as_animals, require_animals
 from ssm_hf.processing.pose.arrangement import Arrangement, choose_arrangement
 from ssm_hf.processing.pose.bodies import is_seen
 from ssm_hf.processing.pose.clock import frame_clock, rate_of_video
 from ssm_hf.processing.pose.features import PoseFeatures, pose_streams
 from ssm_hf.processing.pose.sketches import Sketches, draw_sketches
-from ssm_hf.processing.processor import FeatureOptions, Processor, as_numbers, require_known_rate
-from ssm_hf.processing.recording import Recording
+from ssm_hf.processing.processor import Processor
+from ssm_hf.processing.rates import require_known_rate
+from ssm_hf.processing.recording import Recording, as_numbers
 from ssm_hf.processing.rows import Features
 
 logger = logging.getLogger(__name__)

@@ -20,8 +20,10 @@ from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.video import Picture, VideoFrame, open_video
 from ssm_hf.processing.crops import Crop, require_distinct
-from ssm_hf.processing.processor import FeatureOptions, Processor, ReadyMadeProcessor
-from ssm_hf.processing.recording import Frames, Recording, nominal_rate
+from ssm_hf.processing.options import FeatureOptions
+from ssm_hf.processing.processor import Processor, ReadyMadeProcessor
+from ssm_hf.processing.rates import nominal_rate
+from ssm_hf.processing.recording import Frames, Recording
 from ssm_hf.processing.rows import Features
 
 logger = logging.getLogger(__name__)
