@@ -15,7 +15,7 @@ from ssm_hf.formats.video import VIDEO_SUFFIXES
 logger = logging.getLogger(__name__)
 
 
-_SUFFIXES = tuple(suffix for each in RECORDING_FORMATS for suffix in each.suffixes)
+_SUFFIXES = sorted({suffix for each in RECORDING_FORMATS for suffix in each.suffixes}, key=len, reverse=True)
 # Trackers write their output beside the videos, so a folder that holds both is taken for its tracks.
 _PREFERENCE: tuple[Kind, ...] = ("pose", "video", "features", "table")
 

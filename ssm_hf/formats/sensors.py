@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
@@ -23,6 +24,8 @@ HOW_TO_READ = "Name its measurements with --channels A,B, and its clock with --c
 
 # A model that was given these as input would look perfect, and be useless live.
 _LABELS = re.compile(f"(?:{'|'.join((*LABEL_COLUMNS, *SUBJECT_COLUMNS))}|target)(?: ?id)?")
+_MOST_LABELS = 20
+_SWITCH = {"true": "1", "false": "0"}
 _SOURCES = re.compile(f"(?:{'|'.join(SUBJECT_COLUMNS)}|sensor|device|track|tag|channel)(?: id| name| type)?|id")
 
 
@@ -114,6 +117,7 @@ def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None)
     _require_one_source(table, clocks, columns)
 
     rest = [column for column in columns if column not in clocks.columns and table.header[column]]
+    table = _with_switches_as_numbers(table, chosen or rest)
     if not chosen:
         found = [c for c in rest if c not in not_clocks and _is_measurement(table, c)]
         chosen = _columns_called(table, places, [table.header[column] for column in found])
@@ -182,12 +186,26 @@ def _columns_called(table: Table, places: Mapping[str, list[int]], names: Sequen
 
 def _is_measurement(table: Table, column: int) -> bool:
     """A column with any number in it is one, so that a mistyped cell is named and not passed over."""
-    if _LABELS.fullmatch(name_key(table.header[column])):
-        return False
     cells = filled_cells(table, column)
+    if _LABELS.fullmatch(name_key(table.header[column])) and not _is_restless(cells):
+        return False
     cells = cells[~cells.str.lower().isin(MISSING)]
     is_code = cells.nunique() == 1 and cells.iloc[:1].str.contains(r"\d.*[a-df-zA-DF-Z]|-.*-").all()
     return cells.empty or (cells.str.match(r"[-+−]?(?:[.,]?\d|(?i:inf)$)").any() and not is_code)
+
+
+def _is_restless(cells: pd.Series) -> bool:
+    """An actigraph calls its counts "activity". Labels take few values, and last."""
+    return cells.nunique() > _MOST_LABELS and (cells != cells.shift()).mean() > 0.1
+
+
+def _with_switches_as_numbers(table: Table, columns: Sequence[int]) -> Table:
+    """TRUE and FALSE become 1 and 0."""
+    cells = table.cells.copy(deep=False)
+    for column in columns:
+        if filled_cells(table, column).iloc[:20].str.lower().isin(_SWITCH).any():
+            cells[column] = cells[column].str.lower().replace(_SWITCH)
+    return replace(table, cells=cells)
 
 
 def _require_one_source(table: Table, clocks: Clocks, columns: Sequence[int]) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import shlex
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -95,7 +96,7 @@ class RecordingFiles:
         if not copies:
             return ()
         cause = f"{some(map(quote, copies))} repeat{'s' * (len(copies) == 1)} the labels"
-        mend = "If it is a real sensor, name it in --channels."
+        mend = f"To keep a real sensor or a simulated signal, pass --channels {shlex.quote(','.join(channels))}."
         if len(copies) == len(channels):
             raise InputError(f"{self._paths[next(iter(segments))]}: {cause}, and there is no other channel. {mend}")
         self._notes.add(f"Not taken as input: {cause}. {mend}")

@@ -118,7 +118,10 @@ def _follows_edges(steps: Sequence[_Steps], bouts: Sequence[_Bouts]) -> bool:
     edges = {label: np.concatenate([b.edges[label] for _, b in moving if label in b.edges]) for label in labels}
     every_edge, tolerance = np.sort(np.concatenate([*edges.values()])), max(b.tolerance_seconds for b in bouts)
     if (shift := _common_shift(seconds, every_edge, tolerance)) is not None:
-        return any(_covers(seconds - shift, own, tolerance, 2) for own in edges.values())
+        # The column of a label that was merged into another meets only some of that class's edges, but each once.
+        met = (_distances(np.unique(every_edge), seconds - shift) <= tolerance).sum()
+        is_part = bool(met >= max(_CHANCE_EDGES, _SHARE * len(seconds)))
+        return is_part or any(_covers(seconds - shift, own, tolerance, 2) for own in edges.values())
 
     codes = np.unique(values)
     for code in codes if len(codes) <= _MOST_CODES else ():

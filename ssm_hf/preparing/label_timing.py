@@ -15,6 +15,7 @@ from ssm_hf.shards.store import Notes
 
 _SECONDS_A_DAY = 86_400  # A spreadsheet's unit of time.
 _RATE_TOLERANCE = 0.02
+_MANY_SLIPS = 5
 
 
 def timed_segments(scorings: Sequence[Scoring], own: Rows, clocks: Mapping[str, Rows]) -> list[Segment]:
@@ -101,7 +102,7 @@ def _column_marks(segments: Sequence[Segment]) -> Iterator[Segment]:
 
 
 def require_plausible_times(segments: Mapping[str, Sequence[Segment]], rows: Mapping[str, Rows], labels: Path) -> None:
-    """A few segments past the end are a slip, and are clipped. If most are, the unit or the rate is wrong."""
+    """A few segments past the end are a slip, and are clipped. If many are, the unit or the rate is wrong."""
     seconds = {name: entry.duration_seconds for name, entry in rows.items()}
     actions = [(segment, seconds[name]) for name, own in segments.items() for segment in own if segment.is_action]
     unstated = [(segment, length) for segment, length in actions if segment.unit == "unstated"]
@@ -114,11 +115,14 @@ def require_plausible_times(segments: Mapping[str, Sequence[Segment]], rows: Map
             "'start (ms)' and 'end (ms)'."
         )
     late = [(segment, length) for segment, length in actions if segment.start >= length]
-    if len(late) > 0.75 * len(actions):
+    # A rate that is too high cuts every recording short, where a battery or a tracker that stopped cuts one.
+    short = [name for name, own in segments.items() if any(s.is_action and s.start >= seconds[name] for s in own)]
+    if len(late) > 0.75 * len(actions) or (len(late) >= _MANY_SLIPS and len(short) > max(1, len(segments) / 2)):
         segment, length = late[0]
         raise segment.error(
             f"starts at {segment.start:g} s, after the end of {quote(segment.video)} ({length:g} s), as do "
-            f"{len(late)} of the {len(actions)} segments of {labels.name}. Check the unit of the times, and --fps."
+            f"{len(late)} of the {len(actions)} segments of {labels.name}. Check the unit of the times, and --fps. "
+            "If the recordings do stop before the scoring, delete those lines."
         )
     if any(s.end for s, _ in actions) and all(s.end < 2 * length / _SECONDS_A_DAY for s, length in actions):
         raise InputError(

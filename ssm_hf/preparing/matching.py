@@ -24,7 +24,7 @@ def match_names(written: Iterable[str], recordings: Collection[str], source: obj
     matches: dict[str, str] = {}
     names = list(dict.fromkeys(written))
     # A looser rule only pairs what the stricter ones left over, so `7` is not `007` where the table has both.
-    for keys in ((str, _bare, _folded), (_loose,)):
+    for keys in ((str, _bare, _folded), (_loose, _words)):
         free = set(recordings) - set(matches.values())
         for key in keys:
             matches |= _match_by(key, [name for name in names if name not in matches], free, source)
@@ -97,3 +97,8 @@ def _loose(name: str) -> str:
     """Without what a label file adds to its video's name, and as a spreadsheet leaves a name that is a number."""
     name = re.sub(r"[ _.-](labels?|annotations?|events|bouts|boris|targets)$", "", _folded(name))
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", name)
+
+
+def _words(name: str) -> str:
+    """Alike for "Rat 4" and "rat_04", but not for "m1_2" and "m12"."""
+    return " ".join(word.lstrip("0") or "0" for word in re.findall(r"\d+(?:\.\d+)?|[^\d\s_-]+", _loose(name)))

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -74,10 +75,10 @@ def prepare(
     )
     with output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe)) as stage:
         if isinstance(source, Path) and not holds_dataset(source):
-            write_source(Source(source, options, work_folder(out)), stage)
+            write_source(Source(source, options, work_folder(out)), stage, _splits_in(out))
         else:
             with tempfile.TemporaryDirectory(dir=stage.parent, ignore_cleanup_errors=True) as cache:
-                write_source(dataset_source(source, name, options, Path(cache)), stage)
+                write_source(dataset_source(source, name, options, Path(cache)), stage, _splits_in(out))
     logger.info("Wrote %s", _summary(Shards.open(out)))
     return out
 
@@ -88,7 +89,15 @@ def _folder(source: Path) -> Path:
     return locate(source, "dataset")
 
 
-def write_source(source: Source, folder: Path) -> None:
+def _splits_in(out: Path) -> dict[str, str]:
+    """Each video's split in the shards that are to be replaced, if there are any that open."""
+    with suppress(InputError):
+        if out.is_dir():
+            return {video.name: video.split for video in Shards.open(out).videos}
+    return {}
+
+
+def write_source(source: Source, folder: Path, earlier_splits: Mapping[str, str] | None = None) -> None:
     layout = next(layout for layout in LAYOUTS if layout.recognises(source))
     source.options.allow_only(layout.name, *layout.options)
     logger.info("Found %s in %s.", layout.name, source.path)
@@ -108,6 +117,7 @@ def write_source(source: Source, folder: Path) -> None:
         notes=source.notes,
         segments=collection.segments,
         grows=layout.grows,
+        earlier=earlier_splits,
     )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.sensor_folders import holds_channels, read_sensor_folder
-from ssm_hf.formats.sensors import CLOCK_ROLES, HOW_TO_READ, Samples, as_measured, channel_key, read_samples
+from ssm_hf.formats.sensors import HOW_TO_READ, Samples, as_measured, channel_key, read_samples
 from ssm_hf.processing.cutting import RowFrames
 from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.past import Past
@@ -163,11 +163,6 @@ def _describe(samples: Samples, options: ReadOptions) -> None:
     logger.info("Channels (%d): %s.", len(samples.channels), some(samples.channels, 100))
     if samples.left_out and not options.channels:
         logger.warning("Left out, as labels or text: %s. --channels A,B chooses.", some(samples.left_out))
-    for role in CLOCK_ROLES:
-        if role in options.columns and role not in samples.roles:
-            logger.warning(
-                "%s: has no column %s, so --column %s is not for it.", samples.path, options.columns[role], role
-            )
 
 
 def _offsets(values: np.ndarray) -> tuple[float, ...]:

@@ -13,28 +13,37 @@ _SIZE_WEIGHT = 4
 _MAX_ROUNDS = 200
 
 
-def choose_stable_validation(class_rows: np.ndarray, units: Sequence[str]) -> np.ndarray:
+def choose_stable_validation(
+    class_rows: np.ndarray, units: Sequence[str], earlier: Sequence[str | None] = ()
+) -> np.ndarray:
     """As `choose_validation`, for a collection that will grow. `units` names each video's group, or else the video.
 
     Units are taken in the order of their names, and each is decided by its own name and those before it, so that
     later recordings move none. It is held out if a digest of its name says so, or if it brings a class that
     validation lacks; but never before its classes have been seen in training, or past a third of the units so far.
+    `earlier` has the split that each video had before, if any. Such units come first and stay, unless training would
+    lose a class or validation would be empty.
     """
     members: dict[str, list[int]] = {}
     for video, unit in enumerate(units):
         members.setdefault(unit, []).append(video)
     held_out, count = np.zeros(len(units), bool), 0
     trained, validated = np.zeros((2, class_rows.shape[1]), bool)
-    for place, unit in enumerate(sorted(members, key=_in_counting_order)):
+    was_in = {unit: {earlier[video] for video in own if earlier} for unit, own in members.items()}
+    # A unit with a video that was trained on is not held out.
+    stays = {unit: "train" not in own for unit, own in was_in.items() if own & {"train", "validation"}}
+    order = sorted(members, key=lambda unit: (unit not in stays, stays.get(unit, False), _in_counting_order(unit)))
+    for place, unit in enumerate(order):
         classes = class_rows[members[unit]].any(axis=0)
         drawn = int.from_bytes(hashlib.sha256(unit.encode()).digest()[:4]) < DRAWN_SHARE * 2**32
         has_room = count + 1 <= max(1, MAX_SHARE * (place + 1))
-        if classes.any() and has_room and trained[classes].all() and (drawn or not validated[classes].all()):
+        wanted = stays.get(unit, has_room and (drawn or not validated[classes].all()))
+        if wanted and classes.any() and trained[classes].all():
             held_out[members[unit]], count = True, count + 1
             validated |= classes
         else:
             trained |= classes
-    return held_out
+    return held_out if count or not stays else choose_stable_validation(class_rows, units)
 
 
 def _in_counting_order(name: str) -> tuple[str, str]:

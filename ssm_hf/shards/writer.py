@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -58,17 +58,20 @@ def write_shards(
     notes: Notes | None = None,
     segments: "pd.DataFrame | None" = None,
     grows: bool = False,
+    earlier: Mapping[str, str] | None = None,
 ) -> Path:
     """Fill `folder`, holding out some training videos for validation unless some are marked so already.
 
     Rows are stored as float32, whatever the description says, if float16 would not do for them.
     The manifest is written last, so an interrupted folder does not open. `grows` says that more recordings may
-    follow, which must not move these between splits.
+    follow, which must not move these between splits; `earlier` has the splits of those that were there before.
     """
     notes = notes or Notes()
     marked = [replace(r, labels=_complete_labels(r, description)) for r in recordings]
     _check(description, marked)
-    marked = _with_validation(description, sorted(marked, key=lambda recording: recording.name), notes, grows)
+    marked = _with_validation(
+        description, sorted(marked, key=lambda recording: recording.name), notes, grows, earlier or {}
+    )
 
     (folder / "data").mkdir(parents=True, exist_ok=True)
     try:
@@ -124,14 +127,15 @@ def _check(description: Description, recordings: list[LabelledVideo]) -> None:
 
 
 def _with_validation(
-    description: Description, recordings: list[LabelledVideo], notes: Notes, grows: bool
+    description: Description, recordings: list[LabelledVideo], notes: Notes, grows: bool, earlier: Mapping[str, str]
 ) -> list[LabelledVideo]:
     training = [recording for recording in recordings if recording.split == "train"]
     if not training or any(recording.split == "validation" for recording in recordings):
         return recordings
     class_rows = np.stack([recording.labels.class_rows(len(description.classes)) for recording in training])
     if grows:
-        held_out = choose_stable_validation(class_rows, [r.group or r.name for r in training])
+        units = [r.group or r.name for r in training]
+        held_out = choose_stable_validation(class_rows, units, [earlier.get(r.name) for r in training])
     else:
         rows = np.array([recording.labels.rows for recording in training])
         held_out = choose_validation(class_rows, rows, [recording.group for recording in training])

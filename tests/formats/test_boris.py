@@ -112,3 +112,24 @@ def test_a_new_aggregated_export_of_a_live_observation_goes_by_its_id(tmp_path):
 def test_bad_events_are_named(tmp_path, events, offset, message):
     with pytest.raises(InputError, match=message):
         read_annotations(old_tabular(tmp_path / "b.csv", events, offset))
+
+
+@pytest.mark.parametrize("offset", [0, 1.5, -0.5])
+def test_frame_numbers_show_a_small_offset_that_the_export_lacks(tmp_path, offset):
+    header = [
+        "Observation id",
+        "Source",
+        "Media duration (s)",
+        "FPS",
+        "Behavior",
+        "Behavior type",
+        "Time",
+        "Image index",
+    ]
+    events = (("START", 2), ("STOP", 7))
+    rows = [["obs", "player #1:a.mp4", 60, 25, "groom", mark, time + offset, 25 * time + 1] for mark, time in events]
+    if offset:
+        with pytest.raises(InputError, match=r"has a time offset .* add a column 'Time offset \(s\)'"):
+            placed(write_rows(tmp_path / "b.csv", [header, *rows]))
+        header, rows = [*header, "Time offset (s)"], [[*row, offset] for row in rows]
+    assert placed(write_rows(tmp_path / "b.csv", [header, *rows])) == [("a.mp4", "groom", 2, 7)]

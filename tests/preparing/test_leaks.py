@@ -142,3 +142,20 @@ def test_example_leaks(real_data, tmp_path):
         prepare(
             case / "no_offset", tmp_path / "x", labels=case / "segments.csv", splits=case / "splits_with_animals.csv"
         )
+
+
+def test_the_column_of_a_label_that_was_merged_is_a_copy_and_a_pulse_at_its_onsets_is_not():
+    (_, eat), (_, dig) = simulated(0)[0]
+    values = np.column_stack([active(eat), active(eat[:, :1] + [0, 0.05])])
+    segments = [Segment("v", *span, "busy", "t", 1) for span in (*eat.tolist(), *dig.tolist())]
+    assert label_copies([(Frames(SECONDS, values, np.ones(len(values), bool), 120.0), segments)]) == [0]
+
+
+def test_the_note_on_a_copy_gives_the_option_that_keeps_every_channel(tmp_path):
+    source, labels = with_label_column(tmp_path, "door open", bool)
+    note = Shards.open(prepare(source, tmp_path / "data", labels=labels)).notes.messages[0]
+    assert note.endswith("--channels 'noise,door open'.")
+    kept = Shards.open(prepare(source, tmp_path / "kept", labels=labels, channels="noise,door open"))
+    np.testing.assert_array_equal(
+        kept.features(kept.videos[0])[:, 1], active(simulated(0)[0][0][1]).reshape(-1, 2).mean(1)
+    )

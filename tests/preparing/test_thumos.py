@@ -6,6 +6,7 @@ import pytest
 from ssm_hf import InputError, Shards, prepare
 from ssm_hf.inference.evaluation import score_videos
 from ssm_hf.metrics.scores import Scores
+from ssm_hf.recipes import load_recipe
 from tests.benchmark_builders import thumos_truth, write_lines
 from tests.shard_builders import save_array
 
@@ -75,7 +76,8 @@ def source(tmp_path):
 
 @pytest.mark.parametrize("line", ["v  0.3 1.1", "v\t0.25\t1.25\r", "v;0,4;1,01"])
 def test_a_segment_marks_every_row_that_it_touches(source, tmp_path, line):
-    write_lines(source / "annotation" / "Diving_test.txt", [line, ""])
+    for name in (*load_recipe("thumos").classes, "Ambiguous"):
+        write_lines(source / "annotation" / f"{name}_test.txt", [line, ""] * (name == "Diving"))
     shards = Shards.open(prepare(source, tmp_path / "out"))
     assert shards.targets(shards.videos[0]).argmax(axis=1).tolist() == [0, 8, 8, 8, 8, 0, 0, 0, 0, 0]
 
@@ -84,4 +86,10 @@ def test_a_segment_marks_every_row_that_it_touches(source, tmp_path, line):
 def test_a_faulty_line_is_named(source, tmp_path, line, cause):
     write_lines(source / "Diving_test.txt", ["v 0 1", line])
     with pytest.raises(InputError, match=f"Diving_test.txt, line 2: {cause}"):
+        prepare(source, tmp_path / "out")
+
+
+def test_a_missing_class_file_is_refused(source, tmp_path):
+    write_lines(source / "Diving_test.txt", ["v 0 1"])
+    with pytest.raises(InputError, match=r"lacks BaseballPitch_test\.txt"):
         prepare(source, tmp_path / "out")

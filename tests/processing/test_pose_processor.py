@@ -226,3 +226,39 @@ def test_real_files(real_data, file, frames, animals, keypoints, landmarks):
     processor = stored([path])
     assert (processor.animals, len(processor.keypoints), len(processor.landmarks)) == (animals, keypoints, landmarks)
     assert len(processor.process(path).frame_seconds) == frames
+
+
+LYING = [[100, 100], [120, 100], [160, 100], [220, 100]]
+
+
+def standing(places, swings=()):
+    """[600, 1, points, 3] of points that only jitter, but for those in `swings`, which go up and down."""
+    points = np.tile(np.c_[places, np.ones(len(places))], (600, 1, 1, 1))
+    points[..., :2] += np.random.default_rng(0).normal(0, 0.3, points[..., :2].shape)
+    points[:, 0, list(swings), 1] += 20 * np.sin(np.arange(600) / 5)[:, None]
+    return points
+
+
+@pytest.mark.parametrize(
+    ("places", "swings", "walked_frames"),
+    [
+        (LYING, [3], 0),
+        (LYING, [3], 60),
+        (LYING, [2, 3], 60),
+        ([[100, 100], [120, 80], [130, 180], [150, 185]], [2, 3], 0),
+    ],
+    ids=["wagging tail", "sleeper", "scratching sleeper", "head-fixed"],
+)
+def test_the_still_parts_of_an_animal_that_sleeps_or_is_held_are_no_markers(tmp_path, places, swings, walked_frames):
+    points = standing(places, swings)
+    points[600 - walked_frames :, ..., 0] += 5 * np.arange(walked_frames)[:, None, None]
+    assert stored([write_dlc(tmp_path / "a.csv", points)]).skeleton == Skeleton(KEYPOINTS)
+
+
+@pytest.mark.parametrize(("keypoints", "walked_frames"), [(4, 60), (1, 600)], ids=["resting", "one point"])
+def test_corners_are_markers_around_an_animal_that_rests_or_has_one_point(tmp_path, keypoints, walked_frames):
+    points = standing(np.array(LYING[:keypoints]) + 200)
+    points[:walked_frames, ..., :2] += 250 * np.sin(np.arange(walked_frames) / 7)[:, None, None, None]
+    corners, names = standing([[0, 0], [600, 0], [0, 600], [600, 600]]), KEYPOINTS[:keypoints]
+    path = write_dlc(tmp_path / "a.csv", np.concatenate([points, corners], 2), (*names, *"abcd"))
+    assert stored([path]).skeleton == Skeleton(names, 1, tuple("abcd"))

@@ -49,3 +49,13 @@ def test_about_a_fifth_of_the_animals_are_held_out_whole_wherever_others_are_add
         choose_stable_validation(np.ones((len(kept), 2)), [animals[i] for i in kept]).tolist()
         == held_out[kept].tolist()
     )
+
+
+@given(st.integers(0, 999), st.integers(2, 20), st.integers(1, 20))
+def test_known_splits_stay_whatever_the_new_recordings_are_called(seed, earlier, later):
+    rng = np.random.default_rng(seed)
+    class_rows, names = rng.random((earlier + later, 3)) < 0.8, list(map(str, rng.permutation(earlier + later)))
+    before = choose_stable_validation(class_rows[:earlier], names[:earlier])
+    after = choose_stable_validation(class_rows, names, [*np.where(before, "validation", "train"), *[None] * later])
+    assert not before.any() or after[:earlier].tolist() == before.tolist()
+    assert class_rows[~after].any(0).tolist() == class_rows.any(0).tolist()

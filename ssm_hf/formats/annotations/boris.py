@@ -19,6 +19,7 @@ from ssm_hf.formats.tables.times import read_times
 logger = logging.getLogger(__name__)
 
 _NO_MEDIA = ("", "na", "n/a", "nan", "none", "not found", "live")
+_STATE_OFFSET = "add a column 'Time offset (s)', or export again from a current BORIS."
 LENGTH_TOLERANCE_SECONDS = 1.0
 
 
@@ -32,25 +33,37 @@ def read_boris(table: RoleTable) -> list[Scoring]:
     """Events with the observation's time offset taken off. `place_on_videos` puts them on each video's own clock."""
     has_offset = table.find("time offset s") is not None or bool(_preamble(table, "time offset s"))
     if not has_offset:
-        logger.warning("%s: this export lacks the observation's time offset, so it is taken as 0.", table.source)
+        logger.warning("%s: states no time offset, so 0 is taken. If you set one, %s", table.source, _STATE_OFFSET)
     # BORIS writes no thousands marks, so 1,800 has a decimal comma, as it does between semicolons.
     table = replace(table, separator=";")
     observations = optional_texts(table, "observation id")
     parts = table.cells.groupby([observations, table.raters(observations)], sort=False)
-    scorings = [_read_observation(replace(table, cells=cells)) for _, cells in parts]
-    for scoring in () if has_offset else scorings:
-        _refuse_hidden_offset(scoring)
+    scorings = []
+    for _, cells in parts:
+        scorings.append(_read_observation(part := replace(table, cells=cells)))
+        if not has_offset:
+            _refuse_hidden_offset(scorings[-1], part)
     return scorings
 
 
-def _refuse_hidden_offset(scoring: Scoring) -> None:
-    """BORIS scores only while the media play, so a later time shows an offset."""
+def _refuse_hidden_offset(scoring: Scoring, table: Table) -> None:
+    """BORIS scores only while the media play, so a later time shows an offset. So do frames that all lag alike."""
     length = scoring.playlist.total_seconds or sum(scoring.playlist.seconds or (np.inf,))
     for late in (segment for segment in scoring.segments if segment.end > length + LENGTH_TOLERANCE_SECONDS):
         raise late.error(
             f"ends at {late.end:g} s, but the media last {length:g} s, so the observation has a time offset that this "
-            "export lacks. Export it again from a current BORIS."
+            f"export lacks. To state it, {_STATE_OFFSET}"
         )
+    frames = pd.to_numeric(optional_texts(table, "image index start", "image index"), errors="coerce").dropna()
+    if len(frames) > 1 and len(scoring.playlist.videos) == 1 and scoring.playlist.fps:
+        times = read_times(replace(table, cells=table.cells.loc[frames.index]), [table.require("start s", "time")])
+        frame_seconds = 1 / scoring.playlist.fps[0]
+        lags = times[:, 0] - frames.to_numpy() * frame_seconds
+        if np.ptp(lags) < 2 * frame_seconds and abs(lags.mean()) > 4 * frame_seconds:
+            raise InputError(
+                f"{table.source}: the times of {quote(scoring.part)} are all {lags.mean():.2f} s from those of their "
+                f"frames, so the observation has a time offset that this export lacks. To state it, {_STATE_OFFSET}"
+            )
 
 
 def _read_observation(table: RoleTable) -> Scoring:

@@ -193,7 +193,8 @@ def _labelled_spans(
             yield 0, 0, name, rows[0], False
         for first, last in _runs(own, starts, ends):
             if column == names:
-                yield starts[first], ends[last], own[first] or BACKGROUND_LABEL, rows[first], True
+                label = UNSCORED_LABEL if own[first] in ("-1", "-1.0") else own[first] or BACKGROUND_LABEL
+                yield starts[first], ends[last], label, rows[first], True
             elif own[first]:
                 yield starts[first], ends[last], name, rows[first], own[first] == 1
 
@@ -226,7 +227,8 @@ def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:
     if not any((values != _BLANK).any() for values in marks.values()):
         marks = {}
     if marks and (others := [table.header[column] for column in columns if column not in marks]):
-        logger.info("%s: these columns are not read as behaviours: %s.", table.source, some(others, 5))
+        rule = " Beside keypoints, only the 0/1 columns at the end are." * behaviours_last
+        logger.info("%s: not read as behaviours: %s.%s", table.source, some(others[::-1] if rule else others, 5), rule)
     return pd.DataFrame(dict(sorted(marks.items())), index=table.cells.index)
 
 

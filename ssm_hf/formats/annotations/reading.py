@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations import ANNOTATION_FORMATS
-from ssm_hf.formats.annotations.elan import is_elan_header, read_without_header
+from ssm_hf.formats.annotations.elan import read_without_header
 from ssm_hf.formats.annotations.frame_table import ends_in_behaviours
 from ssm_hf.formats.annotations.segment import (
     BACKGROUND_LABEL,
@@ -96,27 +97,30 @@ def annotation_files(path: Path) -> list[Path]:
     ]
     if path.is_dir() and not files:
         refuse_unread(below)
-        raise InputError(f"{path}: holds no CSV, TSV or xlsx table of labels. Tracks and predictions are none.")
+        raise InputError(
+            f"{path}: holds no CSV, TSV or xlsx table of labels. Tracks and predictions are none. "
+            "In a table of keypoints, such as SimBA's, the behaviours' 0/1 columns must come last."
+        )
     return files or [path]
 
 
 def _tables(path: Path, roles: Mapping[str, str]) -> list[RoleTable]:
     def is_header(keys: list[str], per_frame: bool) -> bool:
+        keys = with_roles(keys, roles)
+        has_labels = not set(keys).isdisjoint(LABEL_COLUMNS)
         return any(
-            each.is_header(with_roles(keys, roles)) for each in ANNOTATION_FORMATS if each.per_frame == per_frame
+            each.is_header(keys) and (has_labels or not each.needs_label_column)
+            for each in ANNOTATION_FORMATS
+            if each.per_frame == per_frame
         )
 
-    def is_event_header(keys: list[str]) -> bool:
-        """A title such as "From, To" names no labels, and so is no header."""
-        has_labels = is_elan_header(keys) or not set(with_roles(keys, roles)).isdisjoint(LABEL_COLUMNS)
-        return has_labels and is_header(keys, per_frame=False)
-
+    is_event_header = partial(is_header, per_frame=False)
     top = first_rows(path, TOP_ROWS)
     if any(is_event_header([name_key(cell) for cell in row]) for row in top):
         tables = read_tables(path, is_event_header, max_bytes=MAX_EVENT_TABLE_BYTES)
     else:
         tables = read_without_header(path, top, MAX_EVENT_TABLE_BYTES) or read_tables(
-            path, lambda keys: is_header(keys, per_frame=True), max_bytes=MAX_FRAME_TABLE_BYTES
+            path, partial(is_header, per_frame=True), max_bytes=MAX_FRAME_TABLE_BYTES
         )
     return [RoleTable.of(table, roles) for table in tables]
 

@@ -109,11 +109,13 @@ class AnnotationFormat:
         is_header: Whether a row, given as the `name_key` of each cell, is this format's header.
         read: From such a table, and what --times says, to its scorings.
         per_frame: Whether it has a row for each frame, and so may be far larger than a list of events.
+        needs_label_column: Whether a row that names no column of labels, such as "From, To", may be only a title.
     """
 
     is_header: HeaderTest
     read: Callable[[RoleTable, str | None], list[Scoring]]
     per_frame: bool = False
+    needs_label_column: bool = False
 
 
 _RESERVED = {"background": BACKGROUND_LABEL, "unscored": UNSCORED_LABEL, "notscored": UNSCORED_LABEL}

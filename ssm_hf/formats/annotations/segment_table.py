@@ -212,4 +212,4 @@ def _end_frames_count(table: Table, videos: pd.Series, frames: np.ndarray) -> bo
     return inclusive
 
 
-FORMAT = AnnotationFormat(is_segment_header, read_segment_table)
+FORMAT = AnnotationFormat(is_segment_header, read_segment_table, needs_label_column=True)

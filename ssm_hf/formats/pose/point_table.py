@@ -15,6 +15,7 @@ from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
 from ssm_hf.formats.tables.table import first_rows, name_key, read_table
 
 _INDEX_COLUMNS = ("", "unnamed 0", "index", "coords", "scorer")  # What pandas, and SimBA through it, call the index.
+_SUMMARY = r"(?:grand )?(?:totals?|sum|mean|average|median|min|max):?"  # A spreadsheet's last rows, and no tracks.
 
 
 def _points(keys: Sequence[str]) -> set[str]:
@@ -43,6 +44,8 @@ def read_point_table(path: Path) -> Tracks:
     if frame_column is None:
         unnamed = [column for column, name in enumerate(table.header) if name_key(name) in _INDEX_COLUMNS]
         frame_column = next((column for column in unnamed if (table.cells[column] != "").any()), unnamed[0])
+    if track_column is not None:
+        table = table.select(~table.cells[track_column].str.fullmatch(_SUMMARY, case=False))
     frames = frame_numbers(table, frame_column, one_row_each=track_column is None)
     points = read_points(path, list(columns.values()), len(frames), lambda own: table.numbers(own, missing=True))
     tracks = np.zeros(len(frames), np.int64) if track_column is None else _track_numbers(table.cells[track_column])

@@ -123,11 +123,12 @@ def read_table(
     """Read a CSV or TSV file, which may be gzipped, or a sheet of an xlsx workbook.
 
     The header is the first row whose `name_key`s pass `is_header`. Failing that it is the first row as wide as the
-    table, unless that row is all numbers. Of several sheets, the first with such a header is read.
+    table, unless that row is all numbers. Of several sheets, the only one with such a header is read.
     """
     tables = read_tables(path, is_header, has_header=has_header, max_bytes=max_bytes)
     if len(tables) > 1:
-        logger.warning("%s: read this sheet only, and not %s.", tables[0].source, some(t.sheet for t in tables[1:]))
+        names = some(table.sheet for table in tables)
+        raise InputError(f"{path}: has several sheets ({names}), but one table is needed. Join them, or keep one.")
     return tables[0]
 
 

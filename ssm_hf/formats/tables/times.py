@@ -16,6 +16,7 @@ _UNIT_SECONDS = {
     "s|ss|secs?|seconds?": 1.0,
     "mm|mins?|minutes?": 60.0,
     "h|hh|hrs?|hours?": 3600.0,
+    "days": 86_400.0,
 }
 UNIT_WORDS = "|".join(_UNIT_SECONDS)
 _TIME_COLUMN = re.compile(

@@ -1,7 +1,8 @@
 """A lab's folder: videos, pose files, sensor tables or plain feature files, with annotations in tables."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ssm_hf.formats.annotations.reading import Annotations, annotation_files, re
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL, Scoring, Segment, label_key
 from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.registry import is_tracker_output
+from ssm_hf.formats.sensors import CLOCK_ROLES
 from ssm_hf.formats.splits import read_splits
 from ssm_hf.formats.tables.table import name_key
 from ssm_hf.preparing.cages import by_cage
@@ -36,6 +38,8 @@ from ssm_hf.shards.raters import RATER_COLUMNS
 from ssm_hf.shards.store import Notes
 from ssm_hf.shards.writer import LabelledVideo
 
+logger = logging.getLogger(__name__)
+
 
 def _read(source: Source) -> Collection:
     """Whatever can be wrong with the annotations alone is found before the slow work of making features."""
@@ -51,12 +55,15 @@ def _read(source: Source) -> Collection:
     listed_classes = _recipe_classes([s for own in chosen.values() for each in own for s in each.segments], options)
 
     processor, stored = folder.rows_of(list(chosen))
+    unused_roles = set(CLOCK_ROLES) - annotations.roles - set(processor.named_roles)
+    _require_columns(options, unused_roles, f"neither {labels} nor a sensor table in {source.path} has such a column")
     rows = {name: own.timing for name, own in stored.items()}
     clocks = {written: rows[name] for written, name in matches.items() if name in rows}
     segments = {name: timed_segments(own, rows[name], clocks) for name, own in chosen.items()}
     segments = with_absent_columns_unscored(segments, notes)
     require_plausible_times(segments, rows, labels)
     classes, class_ids = listed_classes or _found_classes(segments, labels)
+    logger.info("Behaviours (%d): %s. --rename merges or drops them.", len(classes) - 1, some(classes[1:], 30))
     raters = _other_raters(choices, rows, clocks)
     if channels := folder.channels_to_keep(processor, segments):
         processor, stored = folder.rows_of(list(chosen), channels)
@@ -82,12 +89,16 @@ def _open(source: Source, labels: Path) -> tuple[Annotations, LabFolder]:
     annotations = read_annotations(
         labels, rename=options.rename, subject=options.subject, times=times, column=options.column, ignore=splits
     )
-    # A time or a frame may be a column of the recordings.
-    found = {"time", "frame", *annotations.roles, *(read_splits(splits[0], options.column).roles if splits else ())}
-    for role in sorted(set(options.column) - found):
-        raise InputError(f"--column {role}={options.column[role]}: {labels} has no such column.")
+    # A time or a frame may yet be a column of the recordings.
+    found = {*CLOCK_ROLES, *annotations.roles, *(read_splits(splits[0], options.column).roles if splits else ())}
+    _require_columns(options, set(options.column) - found, f"{labels} has no such column")
     in_recordings &= all(scoring.coverage in ("rows", "every frame") for scoring in annotations.scorings)
     return annotations, open_lab_folder(source, ignore=splits if in_recordings else tables)
+
+
+def _require_columns(options: PrepareOptions, lacking: Iterable[str], cause: str) -> None:
+    for role in sorted(set(options.column).intersection(lacking)):
+        raise InputError(f"--column {role}={options.column[role]}: {cause}. Check its spelling.")
 
 
 def _match(

@@ -74,11 +74,13 @@ def _read(source: Source) -> Collection:
     for split, suffix in SPLIT_SUFFIXES.items():
         if split not in splits.values():
             continue
-        found = set(segments["action"][segments["split"] == split])
-        if not found:
+        if not (segments["split"] == split).any():
             raise InputError(f"{options.labels or folder}: has no *{suffix} files, which label the {split} videos.")
-        if absent := [f"{name}{suffix}" for action, name in enumerate(classes) if action and action not in found]:
-            notes.add(f"These annotation files are missing or empty, so their actions are background: {some(absent)}.")
+        if absent := [f"{name}{suffix}" for name in classes[1:] if f"{name}{suffix}" not in files]:
+            raise InputError(
+                f"{options.labels or folder}: lacks {some(absent)}, whose actions would be taught and scored as "
+                "background. Add every class's file; an empty one says that its action never happens."
+            )
     recordings = marked_recordings(features, splits, segments, fps, read_durations(files), notes)
     note_unused(features, set(splits), "the benchmark does not use", notes)
     description = Description(classes, fps, features.widths, 0, len(classes) - 1, credit=benchmark.credit)

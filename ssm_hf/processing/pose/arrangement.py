@@ -4,21 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, groupby
+from itertools import groupby
 
 import numpy as np
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.pose.tracks import MAX_ANIMALS, Skeleton, Tracks, require_points
+from ssm_hf.formats.pose.tracks import MAX_ANIMALS, Skeleton, Tracks
 from ssm_hf.formats.recording_format import ReadOptions
-from ssm_hf.processing.past import known_mean
-from ssm_hf.processing.pose.animals import as_animals, count_animals
+from ssm_hf.processing.pose.animals import count_animals
 from ssm_hf.processing.pose.bodies import positions
-
-_SURE_LIKELIHOOD = 0.5
-_STILL_SHARE = 0.1  # A marker strays less than this share of what the most mobile point does.
-_USUALLY = 0.8  # The quantile of the frames that is compared, so that tracking errors do not count.
-_FRAMES_LOOKED_AT = 5000
+from ssm_hf.processing.pose.markers import find_markers
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ def choose_arrangement(samples: Sequence[Tracks], options: ReadOptions) -> Arran
     animals = detected if options.animals is None else options.animals
     if not 1 <= animals <= MAX_ANIMALS:
         raise InputError(f"{path}: cannot be read as {animals} animals. Give --animals from 1 to {MAX_ANIMALS}.")
-    markers = _markers(samples, min(detected, animals))
+    markers = find_markers(samples, min(detected, animals))
     parts = [name for name in own.keypoints if name not in markers]
 
     # A tracker for one animal is often taught several, as nose_1, tail_1, nose_2 and tail_2.
@@ -122,41 +117,3 @@ def _numbered_animals(names: Sequence[str]) -> list[dict[str, str]]:
                 words = [own[1:] for own in words]
             bodies.append(dict(zip(map("_".join, words), points, strict=True)))
     return bodies if len(bodies) > 1 and all(list(body) == list(bodies[0]) for body in bodies) else []
-
-
-def _markers(samples: Sequence[Tracks], animals: int) -> list[str]:
-    """The keypoints that mark the arena, as every animal's track shows."""
-    places = [_sure_positions(tracks, animals) for tracks in samples]
-    marks = np.all([_is_marker([own[:, animal] for own in places]) for animal in range(animals)], axis=0)
-    return list(compress(samples[0].skeleton.keypoints, marks))
-
-
-def _is_marker(recordings: Sequence[np.ndarray]) -> np.ndarray:
-    """Which points of [frames, keypoints] are mostly in view, stand still, and are left behind by those that move."""
-    places = np.concatenate(recordings)
-    offsets = [own - (_quantile(own.real, 0.5) + 1j * _quantile(own.imag, 0.5)) for own in recordings]
-    strays = _quantile(np.abs(np.concatenate(offsets)), _USUALLY)
-    in_view = (~np.isnan(places)).sum(0) > (~np.isnan(places)).any(1).sum() / 2
-    still = in_view & (strays < _STILL_SHARE * np.fmax.reduce(strays[in_view], initial=0))
-    if not still.any():
-        return still
-    distances = np.abs(places - known_mean(places[:, ~still], -1)[:, None])
-    radii = distances[:, ~still].ravel()
-    size = np.median(radii[radii > 0]) if (radii > 0).any() else 0
-    # The still head of an animal that grooms is no marker: it is near, and the rest of the body goes nowhere.
-    travels = _quantile(strays[~still], 0.5) > size
-    return still & (_quantile(distances, _USUALLY) > (2 if travels else 5) * size)
-
-
-def _sure_positions(tracks: Tracks, animals: int) -> np.ndarray:
-    """[some frames, animals, keypoints] from all through the recording."""
-    require_points(tracks.path, tracks.frame_count * animals * len(tracks.skeleton.keypoints))
-    frames = as_animals(replace(tracks, landmarks=None), animals, tracks.frame_count)
-    frames = frames[:: -(-len(frames) // _FRAMES_LOOKED_AT)]
-    return np.where(frames[..., 2] < _SURE_LIKELIHOOD, np.nan, positions(frames)).reshape(len(frames), animals, -1)
-
-
-def _quantile(values: np.ndarray, share: float) -> np.ndarray:
-    """Over the first axis, leaving out NaN; NaN where that leaves nothing."""
-    known = (~np.isnan(values)).sum(0, keepdims=True)
-    return np.take_along_axis(np.sort(values, axis=0), (share * (known - 1)).round().astype(int).clip(0), 0)[0]
