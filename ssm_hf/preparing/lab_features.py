@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import shlex
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -82,8 +83,8 @@ class RecordingFiles:
 
     def channels_to_keep(self, processor: Processor, segments: Mapping[str, Sequence[Segment]]) -> tuple[str, ...]:
         """The channels less those that repeat the labels; none if nothing has to go, or the user chose them."""
-        channels = (processor.extractor or {}).get("channels")
-        if self._options.channels or not isinstance(channels, list):
+        channels = processor.channel_names
+        if self._options.channels or not channels:
             return ()
 
         def recordings() -> Iterator[tuple[Frames, Sequence[Segment]]]:
@@ -95,7 +96,7 @@ class RecordingFiles:
         if not copies:
             return ()
         cause = f"{some(map(quote, copies))} repeat{'s' * (len(copies) == 1)} the labels"
-        mend = "If it is a real sensor, name it in --channels."
+        mend = f"To keep a real sensor or a simulated signal, pass --channels {shlex.quote(','.join(channels))}."
         if len(copies) == len(channels):
             raise InputError(f"{self._paths[next(iter(segments))]}: {cause}, and there is no other channel. {mend}")
         self._notes.add(f"Not taken as input: {cause}. {mend}")

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,11 +13,13 @@ import numpy as np
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.sensor_folders import holds_channels, read_sensor_folder
-from ssm_hf.formats.sensors import CLOCK_ROLES, HOW_TO_READ, Samples, as_measured, channel_key, read_samples
+from ssm_hf.formats.sensors import HOW_TO_READ, Samples, as_measured, channel_key, read_samples
 from ssm_hf.processing.cutting import RowFrames
+from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.past import Past
-from ssm_hf.processing.processor import FeatureOptions, Processor, as_numbers
-from ssm_hf.processing.recording import Recording, nominal_rate
+from ssm_hf.processing.processor import Processor
+from ssm_hf.processing.rates import nominal_rate
+from ssm_hf.processing.recording import Recording, as_numbers
 from ssm_hf.processing.rows import Features
 
 logger = logging.getLogger(__name__)
@@ -86,6 +88,14 @@ class SensorProcessor(Processor):
             return f"a sensor table of {self.unnamed_columns} columns with no header"
         return f"a sensor table with the columns {some(self.channels)}"
 
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        return self.channels
+
+    @property
+    def named_roles(self) -> Collection[str]:
+        return self.columns
+
     def as_frame(self, frame: object, source: str) -> np.ndarray:
         return as_measured(as_numbers(frame, source, len(self.channels)))
 
@@ -153,11 +163,6 @@ def _describe(samples: Samples, options: ReadOptions) -> None:
     logger.info("Channels (%d): %s.", len(samples.channels), some(samples.channels, 100))
     if samples.left_out and not options.channels:
         logger.warning("Left out, as labels or text: %s. --channels A,B chooses.", some(samples.left_out))
-    for role in CLOCK_ROLES:
-        if role in options.columns and role not in samples.roles:
-            logger.warning(
-                "%s: has no column %s, so --column %s is not for it.", samples.path, options.columns[role], role
-            )
 
 
 def _offsets(values: np.ndarray) -> tuple[float, ...]:
