@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ssm_hf.events.tables import row_seconds
-from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL
+from ssm_hf.formats.annotations.segment import AND, BACKGROUND_LABEL
 from ssm_hf.inference.result import Result
 from ssm_hf.metrics.bouts import edges_of, runs_of
 
@@ -28,7 +28,7 @@ def doubtful_stretches(result: Result) -> pd.DataFrame:
     for first, after in zip(start, stop, strict=True):
         active = result.detected.active_at(first, classes)
         probabilities = result.bout_scores.mean(first, after, len(description.classes))[classes]
-        guesses.append(" + ".join(names[active]) or BACKGROUND_LABEL)
+        guesses.append(AND.join(names[active]) or BACKGROUND_LABEL)
         doubts.append(np.abs(active - probabilities).max(initial=0))
     times = {"start": row_seconds(start, description.fps), "end": row_seconds(stop, description.fps)}
     table = pd.DataFrame({"video": result.name, **times, "label": "", "guess": guesses, "doubt": np.round(doubts, 4)})

@@ -53,11 +53,15 @@ def subject_of(video: Video) -> str:
 
 
 def make_folds(shards: Shards, count: int) -> list[Fold]:
-    """Every labelled video is in the test split of one fold. Each takes its validation from the rest."""
-    videos = _subjects(shards, [video for video in shards.videos if video.split != "challenge"])
+    """Every labelled video is in the test split of one fold. Each takes its validation from the rest.
+
+    Spot checks are only trained on, by the folds that do not hold out their subject.
+    """
+    labelled = _subjects(shards, [video for video in shards.videos if video.split != "challenge"])
+    videos = {video: subject for video, subject in labelled.items() if not video.spot_checked}
     subjects, subject_ids = np.unique(list(videos.values()), return_inverse=True)
     if len(subjects) < 2:
-        raise InputError(f"{shards.name}: has only one animal, person or recording, so none can be held out.")
+        raise InputError(f"{shards.name}: needs the full labels of two animals, people or recordings to hold one out.")
     if not 2 <= count <= len(subjects):
         raise InputError(
             f"--folds {count}: must be from 2 to {len(subjects)}, the number of animals, people or recordings "
@@ -70,8 +74,10 @@ def make_folds(shards: Shards, count: int) -> list[Fold]:
 
     folds = []
     for fold in range(count):
-        rest = {video: subject for video, subject in videos.items() if fold_of[video] != fold}
-        folds.append(Fold(shards, {video.name: "test" for video in videos} | _train_or_validate(shards, rest)))
+        tested = {subject for video, subject in videos.items() if fold_of[video] == fold}
+        rest = {video: subject for video, subject in labelled.items() if subject not in tested}
+        splits = {video.name: "test" for video in videos} | _train_or_validate(shards, rest)
+        folds.append(Fold(shards, splits))
     return folds
 
 
@@ -86,6 +92,7 @@ def _subjects(shards: Shards, videos: Sequence[Video]) -> dict[Video, str]:
 def _train_or_validate(shards: Shards, subjects: Mapping[Video, str]) -> dict[str, str]:
     """The split of each of these videos, by name."""
     class_rows, rows = np.stack([shards.class_rows(v) for v in subjects]), np.array([v.rows for v in subjects])
+    class_rows[[video.spot_checked for video in subjects]] = 0
     held_out = choose_validation(class_rows, rows, list(subjects.values()))
     return {video.name: "validation" if held else "train" for video, held in zip(subjects, held_out, strict=True)}
 

@@ -34,7 +34,8 @@ logger = logging.getLogger(__name__)
 class Video:
     """One recording. Its rows are those from `offset` on in its split.
 
-    `fingerprint` is a digest of the file that its rows were made from, if they were made from one.
+    `fingerprint` is a digest of the file that its rows were made from, if they were made from one. `spot_checked`
+    says that it is labelled only where a model was least sure, which is good to learn from but no fair test.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Video:
     rows: int
     group: str | None = None
     fingerprint: str = ""
+    spot_checked: bool = False
 
 
 @dataclass

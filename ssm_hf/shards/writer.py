@@ -37,7 +37,7 @@ MAX_LOST_SHARE = 0.02
 class LabelledVideo:
     """A video to write. `features` gives its [rows, width] when its turn comes, so only one is in memory.
 
-    `measured` [rows] says in which rows anything was measured; by default in all. `fingerprint` is as in `Video`.
+    `measured` [rows] says in which rows anything was measured; by default in all. The last two are as in `Video`.
     """
 
     name: str
@@ -47,6 +47,7 @@ class LabelledVideo:
     group: str | None = None
     measured: np.ndarray | None = None
     fingerprint: str = ""
+    spot_checked: bool = False
 
 
 def write_shards(
@@ -84,7 +85,7 @@ def write_shards(
         if members := [recording for recording in marked if recording.split == split]:
             offsets = np.cumsum([0] + [recording.labels.rows for recording in members]).tolist()
             videos += [
-                Video(r.name, split, at, r.labels.rows, r.group, r.fingerprint)
+                Video(r.name, split, at, r.labels.rows, r.group, r.fingerprint, r.spot_checked)
                 for r, at in zip(members, offsets, strict=False)
             ]
     if segments is not None:
@@ -133,6 +134,8 @@ def _with_validation(
     if not training or any(recording.split == "validation" for recording in recordings):
         return recordings
     class_rows = np.stack([recording.labels.class_rows(len(description.classes)) for recording in training])
+    # A video without any class is held out only with its group.
+    class_rows[[recording.spot_checked for recording in training]] = 0
     if grows:
         units = [r.group or r.name for r in training]
         held_out = choose_stable_validation(class_rows, units, [earlier.get(r.name) for r in training])

@@ -3,6 +3,7 @@
 import pytest
 
 from ssm_hf.errors import InputError
+from ssm_hf.shards.folds import make_folds
 from ssm_hf.shards.raters import RATERS, read_raters
 from tests.lab_builders import HEADER, marked_rows, prepare_lab, write_rows
 
@@ -118,3 +119,23 @@ def test_only_the_checked_stretches_are_scored(tmp_path, files):
 def test_a_list_to_check_that_nobody_filled_in_is_refused(tmp_path):
     with pytest.raises(InputError, match="has no rows with a label"):
         prepare_lab(tmp_path, write_rows(tmp_path / "t.csv", [TO_CHECK, ("a", 1, 2, "", "eat", 0.4)]))
+
+
+def test_a_guess_of_two_classes_that_is_copied_to_the_label_gives_both(tmp_path):
+    shards = prepare_lab(tmp_path, write_rows(tmp_path / "t.csv", [TO_CHECK, ("a", 1, 2, "eat + dig", "eat", 0.4)]))
+    assert marked_rows(shards, "a") == {"dig": [*range(10, 20)], "eat": [*range(10, 20)]}
+
+
+def test_spot_checks_are_trained_on_and_never_judged_by(tmp_path):
+    whole, checked = "wxyz", "abcdefgh"
+    files = {"full.csv": [HEADER, *((name, 1, 2, "eat") for name in whole)]}
+    files["to_check.csv"] = [HEADER, *((name, 1, 2, "eat") for name in checked)]
+    splits = write_rows(tmp_path / "splits.csv", [("video", "group"), ("a", "rat"), ("w", "rat")])
+    shards = prepare_lab(tmp_path, labels_in(tmp_path, files), dict.fromkeys(whole + checked, 3), splits=splits)
+    assert shards.split("validation")
+    folds = make_folds(shards, 4)
+    assert sorted(video.name for fold in folds for video in fold.split("test")) == list(whole)
+    for dealt in (shards, *folds):
+        split_of = {video.name: video.split for video in dealt.videos}
+        assert {split_of[name] for name in checked[1:]} == {"train"}
+        assert split_of.get("a", "test") == split_of["w"]

@@ -17,6 +17,8 @@ Coverage = Literal["whole", "bouts", "rows", "every frame"]
 NO_SUBJECT = "No focal subject"  # BORIS's name for it, which --subject also takes.
 BACKGROUND_LABEL = "background"
 UNSCORED_LABEL = "unscored"
+# Between labels that hold at once, in a list to check.
+AND = " + "
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Scoring:
         topics: The `label_key`s that it is confined to, where its columns or its name show that.
         subjects: The subjects that it names, even if their segments were not kept.
         names_video: False if the video's name is only that of the file or observation, which may add to it.
+        is_spot_check: Whether it is a list to check, whose stretches a model chose for being hard.
     """
 
     playlist: Playlist
@@ -89,6 +92,7 @@ class Scoring:
     topics: frozenset[str] = frozenset()
     subjects: frozenset[str] = frozenset()
     names_video: bool = True
+    is_spot_check: bool = False
 
     @property
     def origin(self) -> tuple[str, str, str]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import (
+    AND,
     BACKGROUND_LABEL,
     AnnotationFormat,
     Playlist,
@@ -65,7 +66,8 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
     scored: dict[tuple[str, str], list[Segment]] = {key: [] for key in keys.values()}
     bouts = _read_bouts(timed, given_unit) if len(timed.cells) else []
     for bout in bouts:
-        scored[keys[bout.row]].append(bout)
+        names = bout.label.split(AND) if to_check else [bout.label]
+        scored[keys[bout.row]] += [replace(bout, label=name) for name in names]
     _refuse_unnamed_raters(timed, bouts, raters)
     partial = {keys[row] for row in partly.index[partly]}
     return [
@@ -76,6 +78,7 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
             rater,
             coverage="bouts" if to_check or (video, rater) in partial else "whole",
             names_video=table.column("video") is not None,
+            is_spot_check=to_check,
         )
         for (video, rater), segments in scored.items()
     ]

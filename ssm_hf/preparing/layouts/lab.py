@@ -69,6 +69,7 @@ def _read(source: Source) -> Collection:
         processor, stored = folder.rows_of(list(chosen), channels)
 
     videos = _marked(stored, segments, class_ids, notes)
+    videos = [replace(video, spot_checked=all(each.is_spot_check for each in chosen[video.name])) for video in videos]
     _note_gaps({name: own.timing for name, own in stored.items()}, notes)
     actions = {video.name: [segment for segment in segments[video.name] if segment.is_action] for video in videos}
     _note_coverage(chosen, actions, notes)
