@@ -96,9 +96,11 @@ class BoutDecoder:
         decisive = np.where(np.abs(leads) >= self.rules.switch_penalty, np.arange(len(leads))[:, None], last)
         following = np.minimum.accumulate(decisive[::-1])[::-1]
         active = np.take_along_axis(leads, following[:held], 0) > 0
-        if self.rules.exclusive:
-            best = np.where(active, self._evidence(self._scores), -np.inf).argmax(1, keepdims=True)
-            active &= best == np.arange(active.shape[1])
+        if self.rules.exclusive and held:
+            # An overlap goes whole to one class. Row by row, the winner would flicker at no penalty.
+            starts = np.r_[True, (active[1:] != active[:-1]).any(axis=1)]
+            sums = np.add.reduceat(np.where(active, self._evidence(self._scores), -np.inf), np.flatnonzero(starts))
+            active &= sums.argmax(axis=1)[np.cumsum(starts) - 1, None] == np.arange(active.shape[1])
         self._finder.add(active, self._scores)
 
 

@@ -84,3 +84,11 @@ def test_fitted_rules_suit_short_bouts_and_lift_a_timid_class(tmp_path):
     fitted = fit_bout_rules(shards, "validation", scores_of)
     assert on_test(fitted)["bout_f1"] > 0.9 > on_test(BoutRules.default(shards.description))["bout_f1"]
     assert fitted.biases[3] > 0.05 > abs(fitted.biases[1])
+
+
+def test_two_classes_that_are_both_on_do_not_flicker():
+    scores = np.tile([[0.1, 0.5, 0.4], [0.1, 0.44, 0.46]], (20, 1))
+    decoder = BoutDecoder(BoutRules(3.0, np.array([-np.inf, 1, 1]), exclusive=True))
+    decoder.add(scores, np.zeros(len(scores), bool))
+    bouts = decoder.bouts()
+    assert (bouts.class_id.tolist(), bouts.rows.tolist()) == ([1], [40])
