@@ -20,7 +20,7 @@ VIDEO_SPACING_ROWS = 2**32
 _NO_RISES = np.zeros((0, 3), int)
 
 
-class Follower(Protocol):
+class Switch(Protocol):
     """A `Debouncer`, or a `Ladder` of them."""
 
     def run(self, scores: np.ndarray, measured: np.ndarray) -> np.ndarray:
@@ -29,7 +29,7 @@ class Follower(Protocol):
 
 @dataclass(frozen=True)
 class Alarms:
-    """What one follower did in a split.
+    """What one switch did in a split.
 
     Attributes:
         rises: By lane and class, [alarms, 3]: a scored row, and the range of rungs that switched on there.
@@ -65,12 +65,12 @@ class Alarms:
         return sorted({*self.bouts, *(class_id for its_lane, class_id in self.rises if its_lane == lane)})
 
 
-def raise_alarms(split_scores: SplitScores, followers: Sequence[Callable[[], Follower]]) -> list[Alarms]:
-    """Walk through the split once, with a new follower of each kind for every video."""
+def raise_alarms(split_scores: SplitScores, switches: Sequence[Callable[[], Switch]]) -> list[Alarms]:
+    """Walk through the split once, with a new switch of each kind for every video."""
     description = split_scores.shards.description
     origins = {video: i * VIDEO_SPACING_ROWS for i, video in enumerate(split_scores.shards.split(split_scores.split))}
     videos = split_scores.videos("Finding alarms")
-    mine = [_follow(split_scores, video, origins[video], [new() for new in followers]) for video in videos]
+    mine = [_follow(split_scores, video, origins[video], [new() for new in switches]) for video in videos]
     scored_rows, spans, *rises = zip(*split_scores.processes.gather(mine), strict=True)
     hours, classes = np.sum(scored_rows, axis=0) / description.fps / 3600, len(description.classes)
     bouts = _grouped(spans)
@@ -80,20 +80,20 @@ def raise_alarms(split_scores: SplitScores, followers: Sequence[Callable[[], Fol
     ]
 
 
-def _follow(split_scores: SplitScores, video: Video, origin: int, followers: list[Follower]) -> list[np.ndarray]:
-    """Each class's scored rows, a table of the true bouts, and for each follower a table of its rises."""
+def _follow(split_scores: SplitScores, video: Video, origin: int, switches: list[Switch]) -> list[np.ndarray]:
+    """Each class's scored rows, a table of the true bouts, and for each switch a table of its rises."""
     classes, measured = len(split_scores.shards.description.classes), split_scores.shards.measured(video)
     truth, scored_rows = BoutFinder(classes), np.zeros(classes, int)
-    lasts = np.zeros((len(followers), 1 + len(split_scores.horizon_rows), classes), np.int8)
-    rises = [[np.zeros((0, 4), int)] for _ in followers]
+    lasts = np.zeros((len(switches), 1 + len(split_scores.horizon_rows), classes), np.int8)
+    rises = [[np.zeros((0, 4), int)] for _ in switches]
     for start, chunk in split_scores.chunks(video):
         scores, stop = chunk.stacked(), start + len(chunk)
         targets = split_scores.targets(video, start, stop)
         scored = targets != UNSCORED
         truth.add(targets == 1)
         scored_rows += scored.sum(axis=0)
-        for follower, last, found in zip(followers, lasts, rises, strict=True):
-            levels = follower.run(scores, measured[start:stop])
+        for switch, last, found in zip(switches, lasts, rises, strict=True):
+            levels = switch.run(scores, measured[start:stop])
             before = np.concatenate([last[None, : levels.shape[1]], levels[:-1]])
             rose = np.flatnonzero((levels > before) & scored[:, None])
             rows, cells = np.divmod(rose, levels[0].size)
