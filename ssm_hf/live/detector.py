@@ -15,7 +15,7 @@ from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.live.follower import Follower
 from ssm_hf.live.readings import UNNAMED, Reading
 from ssm_hf.live.saving import SavedStream, read_streams, write_streams
-from ssm_hf.live.sending import Output, Sender, Unsent
+from ssm_hf.live.sending import Outputs, Sender, Unsent
 from ssm_hf.live.triggers import Trigger
 from ssm_hf.processing.crops import ONLY_CAGE, GivenCrops, cage_name, parse_crops
 from ssm_hf.processing.recording import Frames
@@ -52,7 +52,7 @@ class LiveDetector:
         model: ModelSource,
         triggers: Iterable[Trigger] = (),
         *,
-        send: Iterable[str | Output] | str = (),
+        send: Outputs = (),
         on_unsent: Callable[[Unsent], object] | None = None,
         false_alarms: float | None = None,
         fps: float | None = None,
@@ -62,7 +62,7 @@ class LiveDetector:
         revision: str | None = None,
         device: str | None = None,
     ) -> None:
-        self._triggers, outputs = _checked(triggers), [send] if isinstance(send, str) else list(send)
+        self._triggers, outputs = _checked(triggers), [send] if isinstance(send, str) or callable(send) else list(send)
         if outputs and not self._triggers:
             raise InputError("--send: passes triggers on, and there is none. Name one with --trigger LABEL.")
         crops = parse_crops(crop)
@@ -77,7 +77,7 @@ class LiveDetector:
         self._cages: dict[str, dict[str, Follower]] = {}
         self._batch = detector.runtime.new_batch(0)
         # These also do what is slow the first time, so that no experiment waits for it.
-        for _, armed in Follower(UNNAMED, ONLY_CAGE, detector, self.processor, self._rules, self._triggers).triggers:
+        for armed in Follower(UNNAMED, ONLY_CAGE, detector, self.processor, self._rules, self._triggers).triggers:
             if armed.caveat:
                 logger.warning("%s", armed.caveat)
         self._fingerprint = detector.runtime.new_batch(1).step(np.zeros((1, self.processor.width)), [0])
@@ -122,20 +122,27 @@ class LiveDetector:
             self.put(piece, source=name)
         return list(self.score())
 
-    def put(self, piece: Frames, *, source: str = UNNAMED) -> None:
-        """Make rows from whole frames that are already in the processor's form. They wait for `score`."""
+    def put(self, piece: Frames, *, source: str = UNNAMED, is_stale: bool = False) -> None:
+        """Make rows from whole frames that are already in the processor's form. They wait for `score`.
+
+        Args:
+            is_stale: Whether the frames are too old to act on. Their triggers fire, but are not sent.
+        """
         cages = self._joined(source)
         for cage, part in self._timer(source).processor.split(piece, source or "The source").items():
-            cages[cage].add(part)
+            cages[cage].add(part, is_stale)
 
     def score(self) -> Iterator[Reading]:
         """Score the rows that wait, in batches of one from each source, and act on their triggers."""
         while due := {place: each for place, each in enumerate(self._followers) if each.rows}:
-            scores = self._batch.step(np.stack([each.rows[0].features for each in due.values()]), list(due))
+            rows = [each.rows[0] for each in due.values()]
+            scores = self._batch.step(np.stack([row.features for row in rows]), list(due))
             readings = [follower.read(own) for follower, own in zip(due.values(), scores, strict=True)]
             fired = [pair for follower in due.values() for pair in follower.fired]
+            stale = [event for row, each in zip(rows, readings, strict=True) if row.is_stale for event in each.fired]
             for sender in self._senders:
-                sender.send([event for _, event in fired])
+                sender.send([event for _, event in fired if event not in stale])
+                sender.report(stale, "its frames had been waiting since before the stream began")
             for trigger, event in fired:
                 if trigger.callback:
                     trigger.callback(event)

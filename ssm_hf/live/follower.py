@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class Row(NamedTuple):
     features: np.ndarray
     last_frame_seconds: float
     measured: bool
+    is_stale: bool
 
 
 class Follower:
@@ -48,11 +50,7 @@ class Follower:
         self.source, self.cage, self.name = source, cage, cage_name(source, cage)
         self.processor, self._place = processor, source or "The source"
         self._classes, self._ahead_seconds = detector.description.classes, (0.0, *detector.horizon_seconds)
-        # Callbacks wait until the outputs have been served.
-        self.triggers = [
-            (each, ArmedTrigger(replace(each, callback=None), detector.description, self._ahead_seconds, rules))
-            for each in triggers
-        ]
+        self.triggers = [ArmedTrigger(each, detector.description, self._ahead_seconds, rules) for each in triggers]
         self._maker, self._debouncer = processor.new_maker(self._place), Debouncer(rules)
         self.rows: deque[Row] = deque()
         self.fired: list[tuple[Trigger, Event]] = []
@@ -102,13 +100,13 @@ class Follower:
             self.skip_to(seconds)
         return self.processor.frames([seconds], [frame], max(seconds, self._start_seconds + times.until_seconds))
 
-    def add(self, piece: Frames) -> None:
+    def add(self, piece: Frames, is_stale: bool) -> None:
         self._maker.add(piece)
         self.until_seconds, self._counted = piece.until_seconds, self._counted + len(piece.seconds)
         for made in self._maker.rows_until(piece.until_seconds):
             numbers = range(made.first_row, made.first_row + len(made.features))
-            last_seconds = made.cut.seconds[made.cut.lasts].tolist()
-            self.rows.extend(map(Row, numbers, made.features, last_seconds, made.cut.measured.tolist()))
+            last_seconds, measured = made.cut.seconds[made.cut.lasts].tolist(), made.cut.measured.tolist()
+            self.rows.extend(map(Row, numbers, made.features, last_seconds, measured, repeat(is_stale)))
 
     def skip_to(self, seconds: float) -> None:
         self._maker.skip_to(seconds)
@@ -151,9 +149,9 @@ class Follower:
         seconds, before = (number + 1) / self.processor.fps, self._debouncer.active.copy()
         active = self._debouncer.run(scores[None], np.array([measured]))[0]
         self.fired = [
-            (trigger, Event(**vars(signal), source=self.name))
-            for trigger, armed in self.triggers
-            if (signal := armed.step(seconds, scores, active, measured))
+            (armed.trigger, replace(event, source=self.name))
+            for armed in self.triggers
+            if (event := armed.step(seconds, scores, active, measured))
         ]
         self._last_row, self._unmeasured_rows = number, 0 if measured else self._unmeasured_rows + 1
         if self._debouncer.is_lost:
@@ -168,8 +166,5 @@ class Follower:
         return events(active & ~before), events(before & ~active)
 
     def _parts(self) -> dict[str, Any]:
-        triggers = {
-            f"trigger {each.label} {each.ahead_seconds:g} {each.threshold} {each.refractory_seconds:g}": armed
-            for each, armed in self.triggers
-        }
+        triggers = {f"trigger {armed.key}": armed for armed in self.triggers}
         return {"rows": self._maker, "events": self._debouncer, **triggers}

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
-from ssm_hf.live.triggers import Signal
-
 UNNAMED = ""
 
 
 @dataclass(frozen=True)
-class Event(Signal):
-    """A signal, with the name of the source that gave it."""
+class Event:
+    """A class at one moment: `seconds` on the source's clock. `ahead_seconds` is 0 for what is happening now."""
 
+    label: str
+    seconds: float
+    ahead_seconds: float
+    score: float
     source: str = UNNAMED
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 # An output takes one trigger, and raises if it cannot.
 Output = Callable[[Event], object]
+Outputs = str | Output | Iterable[str | Output]
 
 # A stimulus that comes later than this would be paired with the wrong behaviour.
 LATEST_SECONDS = 1.0
@@ -54,7 +55,7 @@ class Sender:
         self._thread.join(2 * LATEST_SECONDS)
         with self._changed:
             left, self._waiting = self._waiting, deque()
-        self._report([event for event, _ in left], "it is blocked")
+        self.report([event for event, _ in left], "it is blocked")
 
     def send(self, events: Sequence[Event]) -> None:
         if not events:
@@ -66,7 +67,7 @@ class Sender:
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: not self._waiting, _HANDOVER_SECONDS if was_idle else 0)
                 return
-        self._report(events, "it is closed" if self._is_closed else "it is blocked")
+        self.report(events, "it is closed" if self._is_closed else "it is blocked")
 
     def _serve(self) -> None:
         while waiting := self._next():
@@ -76,7 +77,7 @@ class Sender:
                     raise TimeoutError("it is blocked")
                 self._output(event)
             except Exception as error:  # A user's own output may raise anything.
-                self._report([event], getattr(error, "strerror", None) or str(error) or type(error).__name__)
+                self.report([event], getattr(error, "strerror", None) or str(error) or type(error).__name__)
             with self._changed:
                 if self._waiting:
                     self._waiting.popleft()
@@ -89,7 +90,8 @@ class Sender:
             self._changed.wait_for(lambda: self._waiting or self._is_closed)
             return self._waiting[0] if self._waiting else None
 
-    def _report(self, events: Sequence[Event], cause: str) -> None:
+    def report(self, events: Sequence[Event], cause: str) -> None:
+        """Say that these were not sent."""
         for event in events:
             logger.warning(
                 "%s: did not take the trigger %r at %.2f s: %s.", self._name, event.label, event.seconds, cause

@@ -6,14 +6,15 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import ModelSource
 from ssm_hf.live.detector import LiveDetector
+from ssm_hf.live.feeds import Feed
 from ssm_hf.live.lines import Log, Summary
 from ssm_hf.live.pacing import Reader
-from ssm_hf.live.sending import Output
+from ssm_hf.live.sending import Outputs
 from ssm_hf.live.sources import DEFAULT_RECONNECT_SECONDS, Addresses, FeedOptions, Source, name_sources
 from ssm_hf.live.triggers import Trigger
 from ssm_hf.live.watch import Watch
@@ -27,7 +28,7 @@ def stream(
     source: Addresses,
     *,
     triggers: Iterable[Trigger] = (),
-    send: Sequence[str | Output] | str = (),
+    send: Outputs = (),
     false_alarms: float | None = None,
     fps: float | None = None,
     crop: GivenCrops = None,
@@ -77,7 +78,11 @@ def stream(
     with detector, ExitStack() as readers, _stop_request() as stop:
         if state and Path(state).exists():
             detector.load_state(state)
-        watches = _start(sources, options, detector, log, news, readers, sends=bool(send))
+        # Every source is opened before any is read, so that a wrong address ends the command before it has acted.
+        opened = [_open(each, options, detector, readers, sends=bool(send)) for each in sources]
+        if state:  # A file that cannot be written must not come to light only after the experiment.
+            detector.save_state(state, overwrite=True)
+        watches = _start(opened, detector, log, news, readers)
         _follow(watches, detector, log, news, stop)
         if state:
             detector.save_state(state, overwrite=True)
@@ -87,25 +92,25 @@ def stream(
     return summary
 
 
+class _Opened(NamedTuple):
+    source: Source
+    feed: Feed
+    resources: ExitStack
+    start_seconds: float
+
+
+def _open(source: Source, options: FeedOptions, detector: LiveDetector, readers: ExitStack, sends: bool) -> _Opened:
+    start_seconds = detector.add(source.name, ready_made=source.gives_rows(detector.processor))
+    resources = readers.enter_context(ExitStack())
+    feed = resources.enter_context(source.open(detector.processor, options))
+    if sends and feed.kind == "file":
+        raise InputError(f"{feed.name}: would --send all its triggers within moments. Add --realtime.")
+    return _Opened(source, feed, resources, start_seconds)
+
+
 def _start(
-    sources: Sequence[Source],
-    options: FeedOptions,
-    detector: LiveDetector,
-    log: Log,
-    news: threading.Event,
-    readers: ExitStack,
-    sends: bool,
+    opened: Sequence[_Opened], detector: LiveDetector, log: Log, news: threading.Event, readers: ExitStack
 ) -> list[Watch]:
-    """Open every source before any is read, so that a wrong address ends the command before it has acted."""
-    opened = []
-    for source in sources:
-        ready_made = source.gives_rows(detector.processor)
-        start_seconds = detector.add(source.name, ready_made=ready_made)
-        resources = readers.enter_context(ExitStack())
-        feed = resources.enter_context(source.open(detector.processor, options))
-        if sends and feed.kind == "file":
-            raise InputError(f"{feed.name}: would --send all its triggers within moments. Add --realtime.")
-        opened.append((source, feed, resources, start_seconds))
     watches, started = [], []
     for source, feed, resources, start_seconds in opened:
         started.append(Reader(feed, resources.pop_all(), 1 / detector.processor.fps, news))

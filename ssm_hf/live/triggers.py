@@ -14,18 +14,9 @@ from ssm_hf.errors import InputError, quote, some
 from ssm_hf.events.debouncer import Debouncer
 from ssm_hf.events.rules import EventRules, Record
 from ssm_hf.formats.annotations.segment import label_key
+from ssm_hf.live.readings import Event
 
 DEFAULT_REFRACTORY_SECONDS = 1.0
-
-
-@dataclass(frozen=True)
-class Signal:
-    """A class at one moment: `seconds` on the source's clock. `ahead_seconds` is 0 for what is happening now."""
-
-    label: str
-    seconds: float
-    ahead_seconds: float
-    score: float
 
 
 @dataclass(frozen=True)
@@ -37,14 +28,14 @@ class Trigger:
         ahead_seconds: 0 to fire on detection, or one of the model's horizons to fire on anticipation.
         refractory_seconds: Onsets that come sooner than this after a firing are ignored.
         threshold: Fire whenever the probability rises to this, in place of the checkpoint's rule.
-        callback: Called with the `Signal` before anything is printed. The next row waits for it.
+        callback: Called with the `Event` before anything is printed. The next row waits for it.
     """
 
     label: str
     ahead_seconds: float = 0.0
     refractory_seconds: float = DEFAULT_REFRACTORY_SECONDS
     threshold: float | None = None
-    callback: Callable[[Signal], object] | None = None
+    callback: Callable[[Event], object] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.label, str) or not self.label.strip():
@@ -57,7 +48,7 @@ class Trigger:
         if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 < self.threshold <= 1):
             raise InputError(f"{name}: the threshold must be a number above 0 and at most 1.")
         if self.callback is not None and not callable(self.callback):
-            raise InputError(f"{name}: the callback must be a function that takes the Signal.")
+            raise InputError(f"{name}: the callback must be a function that takes the Event.")
 
     @classmethod
     def parse(cls, text: str, **settings: Any) -> Self:
@@ -78,9 +69,7 @@ class ArmedTrigger:
         self, trigger: Trigger, description: Description, ahead_seconds: Sequence[float], rules: EventRules
     ) -> None:
         """`ahead_seconds` is 0 and then each of the model's horizons. `rules` are those of the stream's debouncer."""
-        if not isinstance(trigger, Trigger):
-            raise InputError(f"{quote(str(trigger))} is not a Trigger. Make one as ssm_hf.Trigger.parse('groom@1').")
-        self._trigger = trigger
+        self.trigger = trigger
         class_id, lane = _class_id(trigger.label, description), _lane(trigger, ahead_seconds, description.fps)
         self._place = lane, class_id
         self._label, self._ahead_seconds = description.classes[class_id], ahead_seconds[lane]
@@ -95,6 +84,12 @@ class ArmedTrigger:
         self.caveat = f"Trigger {name}: {' '.join(doubts)}" if doubts else None
 
     @property
+    def key(self) -> str:
+        """What tells it from a stream's other triggers in a saved state."""
+        trigger = self.trigger
+        return f"{trigger.label} {trigger.ahead_seconds:g} {trigger.threshold} {trigger.refractory_seconds:g}"
+
+    @property
     def state(self) -> dict[str, np.ndarray]:
         """All that it remembers. Assign it to the same trigger of another stream to go on from here."""
         state = {"was_on": np.array(self._was_on), "ready_seconds": np.array(self._ready_seconds)}
@@ -106,9 +101,9 @@ class ArmedTrigger:
         if self._own:
             self._own.state = state
 
-    def step(self, seconds: float, scores: np.ndarray, active: np.ndarray, measured: bool) -> Signal | None:
-        """Take a row's scores and debounced states, each [1 + horizons, classes], and fire if it is time to."""
-        trigger, score = self._trigger, float(scores[self._place])
+    def step(self, seconds: float, scores: np.ndarray, active: np.ndarray, measured: bool) -> Event | None:
+        """Take a row's scores and debounced states, each [1 + horizons, classes], and tell if it fires."""
+        trigger, score = self.trigger, float(scores[self._place])
         is_on = bool(active[self._place])
         if self._own:
             is_on = self._own.run(np.array([[[score]]]), np.array([measured])).item()
@@ -116,10 +111,7 @@ class ArmedTrigger:
         if not started or seconds < self._ready_seconds:
             return None
         self._ready_seconds = seconds + trigger.refractory_seconds - 1e-6
-        signal = Signal(self._label, seconds, self._ahead_seconds, score)
-        if trigger.callback:
-            trigger.callback(signal)
-        return signal
+        return Event(self._label, seconds, self._ahead_seconds, score)
 
 
 def _unreachable(record: Record, limit: float) -> str:

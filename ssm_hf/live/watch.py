@@ -21,10 +21,12 @@ _ROWS_TO_JUDGE_RATE = 20
 _START_SECONDS = 2  # A URL starts with a burst of the frames that came while it was being opened.
 _FIRST_FRAME_SECONDS = 10.0  # A tracker has its own model to load.
 _BURST_SECONDS = 0.25
+_STALE_SECONDS = 1.0
 
 
 class Watch:
-    """
+    """Stands between one source's reader and the detector.
+
     Attributes:
         streams: The names that its readings have, one for each cage.
         is_over: Whether the source has ended or failed.
@@ -45,7 +47,7 @@ class Watch:
         self._warnings: set[str] = set()
         facts = {"classes": detector.description.classes, "rows_per_second": self._rate}
         facts |= {"horizon_seconds": detector.horizon_seconds, "source_fps": feed.fps, "timed_by": feed.timed_by}
-        self._write("start", **facts)
+        self._write("start", seconds=round(start_seconds, 6), **facts)
 
     def collect(self) -> None:
         """Give the detector what has come. A source that fails does not stop the others."""
@@ -57,9 +59,9 @@ class Watch:
             else:
                 self._notice_stall()
         except InputError as error:
-            self.error = error
-            self._reader.stop()
-            self._end(error=str(error))
+            self._fail(error)
+        except OSError as error:
+            self._fail(InputError(f"{self._feed.name}: cannot be read any more ({error.strerror})."))
 
     def delay_seconds(self, reading: Reading) -> float:
         """The time since the row's last frame came."""
@@ -71,13 +73,15 @@ class Watch:
         if self._is_stalled:
             self._write("resumed", seconds=round(seconds[0], 6), silent_seconds=round(heard - self._heard_moment, 3))
         self._is_stalled, self._heard_moment = False, heard
+        # A tracker fills its pipe while the model loads, and nothing tells how long ago it saw those frames.
+        is_stale = self._feed.timed_by == "arrival" and not self._frames and seconds[-1] - seconds[0] > _STALE_SECONDS
         self._frames += len(seconds) + arrival.dropped
         is_late = self._feed.kind == "live" and (seconds[0] - self._seconds[-1]) * self._rate > LONGEST_SILENCE_ROWS
         for name in self.streams:
             self._log.count_frames(name, len(seconds) + arrival.dropped, arrival.dropped)
         if arrival.dropped or is_late:
             self._detector.skip_to(float(seconds[0]), source=self.source.name)
-        self._detector.put(arrival.piece, source=self.source.name)
+        self._detector.put(arrival.piece, source=self.source.name, is_stale=is_stale)
         self._seconds = np.concatenate([self._seconds[-1:], seconds])
         self._moments = np.concatenate([self._moments[-1:], arrival.moments])
         self._judge(arrival, float(seconds[-1]) - self._start_seconds)
@@ -103,6 +107,11 @@ class Watch:
         if silent_seconds > longest_seconds and not self._is_stalled:
             self._is_stalled, self._has_stalled = True, bool(heard)
             self._write("stalled", seconds=round(self._seconds[-1], 6), silent_seconds=round(silent_seconds, 3))
+
+    def _fail(self, error: InputError) -> None:
+        self.error = error
+        self._reader.stop()
+        self._end(error=str(error))
 
     def _end(self, **fields: str) -> None:
         self.is_over = True

@@ -14,7 +14,7 @@ from tests.builders import scores_of, tiny_model
 from tests.recording_builders import processor_for
 
 CLASSES = ("background", "groom", "rear")
-AT_ONCE = partial(ssm_hf.Trigger, "groom", threshold=1e-9)
+AT_ONCE = partial(ssm_hf.Trigger, "groom", threshold=1e-9, refractory_seconds=3600)
 STORED = Path(__file__).parents[1] / "stored" / "format1"
 
 

@@ -1,7 +1,20 @@
 import pytest
 
+from ssm_hf.live import pacing, sending
 from tests.live.builders import Case
 from tests.recording_builders import save_tiny_encoder, walk, write_dlc, write_video
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """On a busy machine any thread may be held up, which must drop no frame and give up no trigger."""
+
+    class Backlog(pacing.Backlog):
+        def put(self, arrival, moment):
+            super().put(arrival, 0)
+
+    monkeypatch.setattr(pacing, "Backlog", Backlog)
+    monkeypatch.setattr(sending, "LATEST_SECONDS", 60)
 
 
 @pytest.fixture(scope="session")

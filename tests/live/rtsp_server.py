@@ -17,10 +17,11 @@ FPS = 30
 
 
 @contextmanager
-def rtsp_camera(*visits):
+def rtsp_camera(visits, may_return):
     """Yield its URL. It sends each of so many frames to one client, hangs up, and after the last is gone.
 
-    It agrees to UDP but sends nothing over it, which is how a firewall makes a camera look.
+    Between two visits it waits for the event `may_return`. It agrees to UDP but sends nothing over it, which is
+    how a firewall makes a camera look.
     """
     listener = socket.create_server(("127.0.0.1", 0))
     listener.settimeout(60)
@@ -30,6 +31,7 @@ def rtsp_camera(*visits):
             for frames in visits:
                 with listener.accept()[0] as client:
                     _serve(client, _encoded(frames))
+                may_return.wait(60)
 
     threading.Thread(target=serve, daemon=True).start()
     with listener:

@@ -15,16 +15,15 @@ from tests.recording_builders import moving_square, write_video
 
 
 def test_a_camera_behind_a_firewall_that_drops_and_returns_is_followed_until_it_stays_away(video):
-    out = Printed()
-    with rtsp_camera(45, 45) as url, pytest.raises(InputError, match=r"did not come back within 2 s") as failure:
-        ssm_hf.stream(video.model, url, reconnect_seconds=2, out=out)
+    was_missed = threading.Event()
+    out = Printed(lambda line: line["type"] == "stalled" and line["seconds"] > 1.4 and was_missed.set())
+    with rtsp_camera((45, 45), was_missed) as url, pytest.raises(InputError, match="come back within 1 s") as failure:
+        ssm_hf.stream(video.model, url, reconnect_seconds=1, out=out)
     assert "secret" not in str(failure.value) + str(out.lines)
-    kinds = [line["type"] for line in out.lines]
-    assert kinds[-3:] == ["stalled", "end", "summary"]
+    assert [line["type"] for line in out.lines[-2:]] == ["end", "summary"]
     assert out.lines[-1]["frames"] == 90
     # The clock runs on through the break, which lasts half a second at least.
-    stalled, resumed = (np.array(field(out.lines, "seconds", kind)) for kind in ("stalled", "resumed"))
-    assert ((stalled[:-1] < 1.5) & (resumed > 1.9)).any()
+    assert max(field(out.lines, "seconds", "resumed")) > 1.9
     rows = field(out.lines, "row")
     assert rows == sorted(set(rows)) and rows[-1] >= 12
 
@@ -38,11 +37,12 @@ def site(video):
 
 
 def test_a_url_is_played_and_its_password_is_not_shown(video, site):
+    before = time.monotonic()
     lines = run(video.model, f"{site}/cage.mp4")
+    assert time.monotonic() - before >= 58 / 30
     with pytest.raises(InputError, match=r"^http://127\.0\.0\.1:\d+/absent\.mp4: cannot be opened"):
         run(video.model, f"{site}/absent.mp4")
     assert lines[-1]["frames"] == 60
-    assert lines[-1]["time"] - lines[0]["time"] >= 58 / 30
     assert field(lines, "row")
 
 

@@ -17,11 +17,16 @@ from tests.builders import tiny_model
 
 DESCRIPTION = Description(("rest", "walk", "run"), 4, {"rgb": 4, "flow": 2}, background_class=0)
 FULL_MEMORY = {"memory_rows": 511, "refit_rows": 32, "memory_size": 32, "projection_size": 16}
+HINDSIGHT_WEIGHT = np.float32(0.1234567)
 
 
 @pytest.fixture(scope="module", params=["default", "paper"])
 def exported(request, tmp_path_factory):
     model = tiny_model(DESCRIPTION, preset=request.param, change_input=request.param == "default", **FULL_MEMORY)
+    if model.hindsight is not None:
+        model.hindsight.trained.fill_(1)
+        for weights in model.hindsight.parameters():
+            weights.data.fill_(HINDSIGHT_WEIGHT)
     return model, ssm_hf.export(model, tmp_path_factory.mktemp("export") / "model.onnx")
 
 
@@ -83,6 +88,26 @@ def test_uneven_streams_in_a_live_detector_match_pytorch(exported):
             found[reading.source].append(list(reading.detection.values()))
     for scores, expected in zip(found.values(), expected_scores(model, features), strict=True):
         np.testing.assert_allclose(scores, expected[: len(scores), 0], atol=1e-4)
+
+
+def test_holds_none_of_hindsights_weights(exported):
+    model, path = exported
+    assert (model.hindsight is not None) == (model.change is not None)
+    stored = path.read_bytes()
+    assert any(each.detach().numpy().tobytes() in stored for each in model.parameters() if len(each.unique()) > 4)
+    assert HINDSIGHT_WEIGHT.tobytes() not in stored
+
+
+def test_a_checkpoint_and_its_export_go_on_from_each_others_state(exported, tmp_path):
+    model, path = exported
+    features, found = np.random.default_rng(4).normal(size=(75, 6)).astype(np.float16).astype(np.float32), []
+    for runner, rows in zip((model, path, model), np.split(features, 3), strict=True):
+        detector = ssm_hf.LiveDetector(runner)
+        if found:
+            detector.load_state(tmp_path / "state")
+        found += [list(reading.detection.values()) for row in rows for reading in detector.step(row)]
+        detector.save_state(tmp_path / "state", overwrite=True)
+    np.testing.assert_allclose(found, expected_scores(model, features[None])[0, :, 0], atol=1e-4)
 
 
 def test_the_memory_is_refitted_only_at_rows_where_that_is_due(exported, tmp_path):

@@ -93,9 +93,17 @@ def test_the_command_goes_on_from_its_state_file_also_with_the_models_export(tmp
     )
     lines = run(STORED / "default", first, state=state) + run(STORED / "default.onnx", second, state=state)
     expected = run(STORED / "default.onnx", whole)
+    assert field(lines, "seconds", "start") == pytest.approx([0, 40 / 30])
     assert field(lines, "seconds") == field(expected, "seconds")
     scores = ([list(row.values()) for row in field(each, "detection")] for each in (lines, expected))
     np.testing.assert_allclose(*scores, atol=2e-4)
+
+
+def test_a_state_file_that_cannot_be_written_is_refused_before_the_experiment(pose):
+    out = Printed()
+    with pytest.raises(OSError):
+        ssm_hf.stream(pose.model, pose.path, state=pose.path / "state", out=out)
+    assert not out.lines
 
 
 def test_another_models_state_and_other_files_are_refused_and_kept(pose, tmp_path):

@@ -2,19 +2,22 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from ssm_hf import LiveDetector
-from ssm_hf.live import follower
+from ssm_hf.inference.detector import Detector
+from ssm_hf.live import follower, pacing, pipes, sources
 from ssm_hf.live.clock import ArrivalClock
 from ssm_hf.live.feeds import Arrival
 from ssm_hf.live.pacing import Backlog
 from ssm_hf.processing.recording import Frames
-from tests.live.builders import as_lines, field, run
-from tests.recording_builders import walk
+from tests.live.builders import AT_ONCE, as_lines, field, run
+from tests.recording_builders import walk, write_dlc
 
 
 def kept_after(moments, seconds):
@@ -80,27 +83,60 @@ def test_a_python_loop_may_have_its_frames_timed_by_their_arrival(pose, monkeypa
     assert all(reading.measured for reading in readings)
 
 
+def test_a_detector_that_was_held_up_drops_frames_and_rejoins_the_present(pose, tmp_path, monkeypatch):
+    is_held, is_over = threading.Event(), threading.Event()
+
+    class OnTheSourcesClock(Backlog):
+        def put(self, arrival, moment):
+            super().put(arrival, arrival.piece.seconds[-1])
+
+    def played(frames, fps):
+        yield from map(Arrival.now, islice(frames, 3))
+        is_held.wait(60)
+        yield from map(Arrival.now, frames)
+        is_over.set()
+
+    monkeypatch.setattr(pacing, "Backlog", OnTheSourcesClock)
+    monkeypatch.setattr(sources, "at_real_pace", played)
+    trigger = AT_ONCE(callback=lambda _: (is_held.set(), is_over.wait(60)))
+    lines = run(pose.model, write_dlc(tmp_path / "short.csv", walk(40)), realtime=True, triggers=[trigger])
+    # Of 25 frames a second, 7 lie within the last quarter of a second.
+    assert field(lines, "row") == [0, 13, 14, 15]
+    assert [lines[-1][name] for name in ("frames", "dropped_frames", "skipped_rows")] == [40, 30, 12]
+
+
+def test_a_file_is_played_no_faster_than_its_real_pace(pose, tmp_path):
+    path, detector = write_dlc(tmp_path / "short.csv", walk(15)), Detector(pose.model)
+    before = time.monotonic()
+    assert run(detector, path, realtime=True)[-1]["rows"] == 6
+    assert time.monotonic() - before >= 14 / 25
+
+
 TRACKER = """
-import sys, time
+import sys
+sys.stdout = open(1, "w", buffering=4096)  # Python's own buffer differs between versions.
 for line in open(sys.argv[1]):
     print(line, end="")
-    time.sleep(1 / 50)
 """
 
 
 def test_every_frame_of_a_tracker_that_does_not_flush_is_scored_and_the_delay_is_told(
     pose, tmp_path, monkeypatch, caplog
 ):
+    def at_the_trackers_pace(bursts):
+        moment = time.monotonic() - 6
+        for lines in bursts:
+            moment += len(lines) / 25
+            yield lines, moment, len(lines) / 25
+
     (tmp_path / "lines").write_text(as_lines(walk(150)))
-    # Python's own buffer differs between versions.
-    code = "import sys; sys.stdout = open(1, 'w', buffering=4096)" + TRACKER
-    with subprocess.Popen([sys.executable, "-I", "-c", code, tmp_path / "lines"], stdout=subprocess.PIPE) as tracker:
+    monkeypatch.setattr(pipes, "with_waits", at_the_trackers_pace)
+    with subprocess.Popen([sys.executable, "-I", "-c", TRACKER, tmp_path / "lines"], stdout=subprocess.PIPE) as tracker:
         monkeypatch.setattr(sys, "stdin", tracker.stdout)
-        lines = run(pose.model, "-", realtime=True, fps=50)
-    summary = lines[-1]
-    assert (summary["frames"], summary["dropped_frames"], summary["skipped_rows"]) == (150, 0, 0)
-    assert sum(field(lines, "measured")) >= 28
-    assert summary["max_delay_ms"] > 500
+        lines = run(pose.model, "-", realtime=True)
+    assert [lines[-1][name] for name in ("frames", "dropped_frames", "skipped_rows")] == [150, 0, 0]
+    assert field(lines, "measured") == [True] * 60
+    assert lines[-1]["max_delay_ms"] > 250
     assert "come in bursts" in caplog.text
 
 

@@ -2,18 +2,20 @@ import logging
 import os
 import select
 import socket
+import sys
 import threading
-import time
 from queue import Queue
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from pythonosc.dispatcher import Dispatcher
 from pythonosc.osc_server import BlockingOSCUDPServer
 
 from ssm_hf import InputError, LiveDetector
-from ssm_hf.live import devices, sending
+from ssm_hf.live import devices, pipes, sending
 from ssm_hf.live.readings import Event
-from tests.live.builders import AT_ONCE, field, run
+from tests.live.builders import AT_ONCE, as_lines, field, run
 from tests.recording_builders import walk, write_dlc
 
 pty = pytest.importorskip("pty")
@@ -78,12 +80,30 @@ def test_an_output_that_never_returns_stops_neither_scoring_nor_the_other_output
     assert caplog.record_tuples[-1][1] == logging.WARNING
 
 
-def test_a_trigger_that_waited_behind_a_slow_one_is_not_sent_late():
+def test_a_trigger_that_waited_behind_a_slow_one_is_not_sent_late(monkeypatch):
     sent, unsent = [], Queue()
-    with sending.Sender(lambda event: time.sleep(1.1) or sent.append(event.label), unsent.put) as sender:
+    monkeypatch.setattr(sending, "time", SimpleNamespace(monotonic=lambda: 1.1 * sending.LATEST_SECONDS * len(sent)))
+    with sending.Sender(sent.append, unsent.put) as sender:
         sender.send([GROOM, Event("rear", 0.1, 0, 0.5)])
         assert unsent.get(timeout=20).event.label == "rear"
-    assert sent == ["groom"]
+    assert sent == [GROOM]
+
+
+def test_what_a_tracker_wrote_while_the_model_loaded_is_scored_but_reaches_no_apparatus(pose, monkeypatch):
+    (reading, writing), sent = os.pipe(), []
+    os.write(writing, as_lines(walk(30)).encode())
+
+    def go_on(line):
+        if line.get("row") == 0:  # The animals leave for a second, so the trigger fires again as they return.
+            os.write(writing, as_lines([*walk(25) * np.nan, *walk(5)]).encode())
+            os.close(writing)
+
+    monkeypatch.setattr(pipes, "with_waits", lambda bursts: ((lines, 0, 0) for lines in bursts))
+    with os.fdopen(reading) as pipe:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        lines = run(pose.model, "-", go_on, realtime=True, triggers=[AT_ONCE(refractory_seconds=0)], send=sent.append)
+    assert field(lines, "seconds", "trigger") == [0.1, 2.3]
+    assert (field(lines, "seconds", "unsent"), [event.seconds for event in sent]) == ([0.1], [2.3])
 
 
 def test_a_serial_port_that_is_full_is_reported_and_recovers_on_a_whole_line(port):
@@ -91,7 +111,6 @@ def test_a_serial_port_that_is_full_is_reported_and_recovers_on_a_whole_line(por
     with sending.Sender(name, unsent.put) as sender:
         sender.send([Event("x" * 1_000_000, 0.1, 0, 0.5)])
         assert unsent.get(timeout=20).cause == "it is blocked"
-        time.sleep(0.05)
         sender.send([GROOM])
         assert received(board, b"groom\n").lstrip(b"x") == b"!\ngroom\n"
 

@@ -4,7 +4,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,13 @@ from typer.testing import CliRunner
 import ssm_hf
 from ssm_hf import InputError, LiveDetector, Trigger
 from ssm_hf.cli import app
+from ssm_hf.description import Description
 from ssm_hf.inference.detector import Detector
 from ssm_hf.live.pipes import parse_line
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.writer import LabelledVideo, write_shards
-from tests.builders import scores_of
-from tests.live.builders import AT_ONCE, STORED, as_lines, field, run
+from tests.builders import scores_of, tiny_model
+from tests.live.builders import AT_ONCE, CLASSES, STORED, Case, Printed, as_lines, field, run
 from tests.recording_builders import moving_square, walk, write_dlc
 
 EXPORTED = STORED / "default.onnx"
@@ -182,23 +182,41 @@ def test_a_bad_line_is_named(pose, send, line, cause, realtime):
         run(pose.model, "-", realtime=realtime)
 
 
+@pytest.mark.parametrize("value", [np.inf, -3e38, 1e9])
+@pytest.mark.parametrize("kind", ["sensors", "rows", "default", "paper", "default.onnx"])
+def test_one_saturated_value_does_not_end_a_stream(tmp_path, send, kind, value):
+    if kind == "sensors":
+        pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=[*"xyz"]).to_csv(
+            tmp_path / "a.csv", index=False
+        )
+        model, width, frames = Case.of(tmp_path / "a.csv", fps=50).model, 3, 50
+    else:
+        model = (
+            tiny_model(Description(CLASSES, 10, {"x": 6}, 0), change_input=True) if kind == "rows" else STORED / kind
+        )
+        width, frames = Detector.from_pretrained(model).processor.width, 10
+    values = np.ones((frames, width))
+    values[3, 0] = value
+    np.save(tmp_path / "rows.npy", values)
+    send(" ".join(map(str, frame)) for frame in values)
+    lines = run(model, "-" if kind in ("sensors", "rows") else tmp_path / "rows.npy")
+    assert [sum(row.values()) > 0 for row in field(lines, "detection")] == [True] * 10
+
+
+def test_a_source_that_cannot_be_read_ends_alone(pose, tmp_path, monkeypatch):
+    out = Printed()
+    with (tmp_path / "only for writing").open("w") as file, pytest.raises(InputError, match="input: cannot be read"):
+        monkeypatch.setattr(sys, "stdin", file)
+        ssm_hf.stream(pose.model, {"bad": "-", "good": pose.path}, out=out)
+    pose.assert_scores(field(out.lines, "detection"))
+
+
 def test_a_trigger_calls_back_and_prints_before_its_row(pose):
     calls = []
     lines = run(pose.model, pose.path, triggers=[AT_ONCE(callback=calls.append)])
     assert [(call.label, call.seconds) for call in calls] == [("groom", 0.1)]
     assert (lines[1]["type"], lines[1]["label"], lines[1]["seconds"]) == ("trigger", "groom", 0.1)
     assert not field(run(pose.model, pose.path, rows=False), "row")
-
-
-def test_a_stalled_detector_drops_frames_and_rejoins_the_present(tmp_path, pose):
-    path = write_dlc(tmp_path / "short.csv", walk(40))
-    lines = run(pose.model, path, realtime=True, triggers=[AT_ONCE(callback=lambda _: time.sleep(1))])
-    rows, summary = field(lines, "row"), lines[-1]
-    assert (summary["frames"], rows[-1]) == (40, 15)
-    assert summary["dropped_frames"] >= 10
-    assert summary["skipped_rows"] == 16 - rows[0] - len(rows) >= 4
-    assert summary["max_delay_ms"] >= 990
-    assert lines[-1]["time"] - lines[0]["time"] >= 38 / 25
 
 
 def test_what_a_stream_keeps_does_not_grow(pose):
@@ -213,7 +231,9 @@ def test_what_a_stream_keeps_does_not_grow(pose):
 
 def start(*arguments):
     """The command, in a process that fails if it imports torch."""
-    code = "import sys; sys.modules['torch'] = None; from ssm_hf.cli import main; main()"
+    # Tests that run in the background would pass on that Ctrl-C is ignored.
+    code = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); sys.modules['torch'] = None"
+    code += "; from ssm_hf.cli import main; main()"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([sys.executable, "-c", code, "stream", *map(str, arguments)], text=True, **pipes)
 

@@ -4,7 +4,7 @@ import pytest
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.events.rules import EventRules
-from ssm_hf.live.triggers import ArmedTrigger, Signal, Trigger
+from ssm_hf.live.triggers import ArmedTrigger, Trigger
 
 DESCRIPTION = Description(("background", "Groom"), fps=10, streams={"x": 1}, background_class=0)
 
@@ -44,11 +44,8 @@ def test_a_threshold_of_its_own_does_not_wait_for_the_debouncer():
     assert firings(Trigger("Groom", threshold=0.8), ".++##") == []
 
 
-def test_an_anticipating_trigger_watches_its_own_horizon_and_calls_back():
-    calls = []
-    trigger = Trigger.parse("groom@1s", callback=calls.append)
-    assert [firings(trigger, ".#", lane) for lane in range(3)] == [[], [], [1]]
-    assert calls == [Signal("Groom", seconds=0.2, ahead_seconds=1, score=0.75)]
+def test_an_anticipating_trigger_watches_its_own_horizon():
+    assert [firings(Trigger.parse("groom@1s"), ".#", lane) for lane in range(3)] == [[], [], [1]]
 
 
 @pytest.mark.parametrize(
@@ -70,11 +67,6 @@ def test_an_anticipating_trigger_watches_its_own_horizon_and_calls_back():
 def test_a_trigger_that_could_never_fire_is_refused(text, settings, cause):
     with pytest.raises(InputError, match=cause):
         firings(Trigger.parse(text, **settings), "")
-
-
-def test_text_is_not_taken_for_a_trigger():
-    with pytest.raises(InputError, match="'groom' is not a Trigger"):
-        armed("groom")
 
 
 def test_a_threshold_of_its_own_never_fires_in_unmeasured_time():
