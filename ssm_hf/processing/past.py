@@ -53,5 +53,7 @@ class Past:
 def known_mean(values: np.ndarray, axis: int) -> np.ndarray:
     """As `np.nanmean`, without its warning where everything is NaN."""
     known = ~np.isnan(values)
+    if values.size and known.all():
+        return values.sum(axis) * np.float64(1 / values.shape[axis])
     counts = known.sum(axis)
     return np.where(known, values, 0).sum(axis) * (1 / np.where(counts, counts, np.nan))

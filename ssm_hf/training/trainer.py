@@ -28,6 +28,8 @@ from ssm_hf.training.windows import Windows
 
 AVERAGED = "averaged.safetensors"
 BEST = "best.safetensors"
+# A few validation videos cannot tell scores this close apart. A tie goes to the later weights, which have learned more.
+TIE_MARGIN = 0.01
 
 logger = logging.getLogger(__name__)
 
@@ -119,11 +121,10 @@ class SSMTrainer(Trainer):
                 "Give the model that `fit` returns to ssm_hf.evaluate."
             )
         score = score_split(self.averaged, self.shards, "validation")["score"]
-        # A tie goes to the later weights, which have learned from more.
-        if self.best is None or score >= self.best.score:
+        scores = [entry["eval_score"] for entry in self.state.log_history if "eval_score" in entry] + [score]
+        if self.best is None or score >= max(scores) - TIE_MARGIN:
             self.best = Best(self.state.global_step, score, copy.deepcopy(self.averaged.state_dict()))
-        if self.state.global_step - self.best.step >= self.args.patience * self.state.eval_steps > 0:
-            self.control.should_training_stop = True
+        self.control.should_training_stop |= _gains_no_more(scores, self.args.patience)
         metrics = {"eval_score": score}
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
@@ -161,6 +162,14 @@ class SSMTrainer(Trainer):
             with safe_open(checkpoint / BEST, "pt") as file:
                 facts = file.metadata()
             self.best = Best(int(facts["step"]), float(facts["score"]), load_file(checkpoint / BEST))
+
+
+def _gains_no_more(scores: Sequence[float], patience: int) -> bool:
+    """Whether the last `patience` scores all fell short of an earlier one, or that one left nothing to gain."""
+    if not 0 < patience < len(scores):
+        return False
+    earlier = max(scores[:-patience])
+    return max(scores[-patience:]) < earlier - TIE_MARGIN or earlier > 1 - TIE_MARGIN
 
 
 class _EachStep(TrainerCallback):

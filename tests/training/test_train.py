@@ -256,11 +256,22 @@ def test_a_full_disk_gets_one_line(data, tmp_path):
     assert not (tmp_path / "model").exists()
 
 
-def test_training_stops_after_three_validations_without_a_gain(data, tmp_path, monkeypatch):
-    scores = iter([0.2, 0.9, 0.5, 0.8, 0.7, 1.0, 1.0, 1.0])
-    monkeypatch.setattr(trainer, "score_split", lambda *_: {"score": next(scores)})
-    assert json.loads((train(data, tmp_path / "model", steps=8) / "training.json").read_text())["best_step"] == 2
-    assert len(list(scores)) == 3
+@pytest.mark.parametrize(
+    ("scores", "kept_step", "last_step"),
+    [
+        ([0.2, 0.9, 0.5, 0.8, 0.7, 1.0, 1.0, 1.0], 2, 5),
+        ([0.2, 1.0, 1.0, 1.0, 0.995, 1.0, 1.0, 1.0], 5, 5),
+        ([0.6, 0.698, 0.697, 0.677, 0.696, 0.692, 0.684, 0.68], 6, 8),
+    ],
+    ids=["a decline", "nothing left to gain", "a plateau"],
+)
+def test_the_latest_of_the_best_weights_are_kept_and_training_stops_once_it_cannot_gain(
+    data, tmp_path, monkeypatch, scores, kept_step, last_step
+):
+    left = iter(scores)
+    monkeypatch.setattr(trainer, "score_split", lambda *_: {"score": next(left)})
+    record = json.loads((train(data, tmp_path / "model", steps=8) / "training.json").read_text())
+    assert (record["best_step"], 8 - len(list(left))) == (kept_step, last_step)
 
 
 def test_validation_chooses_the_length_of_a_run_that_trains_on_it_too(data, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ a tracker swaps their identities. Only the stream "identity" tells them apart.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ssm_hf.processing.pose.bodies import Bodies, direction, locate_bodies
 # Big skeletons are thinned to these many keypoints, which bounds the width.
 _SINGLE_POINTS, _PAIRED_POINTS, _SOCIAL_POINTS, _LANDMARKS, _IDENTITIES = 24, 8, 6, 12, 4
 _TRAVEL_SECONDS = 0.5
+_pairs = cache(np.triu_indices)
 
 
 def pose_streams(skeleton: Skeleton) -> list[str]:
@@ -54,10 +56,11 @@ class PoseFeatures:
         if self._skeleton.animals > 1:
             each["social"] = _social(bodies, known_mean(travel, -1))
         streams = {name: _over_animals(values) for name, values in each.items()}
-        if self._skeleton.animals > 1:
+        if "identity" in self._streams:
             streams["identity"] = _identity(each)
         # What cannot be measured now keeps its last value; "visibility" tells the model when that is.
-        return {name: np.nan_to_num(self._past.hold(name, streams[name])) for name in self._streams}
+        held = {name: self._past.hold(name, streams[name]) for name in self._streams}
+        return {name: values if np.isfinite(values).all() else np.nan_to_num(values) for name, values in held.items()}
 
     def _velocities(self, bodies: Bodies, rows: int) -> np.ndarray:
         """[rows, animals, keypoints] in body sizes a second, over so many rows."""
@@ -65,9 +68,8 @@ class PoseFeatures:
         before_seconds = self._past.lag(f"seen {rows}", bodies.seen_seconds, rows)
         # Each animal is compared with the nearest earlier body, so that swapped identities do not look like a leap.
         gaps = known_mean(np.abs(bodies.points[:, :, None] - before[:, None]), -1)
-        same = _nearest(gaps)[..., None]
-        seconds = bodies.seen_seconds - np.take_along_axis(before_seconds, same, 1)
-        moved = bodies.points - np.take_along_axis(before, same, 1)
+        same = np.arange(len(gaps))[:, None], _nearest(gaps)
+        seconds, moved = bodies.seen_seconds - before_seconds[same], bodies.points - before[same]
         return bodies.in_sizes(moved) * (1 / np.where(seconds > 0, seconds, np.nan))
 
     def _motion(self, bodies: Bodies, step: np.ndarray, travel: np.ndarray) -> np.ndarray:
@@ -94,7 +96,7 @@ class PoseFeatures:
 def _posture(bodies: Bodies) -> np.ndarray:
     points = bodies.in_sizes(bodies.points)
     paired = _thin(points, _PAIRED_POINTS)
-    first, second = np.triu_indices(paired.shape[-1], 1)
+    first, second = _pairs(paired.shape[-1], 1)
     limbs = direction(np.diff(paired))
     radii = np.abs(points - bodies.in_sizes(bodies.centres)[..., None])
     return _join(
@@ -122,7 +124,7 @@ def _social(bodies: Bodies, velocities: np.ndarray) -> np.ndarray:
     towards = direction(theirs(centres) - centres).conj()
     distances = np.abs(points[..., None] - theirs(points)[..., None, :])
     closest = np.fmin.reduce(distances, -1)
-    first, second = np.triu_indices(points.shape[-1])
+    first, second = _pairs(points.shape[-1])
     return _join(
         (bodies.headings * towards).real,
         np.arcsinh((velocities * towards).real),
