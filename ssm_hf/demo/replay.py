@@ -58,4 +58,4 @@ def replay(detector: Detector, path: Path, fps: float | None = None) -> Replay:
 
 def most_minutes(processor: Processor) -> int:
     """Longer recordings would keep other visitors waiting."""
-    return MAX_VIDEO_MINUTES if processor.takes_pictures else MAX_MINUTES
+    return MAX_VIDEO_MINUTES if processor.is_slow else MAX_MINUTES

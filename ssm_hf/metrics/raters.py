@@ -16,9 +16,6 @@ from ssm_hf.processing.rows import Rows
 from ssm_hf.shards.raters import RATERS, read_raters
 from ssm_hf.shards.store import Shards
 
-# Each video has its own rate, which shards do not keep. Another rate moves a bout's edge by less than a frame.
-_CAMERA_FPS = 30.0
-
 
 def compare_raters(shards: Shards, comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]:
     """For each other rater: the comparisons cut to the time that both raters scored, with this one's bouts added."""
@@ -37,7 +34,6 @@ def compare_raters(shards: Shards, comparisons: Sequence[Comparison]) -> dict[st
 
 def _clock(rows: int, description: Description) -> Rows:
     """The times of each row's last frame, by which the chosen rater's labels were placed."""
-    processor, fps = stored_processor(description), description.fps
-    source_fps = processor.source_fps or (max(_CAMERA_FPS, fps) if processor.takes_pictures else fps)
+    source_fps, fps = stored_processor(description).usual_source_fps, description.fps
     last_frames = np.ceil(np.round(np.arange(1, rows + 1) * source_fps / fps, 4)) - 1
     return replace(Rows.ready_made(np.empty((rows, 0)), fps), last_frame_seconds=last_frames / source_fps)

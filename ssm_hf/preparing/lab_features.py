@@ -70,7 +70,7 @@ class RecordingFiles:
             logger.info("Resuming: the features of %d of %d recordings are made already.", made, len(paths))
         for count, path in enumerate(with_bar(list(todo), "Making features")):
             # A log file shows no bar, and a video takes long enough to want a sign of life.
-            if processor.takes_pictures and not sys.stderr.isatty():
+            if processor.is_slow and not sys.stderr.isatty():
                 logger.info("Making features of %s (%d of %d).", recording_name(path), made + count + 1, len(paths))
             for cage, rows in processor.process_cages(path, self._options.fps, only=todo[path]).items():
                 with output_file(todo[path][cage]) as stage:

@@ -49,8 +49,12 @@ class Processor(ABC):
     """
 
     kind: ClassVar[Kind]
-    # Whether frames are pictures: a camera gives them, a line of text cannot, and their rows are slow to make.
+    # Whether frames are pictures, which a camera gives and a line of text cannot.
     takes_pictures: ClassVar[bool] = False
+    # Whether a recording's rows take long to make.
+    is_slow: ClassVar[bool] = False
+    # What the Hub calls a model of such recordings.
+    hub_task: ClassVar[str] = "other"
     uses_last_frame_only: ClassVar[bool] = False
 
     fps: float
@@ -77,6 +81,11 @@ class Processor(ABC):
     @property
     def width(self) -> int:
         return sum(self.streams.values())
+
+    @property
+    def usual_source_fps(self) -> float:
+        """The frames a second to assume of the recordings, when they are no longer at hand."""
+        return self.source_fps or self.fps
 
     @property
     def extractor(self) -> Extractor | None:

@@ -95,7 +95,7 @@ def _results(scores: dict[str, Any]) -> Iterator[CardScore]:
 
 def _metadata(name: str, description: Description, training: dict[str, Any], results: list[CardScore]) -> ModelCardData:
     # The Hub accepts only its own list of tasks, which has none for pose or sensors.
-    task = "video-classification" if stored_processor(description).takes_pictures else "other"
+    task = stored_processor(description).hub_task
     data, start_from = training["data"], training["start_from"]
     measured = [
         EvalResult(

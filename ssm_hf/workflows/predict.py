@@ -93,7 +93,7 @@ def predict(
     name_cages((path, cage) for path in paths for cage in processor.for_file(path).cages)
     footage = {path: _footage(path) for path in paths} if video else {}
     # Reading every header first means that a wrong file is not found hours into the work.
-    for path in paths if processor.takes_pictures else ():
+    for path in paths if processor.is_slow else ():
         with processor.for_file(path).open(path, fps):
             pass
 

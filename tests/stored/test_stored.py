@@ -10,6 +10,9 @@ import pytest
 import ssm_hf
 from ssm_hf.inference.loading import load_model
 from ssm_hf.processing.kinds import stored_processor
+from ssm_hf.shards.folds import Fold
+from ssm_hf.shards.provenance import seen_videos
+from ssm_hf.shards.raters import read_raters
 from tests.builders import scores_of
 
 VERSIONS = sorted(Path(__file__).parent.glob("format*"))
@@ -42,3 +45,22 @@ def test_an_export_gives_its_scores(stored):
     expected, detector = np.load(stored / "expected.npz"), ssm_hf.LiveDetector(stored / "default.onnx", ready_made=True)
     scores = [list(reading.detection.values()) for row in expected["features"] for reading in detector.step(row)]
     np.testing.assert_allclose(scores, expected["default"][:, 0], atol=1e-3)
+
+
+def test_a_checkpoint_cuts_the_bouts_that_it_cut_then(stored):
+    expected = np.load(stored / "expected.npz")
+    result = ssm_hf.Detector.from_pretrained(stored / "default")(expected["features"])
+    if stored.name == "format1":
+        assert result.hindsight is None
+        return
+    np.testing.assert_allclose(result.hindsight.values[:, 0], expected["hindsight"], atol=1e-3)
+    for name, bouts in (("bouts", result.detected), ("live_bouts", result.live_bouts)):
+        assert np.column_stack([bouts.class_id, bouts.start, bouts.stop]).tolist() == expected[name].tolist()
+
+
+def test_shards_and_checkpoints_keep_what_format_2_added(stored):
+    shards, is_new = ssm_hf.Shards.open(stored / "shards"), stored.name != "format1"
+    assert [int((~shards.measured(video)).sum()) for video in shards.split("train")] == [10 * is_new, 0]
+    assert list(read_raters(shards)["label"]) == ["rear"] * is_new
+    seen = seen_videos(load_model(stored / "default").config.trained_on, Fold(shards, {"m0": "test"}), "test")
+    assert len(seen) == is_new

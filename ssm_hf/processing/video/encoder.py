@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
-from transformers import AutoImageProcessor, AutoModel
+from transformers import AutoImageProcessor, AutoModel, PreTrainedModel
 from transformers.utils import cached_file
 
 from ssm_hf.bars import quiet_transformers
@@ -62,7 +62,7 @@ class Encoder:
         return vector.cpu().numpy()
 
 
-def _unmask(model: Any) -> dict[str, torch.Tensor]:
+def _unmask(model: PreTrainedModel) -> dict[str, torch.Tensor]:
     """Make a masked autoencoder, which hides and shuffles patches at random, see all of them in order.
 
     Returns what its `forward` must be given for that.
@@ -70,7 +70,7 @@ def _unmask(model: Any) -> dict[str, torch.Tensor]:
     if not hasattr(model.config, "mask_ratio") or "noise" not in inspect.signature(model.forward).parameters:
         return {}
     model.config.mask_ratio = 0.0
-    patches = model.embeddings.patch_embeddings.num_patches
+    patches = cast(int, model.get_submodule("embeddings.patch_embeddings").num_patches)
     return {"noise": torch.arange(patches, dtype=torch.float32, device=model.device)[None]}
 
 

@@ -29,6 +29,7 @@ from ssm_hf.processing.rows import Features
 logger = logging.getLogger(__name__)
 
 VIDEO_RATE = 4.0  # The paper's, at which the default encoder needs less than one CPU core.
+USUAL_CAMERA_FPS = 30.0
 THUMBNAIL_PIXELS = (320, 240)
 
 
@@ -55,7 +56,8 @@ class VideoProcessor(Processor):
     """
 
     kind = "video"
-    takes_pictures = True
+    takes_pictures = is_slow = True
+    hub_task = "video-classification"
     uses_last_frame_only = True
 
     encoder: str | None = None
@@ -115,6 +117,10 @@ class VideoProcessor(Processor):
         """The crops of training are in such rows already, but a user's own would go unheeded."""
         ReadyMadeProcessor.require_croppable(() if self.frame_size else self.crops, "The input")
         return super().ready_made()
+
+    @property
+    def usual_source_fps(self) -> float:
+        return max(USUAL_CAMERA_FPS, self.fps)
 
     def as_frame(self, frame: object, source: str) -> Picture:
         return Picture(self._checked_pixels(Picture.copied_from(frame, source), source))
