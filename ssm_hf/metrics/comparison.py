@@ -34,11 +34,7 @@ def score_views(comparisons: Sequence[Comparison], description: Description) -> 
 
 
 def count_confusion(comparisons: Sequence[Comparison], scorer: str, description: Description) -> np.ndarray:
-    """Rows by true and predicted action class, with no action last.
-
-    Where labels overlap, a class that is right counts on the diagonal alone. One that is missed counts against each
-    that is false in the same row, or against no action if none is; and likewise one that is false.
-    """
+    """Rows by true and predicted action class, with no action last."""
     classes = description.action_classes
     counts = np.zeros((len(classes) + 1, len(classes) + 1))
     for comparison in comparisons:
@@ -47,9 +43,24 @@ def count_confusion(comparisons: Sequence[Comparison], scorer: str, description:
         edges = edges_of(*all_bouts)
         scored, true, predicted = (bouts.active_at(edges[:-1, None], classes) for bouts in all_bouts)
         rows = (np.diff(edges) * scored.any(axis=1)).astype(float)
-        missed, false = true & ~predicted, predicted & ~true
-        any_missed, any_false = missed.any(axis=1), false.any(axis=1)
-        missed, false = np.c_[missed, any_false & ~any_missed], np.c_[false, any_missed & ~any_false]
-        right = np.c_[true & predicted, ~(true | predicted).any(axis=1)]
-        counts += (missed.T * rows) @ false + np.diag(rows @ right)
-    return counts.astype(np.int64)
+        counts += (_overlapping if description.multi_label else _exclusive)(true, predicted, rows)
+    return counts
+
+
+def _exclusive(true: np.ndarray, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Live bouts may overlap. Such a row is shared out, so that each class still adds up to its true time."""
+    true, predicted = (np.c_[each, ~each.any(axis=1)] for each in (true, predicted))
+    return (true.T * rows) @ (predicted / predicted.sum(axis=1, keepdims=True))
+
+
+def _overlapping(true: np.ndarray, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A class that is right counts on the diagonal alone.
+
+    One that is missed counts against each that is false in the same row, or against no action if none is; and
+    likewise one that is false.
+    """
+    missed, false = true & ~predicted, predicted & ~true
+    any_missed, any_false = missed.any(axis=1), false.any(axis=1)
+    missed, false = np.c_[missed, any_false & ~any_missed], np.c_[false, any_missed & ~any_false]
+    right = np.c_[true & predicted, ~(true | predicted).any(axis=1)]
+    return (missed.T * rows) @ false + np.diag(rows @ right)

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
+from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.metrics.agreement import score_bouts
+from ssm_hf.metrics.agreement import Truth, score_bouts
 from ssm_hf.metrics.bouts import Bouts
+from ssm_hf.metrics.comparison import Comparison, count_confusion
+from ssm_hf.shards.row_labels import RowLabels
 from tests.score_builders import echo_case, one_hot, runs
 
 
@@ -61,3 +64,10 @@ def test_predicting_nothing_scores_nothing_and_a_missing_video_is_named(tmp_path
     assert [scores[key] for key in ("row_f1", "row_precision", "bout_f1", "time_error")] == [0, None, 0, 1]
     with pytest.raises(InputError, match="v0: is in the test split"):
         score_bouts({}, shards, "test")
+
+
+def test_overlapping_alarms_share_a_row_of_the_confusion_matrix():
+    description = Description(("background", "a", "b"), 4, {"features": 1}, background_class=0)
+    truth = Truth.of(RowLabels.from_spans(20, [(0, 10, 1)]), description)
+    comparison = Comparison(None, truth, {"live": Bouts.from_spans([(0, 12, 1), (6, 12, 2)])})
+    assert count_confusion([comparison], "live", description).tolist() == [[8, 2, 0], [0, 0, 0], [1, 1, 8]]
