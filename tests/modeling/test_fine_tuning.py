@@ -61,7 +61,6 @@ def test_new_classes_keep_nothing_of_the_old(checkpoint, names):
         ({"num_labels": 4, "feature_size": 6, "fps": 4, "horizon_seconds": [0.51, 1, 2]}, set(), set()),
         ({"id2label": {str(i): name for i, name in OLD["id2label"].items()}}, set(), set()),
     ],
-    ids=str,
 )
 def test_an_override_outdates_only_what_depends_on_it(checkpoint, overrides, fields, layers):
     assert load(checkpoint, **overrides)[1:] == (fields, layers)
