@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from transformers import initialization as init
 
 from .configuration_ssm import SSMConfig
+from .linear import Linear
 from .scan import running_average
 from .state import SSMState, last_row
 
@@ -31,7 +32,7 @@ class Contrast(nn.Module):
     def __init__(self, size: int, contrast_rows: int) -> None:
         super().__init__()
         self.rate = 1 / contrast_rows
-        self.mix = nn.Linear(size, size, bias=False)
+        self.mix = Linear(size, size, bias=False)
 
     def forward(self, frames: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         """Frames [batch, rows, size] and the averages before them [batch, 1, size] to new frames and averages."""
@@ -39,7 +40,7 @@ class Contrast(nn.Module):
         return F.gelu(normalise(frames + CONTRAST_GAIN * self.mix(frames - averages))), averages
 
 
-class RateLogits(nn.Linear):
+class RateLogits(Linear):
     def reset_parameters(self) -> None:
         """The averages start out spanning from two rows to `LONGEST_SPAN_ROWS`."""
         super().reset_parameters()
@@ -55,9 +56,9 @@ class RecurrentBlock(nn.Module):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.rate = RateLogits(size, size)
-        self.value = nn.Linear(size, size)
-        self.gate = nn.Linear(size, size)
-        self.out = nn.Linear(size, size)
+        self.value = Linear(size, size)
+        self.gate = Linear(size, size)
+        self.out = Linear(size, size)
 
     def forward(self, frames: Tensor, before: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Takes and gives what `Contrast` does. Rows outside `mask` [batch, rows] leave the averages as they are."""
@@ -71,10 +72,10 @@ class Branch(nn.Module):
     def __init__(self, config: SSMConfig) -> None:
         super().__init__()
         size = config.hidden_size
-        self.projection = nn.Linear(config.input_size, size)
+        self.projection = Linear(config.input_size, size)
         self.layers = nn.ModuleList([Contrast(size, config.contrast_rows)])
         self.layers.extend(RecurrentBlock(size) for _ in range(config.stem_layers))
-        self.heads = nn.Linear(size, (1 + len(config.horizon_rows)) * cast(int, config.num_labels))
+        self.heads = Linear(size, (1 + len(config.horizon_rows)) * cast(int, config.num_labels))
 
     def forward(self, rows: Tensor, averages: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Standardised rows and each layer's averages [batch, layers, size] to logits, frames and new averages."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .linear import Linear
 from .moments import Moments
 
 # A model that starts training with no scaling fits it to this many batches.
@@ -31,12 +32,18 @@ class Standardiser(nn.Module):
         self._seen, self._batches_seen = Moments.empty(size), 0
 
     def forward(self, features: Tensor) -> Tensor:
-        return (features.to(self.mean.dtype) - self.mean) / self.spread
+        return (features.to(self.mean.dtype) - self.mean).div_(self.spread)
+
+    @property
+    def is_observing(self) -> bool:
+        """Whether `observe` may still change the scaling."""
+        return self._batches_seen < FITTING_BATCHES
 
     def finite_rows(self, features: Tensor, limit: float) -> tuple[Tensor, Tensor]:
         """Scaled rows within ±`limit`, with the mean in place of each that is not finite; and which were finite."""
-        finite = features.isfinite().all(-1, keepdim=True)
-        return self(features).clamp(-limit, limit).where(finite, 0), finite
+        # Only a finite number times 0 is 0. This is several times as quick as `isfinite`.
+        finite = (features * 0).sum(-1, keepdim=True) == 0
+        return self(features).clamp_(-limit, limit).masked_fill_(~finite, 0), finite
 
     def fit(self, features: Iterable[Any]) -> None:
         """Fit to an array [..., width], or to each of an iterable of them."""
@@ -54,7 +61,7 @@ class Standardiser(nn.Module):
 
     def observe(self, features: Tensor, mask: Tensor | None) -> None:
         """Take in a training batch, if the scaling was unfitted when training began and this is among the first."""
-        if self._batches_seen >= FITTING_BATCHES:
+        if not self.is_observing:
             return
         mean, spread = self._scaling(self._seen)
         if not (self.mean.equal(mean) and self.spread.equal(spread)):
@@ -108,7 +115,7 @@ class Change(nn.Module):
 class FrameEmbedding(nn.Module):
     def __init__(self, feature_size: int, size: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(feature_size, size)
+        self.linear = Linear(feature_size, size)
         self.norm = nn.LayerNorm(size)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_ssm import SSMConfig
+from .linear import Linear
 from .stem import Contrast, RecurrentBlock, normalise
 
 # Each is a block that runs forwards and then one that runs backwards.
@@ -17,11 +18,11 @@ class HindsightBranch(nn.Module):
     def __init__(self, config: SSMConfig) -> None:
         super().__init__()
         size = config.hindsight_size
-        self.projection = nn.Linear(config.input_size, size)
+        self.projection = Linear(config.input_size, size)
         self.contrast = Contrast(size, config.contrast_rows)
         self.forwards = nn.ModuleList(RecurrentBlock(size) for _ in range(LAYERS))
         self.backwards = nn.ModuleList(RecurrentBlock(size) for _ in range(LAYERS))
-        self.head = nn.Linear(size, cast(int, config.num_labels))
+        self.head = Linear(size, cast(int, config.num_labels))
 
     def forward(self, rows: Tensor, mask: Tensor | None) -> Tensor:
         frames = self.projection(rows)

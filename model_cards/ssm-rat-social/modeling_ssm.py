@@ -18,15 +18,16 @@ from .embedding import Change, Standardiser
 from .fine_tuning import reset_outdated, stored_config
 from .hindsight import Hindsight
 from .losses import UNSCORED, classification_loss, consistency_loss, hindsight_loss, horizon_targets
-from .memory import MemoryOutput, StateMemory
+from .memory import StateMemory
 from .outputs import Collected, PartOutputs, SSMOutput
 from .propos import TARGET_MOMENTUM
 from .state import SSMState, last_row
 from .stem import CausalStem
 from .streaming import SSMStream
 
-# Attention costs rows × (memory + rows), so long input is cut into chunks of about the memory's length.
-CHUNK_ROWS = 256
+# Long input is worked on in chunks, and wide history in blocks, which stay in a processor's cache.
+CHUNK_ROWS = 1024
+_BLOCK_VALUES = 2**21
 
 
 class SSMModel(PreTrainedModel):
@@ -147,7 +148,7 @@ class SSMModel(PreTrainedModel):
     def _note_training_batch(self, features: Tensor, mask: Tensor | None, labelled: bool) -> None:
         """What training changes besides the gradients is done here, so that any loop trains rightly."""
         self.standardiser.observe(features, mask)
-        if self.change is not None:
+        if self.change is not None and self.change.sizes.is_observing:
             self.change.observe(self.standardiser(features), mask)
         if self.hindsight is not None and labelled and all(w.requires_grad for w in self.hindsight.parameters()):
             self.hindsight.trained.fill_(1)
@@ -162,9 +163,12 @@ class SSMModel(PreTrainedModel):
         if self.memory is None:
             return state
         real_rows = state.rows_seen + history.shape[1] if real_rows is None else real_rows
-        rows, _ = self.standardiser.finite_rows(history, self.config.input_limit)
-        state = state if self.change is None else state._replace(last_row=rows[:, -1:])
-        return self.memory.remember(rows, real_rows, state)
+        limit, written = self.config.input_limit, []
+        for block in history.split(1 + _BLOCK_VALUES // max(1, history[0].numel())):
+            written.append(self.memory.written(self.standardiser.finite_rows(block, limit)[0]))
+        if self.change is not None:
+            state = state._replace(last_row=self.standardiser.finite_rows(history[:, -1:], limit)[0])
+        return self.memory.remember(torch.cat(written), real_rows, state)
 
     def _run_chunks(
         self, features: Tensor, mask: Tensor | None, state: SSMState | None, collected: Collected
@@ -214,7 +218,7 @@ class SSMModel(PreTrainedModel):
         if parts.memory is None or self.memory is None:
             return
         if collected.for_memory:
-            collected.memory_views.append(self._view(parts.memory))
+            collected.memory_views.append(self.memory.view(parts.memory))
         if collected.for_loss:
             collected.intentions.append(parts.memory.intention)
             collected.propos_losses.append(
@@ -234,13 +238,6 @@ class SSMModel(PreTrainedModel):
             divergence = consistency_loss(intended, logits[-1, :, :, 1:], mask, config.multi_label)
             loss = loss + config.consistency_weight * divergence
         return loss + config.propos_weight * sum(collected.propos_losses) / len(collected.logits)
-
-    def _view(self, memory: MemoryOutput) -> tuple[Tensor, Tensor, Tensor]:
-        """A chunk's critical rows, attention and memory features, as `SSMOutput` has them."""
-        assert self.memory is not None
-        span = self.config.memory_rows
-        windows = memory.attention.unfold(2, span + 1, 1).diagonal(dim1=1, dim2=2).mT
-        return memory.fits.rows, windows, self.memory.compression.clustered_space(memory.timeline[:, span:])
 
     def _init_weights(self, module: nn.Module) -> None:
         """PyTorch's own initialisation, which suits a small model better than the 0.02 of large transformers.

@@ -100,7 +100,7 @@ def _cross_entropy(logits: Tensor, targets: Tensor, config: SSMConfig) -> Tensor
     log_probabilities = logits.log_softmax(-1)
     losses = -(shares * log_probabilities).sum(-1)
     for factor in (config.factors or {}).values():
-        of_class = torch.tensor(factor["of_class"], device=logits.device)
+        of_class = _indices(factor["of_class"], logits.device)
         wanted, given = (
             values.new_zeros(*values.shape[:-1], len(factor["names"])).index_add(-1, of_class, values)
             for values in (shares, log_probabilities.exp())
@@ -112,5 +112,10 @@ def _cross_entropy(logits: Tensor, targets: Tensor, config: SSMConfig) -> Tensor
 def _spared_rare_classes(logits: Tensor, rare_classes: list[int]) -> Tensor:
     """The equalisation loss: a rare class mostly sits out the softmax of other classes' rows."""
     rare = torch.zeros(logits.shape[-1], dtype=torch.bool, device=logits.device)
-    rare[rare_classes] = True
+    rare.index_fill_(0, _indices(rare_classes, logits.device), True)
     return rare & (torch.rand(*logits.shape[:-2], 1, len(rare), device=logits.device) < RARE_CLASS_DROP)
+
+
+def _indices(ids: list[int], device: torch.device) -> Tensor:
+    """Sent to a CUDA GPU without waiting for the work that it has queued."""
+    return torch.tensor(ids).to(device, non_blocking=device.type == "cuda")

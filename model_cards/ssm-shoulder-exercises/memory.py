@@ -13,6 +13,7 @@ from .embedding import FrameEmbedding
 from .interaction import CrossTemporalInteraction
 from .patterns import ActionPatternLearning
 from .state import SSMState, last_row, latest
+from .timeline import Timeline
 
 
 class MemoryOutput(NamedTuple):
@@ -21,8 +22,8 @@ class MemoryOutput(NamedTuple):
     logits: Tensor  # [batch, rows, 1 + horizons, classes]
     cues: Tensor  # [batch, rows, 1 + horizons, memory_size], what the classifier reads
     intention: Tensor  # [batch, rows, horizons, memory_size]
-    timeline: Tensor  # [batch, memory_rows + rows, memory_size]
-    attention: Tensor  # [batch, rows, memory_rows + rows]
+    timeline: Timeline
+    attention: Tensor  # [batch × pieces, piece rows, length], over the timeline's slots
     fits: Fits
 
 
@@ -49,22 +50,21 @@ class StateMemory(nn.Module):
         self, rows: Tensor, stem_frames: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool | Tensor
     ) -> tuple[MemoryOutput, SSMState]:
         """Take standardised rows [batch, rows, feature_size], and the stem's frames [batch, rows, hidden_size]."""
-        written = self.write(self.embedding(rows))
-        timeline = torch.cat([state.memory, written], 1)
-        fits = Fits.kept(state)
-        if isinstance(refit, Tensor) or refit:
-            kept, compression = fits, self.compression
-            fits = (
-                compression.past_of(refit, timeline, state)
-                if isinstance(refit, Tensor)
-                else compression.past(timeline, state)
-            )
+        written = self.written(rows)
+        slots = torch.cat([state.memory, written], 1)
+        timeline = Timeline.of(slots, rows.shape[1], state.rows_seen, self.config)
+        fits = kept = Fits.kept(state)
+        if isinstance(refit, Tensor):
+            fits = self.compression.past_of(refit, timeline, kept)
+        elif refit:
+            fits = self.compression.past(timeline, kept)
+        if fits is not kept:
             state = state._replace(
                 critical_states=last_row(kept.states, fits.states, lengths)[:, 0],
                 critical_rows=last_row(kept.rows, fits.rows, lengths)[:, 0],
             )
         current = written if self.ask is None or stem_frames is None else self.ask(stem_frames.detach())
-        present, attention = self.compression.present(current, timeline, state)
+        present, attention = self.compression.present(current, timeline)
         now = state.rows_seen[:, None] + torch.arange(rows.shape[1], device=rows.device)
         ages = F.pad(now[..., None] - fits.rows, (0, 1))
         states = torch.cat([fits.states, present[:, :, None]], 2)
@@ -73,16 +73,27 @@ class StateMemory(nn.Module):
         intention = self.patterns(states, ages)
         cues = self.interaction(states[:, :, :-1], states[:, :, -1:], intention)
         missing = self.config.memory_rows - state.memory.shape[1]
-        whole = F.pad(timeline, (0, 0, missing, 0)) if missing else timeline
+        whole = F.pad(slots, (0, 0, missing, 0)) if missing else slots
         state = state._replace(memory=latest(whole, self.config.memory_rows, lengths))
         return MemoryOutput(self._classify(cues), cues, intention, timeline, attention, fits), state
 
-    def remember(self, rows: Tensor, real_rows: Tensor, state: SSMState) -> SSMState:
-        """Fill the memory with standardised rows, of which each stream's last `real_rows` are real."""
-        memory = torch.cat([state.memory, self.write(self.embedding(rows))], 1)
+    def written(self, rows: Tensor) -> Tensor:
+        """Standardised rows as the memory holds them: [batch, rows, memory_size]."""
+        return self.write(self.embedding(rows))
+
+    def remember(self, written: Tensor, real_rows: Tensor, state: SSMState) -> SSMState:
+        """Fill the memory with `written` rows, of which each stream's last `real_rows` are real."""
+        memory = torch.cat([state.memory, written], 1)
         # The count is rounded down to a refit, so that the next row has critical states.
         seen = real_rows - real_rows % self.config.refit_rows
         return state._replace(rows_seen=seen, memory=latest(memory, self.config.memory_rows, None))
+
+    def view(self, output: MemoryOutput) -> tuple[Tensor, Tensor, Tensor]:
+        """A chunk's critical rows, attention and memory features, as `SSMOutput` has them."""
+        span, timeline = self.config.memory_rows, output.timeline
+        windows = output.attention.unfold(2, span + 1, 1).diagonal(dim1=1, dim2=2).mT
+        points = self.compression.clustered_space(timeline.slots[:, span:])
+        return output.fits.rows, timeline.join(windows), timeline.join(points)
 
     def classify_future(self, cues: Tensor) -> Tensor:
         return (self.future_classifier or self.classifier)(cues)

@@ -1,5 +1,7 @@
 """The three invariants: causal, one answer, bounded."""
 
+from unittest.mock import patch
+
 import pytest
 import torch
 from hypothesis import given
@@ -8,7 +10,7 @@ from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from ssm_hf.modeling import modeling_ssm
+from ssm_hf.modeling import modeling_ssm, timeline
 from ssm_hf.modeling.configuration_ssm import CHOICES
 from tests.builders import tiny_model
 
@@ -91,13 +93,18 @@ def test_padded_chunks_of_any_lengths_equal_each_video_alone(preset, settings, c
 
 
 @presets
-def test_chunking_inside_changes_nothing(preset, monkeypatch):
-    model, features = tiny_model(preset=preset).double(), rows(1, 90)
-    expected = model(features, output_memory=True)
-    monkeypatch.setattr(modeling_ssm, "CHUNK_ROWS", 7)
-    actual = model(features, output_memory=True)
-    for name in ("detection_logits", "anticipation_logits", "critical_rows", "attention", "memory_features"):
-        assert_same(actual[name], expected[name])
+@given(settings, st.integers(1, 90), st.integers(1, 30), st.integers(0, 40))
+def test_chunks_and_pieces_inside_change_nothing(preset, settings, chunk_rows, piece_rows, earlier):
+    model, features = tiny_model(preset=preset, **settings).double(), rows(2, 90)
+    # The second stream is out of phase with the first.
+    state = model(rows(2, 40, seed=1), torch.arange(40) < torch.tensor([[0], [earlier]])).state
+    calls = [{"state": state, "output_memory": True}, {"attention_mask": torch.arange(90) < torch.tensor([[90], [61]])}]
+    expected = [model(features, **call) for call in calls]
+    with patch.object(modeling_ssm, "CHUNK_ROWS", chunk_rows), patch.object(timeline, "PIECE_ROWS", piece_rows):
+        actual = [model(features, **call) for call in calls]
+    assert_same(dict(actual[0]), dict(expected[0]))
+    assert_same(logits(actual[1])[:, :61], logits(expected[1])[:, :61])
+    assert_same(actual[1].state, expected[1].state)
 
 
 @presets

@@ -1,0 +1,19 @@
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from ssm_hf.modeling import linear
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_large_product_and_its_gradients_are_those_of_a_plain_layer(bias, monkeypatch):
+    monkeypatch.setattr(linear, "_ONEDNN_HAS_AVX512", True)
+    torch.manual_seed(0)
+    layer, rows = linear.Linear(200, 96, bias=bias), torch.randn(3, 400, 200, requires_grad=True)
+    weights, inputs = torch.randn(3, 299, 96), (rows, *layer.parameters())
+    actual, expected = layer(rows[:, 101:]), F.linear(rows[:, 101:], layer.weight, layer.bias)
+    assert layer._suits_onednn(rows[:, 101:])
+    assert_close(actual, expected)
+    gradients = (torch.autograd.grad(output, inputs, weights) for output in (actual, expected))
+    assert_close(*gradients, rtol=1e-4, atol=1e-3)
