@@ -4,8 +4,9 @@ import copy
 import json
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,33 +18,34 @@ from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.onnx_runtime import CONFIG_KEY, NEXT
 from ssm_hf.live.branching import either, make_branches
 from ssm_hf.modeling import SSMModel, SSMState
+from ssm_hf.modeling.compression import Fits
+from ssm_hf.modeling.timeline import Timeline
 from ssm_hf.outputs import output_file, refuse_existing_file
-
-# What a refit of the memory makes anew.
-_FITTED = ("critical_states", "critical_rows")
 
 
 class _Step(nn.Module):
-    """`SSMModel.step` on plain tensors. Parts of the state that are empty for this model are left out."""
+    """`SSMModel.step` on plain tensors. It changes the model, and leaves out the state's parts that are empty."""
 
     def __init__(self, model: SSMModel) -> None:
         super().__init__()
         self.model = model
         self.parts = [name for name, part in model.initial_state(1)._asdict().items() if part.numel()]
+        if model.memory is not None:
+            compression: Any = model.memory.compression
+            compression.past = partial(_refit_if_due, compression.past, model.config.refit_rows)
 
     def forward(self, row: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
         state = self.model.initial_state(row.shape[0])._replace(**dict(zip(self.parts, parts, strict=True)))
-        if self.model.memory is not None:
-            state = self._refitted(row, state)
-        output: Any = self.model.step(row, state, refit=False)
+        output: Any = self.model.step(row, state)
         scores = map(self.model.probabilities, (output.detection_logits, output.anticipation_logits))
         return *scores, *(getattr(output.state, name) for name in self.parts)
 
-    def _refitted(self, row: Tensor, state: SSMState) -> SSMState:
-        """Of this first step only the refit stays in the graph, since nothing else of it is used."""
-        after, is_due = self.model.step(row, state).state, (state.rows_seen % self.model.config.refit_rows).min() == 0
-        fitted = either(is_due, [getattr(after, name) for name in _FITTED], [getattr(state, name) for name in _FITTED])
-        return state._replace(**dict(zip(_FITTED, fitted, strict=True)))
+
+def _refit_if_due(refit: Callable[[Timeline, Fits], Fits], period: int, timeline: Timeline, kept: Fits) -> Fits:
+    """The graph skips the refit unless one of the streams is due one."""
+    is_due = (timeline.rows_seen % period).min() == 0
+    new = refit(timeline, kept)
+    return Fits(*either(is_due, (new.states, new.rows), (kept.states, kept.rows)))
 
 
 def export(model: ModelSource, out: Path | str, *, revision: str | None = None, overwrite: bool = False) -> Path:
