@@ -68,9 +68,9 @@ def run_recurrent(
             best, _ = SSMTrainer(model, build_arguments(Path(folder), seed, settings), shards).fit()
         seconds = time.process_time() - start
         result = Result.of(score_split(best, shards, "test"), seconds)
-        if not Detector(best).runtime.has_hindsight:
+        if not (detector := Detector(best)).runtime.has_hindsight:
             return result
-        best.config.bout_rules = Detector(best).fitted_bout_rules(shards, "validation")
+        best.config.bout_rules = detector.fitted_bout_rules(detector.score_split(shards, "validation"))
         return result.with_bouts(Detector(best), shards, "test")
 
     key = settings | {"seed": seed, "parameters": model.num_parameters()}

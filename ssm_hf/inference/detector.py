@@ -175,9 +175,15 @@ class Detector:
             hindsight=hindsight,
         )
 
-    def fitted_bout_rules(self, shards: Shards, split: str) -> dict[str, Any]:
-        """The value for `config.bout_rules`."""
-        rules = fit_bout_rules(shards, split, lambda video: self.runtime.finished_scores(shards.features(video)))
+    def fitted_bout_rules(self, split_scores: SplitScores) -> dict[str, Any]:
+        """The value for `config.bout_rules`, given this detector's `score_split`."""
+
+        def scores_of(video: Video) -> Iterable[np.ndarray]:
+            if self.runtime.has_hindsight:
+                return self.runtime.finished_scores(split_scores.shards.features(video))
+            return (scores.detection for scores in split_scores.scores_of(video))
+
+        rules = fit_bout_rules(split_scores.shards, split_scores.split, scores_of)
         return rules.to_config(self.description, self._bout_source)
 
     def score_split(

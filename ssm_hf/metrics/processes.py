@@ -2,10 +2,12 @@
 
 import atexit
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from ssm_hf.errors import InputError
 from ssm_hf.shards.store import Video
 
 logger = logging.getLogger(__name__)
@@ -51,9 +53,22 @@ def launched_processes() -> Processes:
 
     if get_cpu_distributed_information().world_size == 1:
         return ALONE
+    require_a_gpu_each()
     state = PartialState(cpu=not torch.cuda.is_available())
     atexit.register(state.destroy_process_group)
     return Processes(state.process_index, state.num_processes)
+
+
+def require_a_gpu_each() -> None:
+    """Processes that work together on CUDA cannot share a GPU."""
+    import torch
+
+    launched, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    if launched > gpus > 0:
+        raise InputError(
+            f"{launched} processes were launched, and each needs a GPU, but this machine has {gpus}. "
+            'Launch fewer, or set CUDA_VISIBLE_DEVICES="" to run on its processors.'
+        )
 
 
 def tell(message: str, *values: object) -> None:

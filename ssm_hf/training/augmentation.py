@@ -13,17 +13,24 @@ BLEND_ROWS = 32
 
 def augment(features: Tensor, standardiser: Standardiser, args: SSMTrainingArguments) -> Tensor:
     """Windows [batch, rows, width], as stored, with the disturbances that `args` asks for. Labels stay as they are."""
-    rows = standardiser(features)
+    rows = features.to(standardiser.mean.dtype, copy=True)
     if args.input_mix:
         # New recordings give weaker evidence than those trained on, and at times evidence for another class.
-        rows = rows.lerp(rows.roll(1, 0).flip(1), args.input_mix * _smooth_shares(rows))
-        rows *= 1 - args.input_mix * _smooth_shares(rows)
+        rows.lerp_(rows.roll(1, 0).flip(1), args.input_mix * _smooth_shares(rows))
+        rows.lerp_(standardiser.mean, args.input_mix * _smooth_shares(rows))
     if args.input_noise:
-        # Uniform noise of the same spread is drawn several times faster than Gaussian noise.
-        rows += torch.empty_like(rows).uniform_(-1, 1).mul_(args.input_noise * 3**0.5)
+        _add_noise(rows, args.input_noise * standardiser.spread)
     if args.input_offset:
-        rows += args.input_offset * torch.randn_like(rows[:, :1])
-    return rows.mul_(standardiser.spread).add_(standardiser.mean)
+        rows += args.input_offset * standardiser.spread * torch.randn_like(rows[:, :1])
+    return rows
+
+
+def _add_noise(windows: Tensor, spread: Tensor) -> None:
+    """Drawing is slow, so the noise is uniform, and each window takes its own stretch of one draw."""
+    size = windows[0].numel()
+    noise = windows.new_empty(2 * size).uniform_(-(3**0.5), 3**0.5)
+    for window, start in zip(windows, torch.randint(size, (len(windows),)).tolist(), strict=True):
+        window.addcmul_(noise[start : start + size].view_as(window), spread)
 
 
 def _smooth_shares(rows: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from transformers import PreTrainedConfig
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.metrics.processes import require_a_gpu_each
 from ssm_hf.modeling import SSMConfig
 from ssm_hf.modeling.configuration_ssm import CHOICES, FITTED_FIELDS
 from ssm_hf.training.arguments import SSMTrainingArguments
@@ -157,6 +158,8 @@ def build_arguments(folder: Path, seed: int, settings: Mapping[str, Any]) -> SSM
     chosen = {key: value for key, value in settings.items() if key in TRAINING_KEYS}
     if "optim" in chosen and not chosen.get("decoupled_weight_decay", True):
         raise InputError("--set optim: would give way to the paper's Adam. Add --set decoupled_weight_decay=true.")
+    if not chosen.get("use_cpu"):
+        require_a_gpu_each()
     try:
         return SSMTrainingArguments(output_dir=str(folder), seed=seed, **standing | chosen)
     except (ValueError, TypeError, ImportError) as error:

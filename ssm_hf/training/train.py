@@ -160,9 +160,10 @@ def starting_model(start_from: SSMModel | Path | str | None, revision: str | Non
 def _save(model: SSMModel, folder: Path, name: str, trainer: SSMTrainer, record: dict[str, Any]) -> None:
     scores, splits = None, trainer.videos
     if trainer.validates:
-        validation = Detector(model).score_split(trainer.shards, "validation")
+        detector, known = Detector(model), trainer.best and trainer.best.validation
+        validation = known or detector.score_split(trainer.shards, "validation")
         model.config.events, scores = fit_events(validation), report_of(validation)
-        model.config.bout_rules = Detector(model).fitted_bout_rules(trainer.shards, "validation")
+        model.config.bout_rules = detector.fitted_bout_rules(validation)
     record = record | {
         "videos": {split: len(videos) for split, videos in splits.items()},
         "rows": {split: sum(video.rows for video in videos) for split, videos in splits.items()},

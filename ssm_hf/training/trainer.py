@@ -2,7 +2,8 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,7 +15,9 @@ from safetensors.torch import load_file, save_file
 from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerCallback
 
 from ssm_hf.errors import InputError
-from ssm_hf.inference.evaluation import score_split
+from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.evaluation import report_of
+from ssm_hf.metrics.split import SplitScores
 from ssm_hf.modeling import SSMModel
 from ssm_hf.preparing.as_shards import DataSource
 from ssm_hf.shards.provenance import with_videos
@@ -43,6 +46,7 @@ class Best:
     step: int
     score: float
     weights: dict[str, torch.Tensor]
+    validation: SplitScores | None = None  # a run that was resumed has only the score
 
 
 class SSMTrainer(Trainer):
@@ -85,13 +89,8 @@ class SSMTrainer(Trainer):
         progress = Progress()
         if not self.args.disable_tqdm and self.is_world_process_zero():
             self.add_callback(progress)
-        # Denormal numbers slow training on a CPU several times over.
-        torch.set_flush_denormal(True)
-        try:
+        with _arithmetic_for_training(self.args.device), closing(progress):
             self.train(resume_from_checkpoint=None if checkpoint is None else str(checkpoint))
-        finally:
-            torch.set_flush_denormal(False)
-            progress.close()
         if self.best is None:
             return self.averaged, self.state.global_step
         self.averaged.load_state_dict(self.best.weights)
@@ -120,10 +119,11 @@ class SSMTrainer(Trainer):
                 "SSMTrainer scores only the validation recordings that it held out. "
                 "Give the model that `fit` returns to ssm_hf.evaluate."
             )
-        score = score_split(self.averaged, self.shards, "validation")["score"]
+        validation = Detector(self.averaged).score_split(self.shards, "validation")
+        score = report_of(validation)["score"]
         scores = [entry["eval_score"] for entry in self.state.log_history if "eval_score" in entry] + [score]
         if self.best is None or score >= max(scores) - TIE_MARGIN:
-            self.best = Best(self.state.global_step, score, copy.deepcopy(self.averaged.state_dict()))
+            self.best = Best(self.state.global_step, score, copy.deepcopy(self.averaged.state_dict()), validation)
         self.control.should_training_stop |= _gains_no_more(scores, self.args.patience)
         metrics = {"eval_score": score}
         self.log(metrics)
@@ -162,6 +162,21 @@ class SSMTrainer(Trainer):
             with safe_open(checkpoint / BEST, "pt") as file:
                 facts = file.metadata()
             self.best = Best(int(facts["step"]), float(facts["score"]), load_file(checkpoint / BEST))
+
+
+@contextmanager
+def _arithmetic_for_training(device: torch.device) -> Iterator[None]:
+    """Denormal numbers slow a CPU several times over. A CUDA GPU adds up gradients in any order, unless it is told."""
+    must_tell = device.type == "cuda" and not torch.are_deterministic_algorithms_enabled()
+    torch.set_flush_denormal(True)
+    if must_tell:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        if must_tell:
+            torch.use_deterministic_algorithms(False)
 
 
 def _gains_no_more(scores: Sequence[float], patience: int) -> bool:

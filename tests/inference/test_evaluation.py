@@ -180,12 +180,13 @@ def test_tables_show_the_scores_and_keep_class_names_as_text(tmp_path):
     assert "[/bold]" in result.stdout and "\x1b[31m" not in result.stdout
 
 
-def test_two_processes_print_and_write_once_what_one_does(toy, tmp_path):
+def test_two_processes_print_and_write_once_what_one_does(toy, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     model, shards = toy
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [*launch, "--nproc-per-node=2", "-m", "ssm_hf", "evaluate", str(model), str(shards.path), "--json"]
     result = subprocess.run([*command, "--out", tmp_path / "two"], capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("Sharing 3 videos among 2 processes") == 1
-    assert json.loads(result.stdout) == evaluate(model, shards, out=tmp_path / "one")
+    assert json.loads(result.stdout) == evaluate(model, shards, out=tmp_path / "one", device="cpu")
     assert (tmp_path / "two" / "report.html").read_bytes() == (tmp_path / "one" / "report.html").read_bytes()

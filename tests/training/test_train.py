@@ -10,7 +10,8 @@ from safetensors.torch import load_file
 
 import ssm_hf
 from ssm_hf import InputError, Shards
-from ssm_hf.inference.evaluation import score_split
+from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.evaluation import report_of
 from ssm_hf.recipes import Recipe
 from ssm_hf.training import trainer
 from ssm_hf.training.settings import parse_settings
@@ -69,17 +70,21 @@ def test_the_seed_decides_the_weights(data, tmp_path):
 
 
 def test_keeps_the_weights_that_scored_best_on_validation(data, tmp_path, monkeypatch):
-    scores, seen = iter([0.2, 0.9, 0.5, 0.1]), []
+    scores, seen, scored = iter([0.2, 0.9, 0.5, 0.1]), [], Detector.score_split
 
-    def score(model, shards, split):
-        seen.append((split, model.memory.classifier.weight.clone()))
-        return score_split(model, shards, split) | {"score": next(scores)}
+    def score_split(detector, shards, split):
+        seen.append((split, detector.model.memory.classifier.weight.cpu().clone()))
+        return scored(detector, shards, split)
 
-    monkeypatch.setattr(trainer, "score_split", score)
-    model = train(data, tmp_path / "model")
-    assert {split for split, _ in seen} == {"validation"}
-    assert json.loads((model / "training.json").read_text())["best_step"] == 2
+    with monkeypatch.context() as patch:
+        patch.setattr(Detector, "score_split", score_split)
+        patch.setattr(trainer, "report_of", lambda validation: report_of(validation) | {"score": next(scores)})
+        model = train(data, tmp_path / "model")
+    record = json.loads((model / "training.json").read_text())
+    assert [split for split, _ in seen] == ["validation"] * 4
+    assert record["best_step"] == 2
     assert torch.equal(load_file(model / "model.safetensors")["memory.classifier.weight"], seen[1][1])
+    assert record["validation"]["score"] == pytest.approx(ssm_hf.evaluate(model, data, split="validation")["score"])
 
 
 def test_can_train_on_the_validation_videos_too(data, tmp_path):
@@ -269,14 +274,14 @@ def test_the_latest_of_the_best_weights_are_kept_and_training_stops_once_it_cann
     data, tmp_path, monkeypatch, scores, kept_step, last_step
 ):
     left = iter(scores)
-    monkeypatch.setattr(trainer, "score_split", lambda *_: {"score": next(left)})
+    monkeypatch.setattr(trainer, "report_of", lambda *_: {"score": next(left)})
     record = json.loads((train(data, tmp_path / "model", steps=8) / "training.json").read_text())
     assert (record["best_step"], 8 - len(list(left))) == (kept_step, last_step)
 
 
 def test_validation_chooses_the_length_of_a_run_that_trains_on_it_too(data, tmp_path, monkeypatch):
     scores = iter([0.2, 0.3, 0.9, 0.1])
-    monkeypatch.setattr(trainer, "score_split", lambda *_: {"score": next(scores)})
+    monkeypatch.setattr(trainer, "report_of", lambda *_: {"score": next(scores)})
     recipe = Recipe(name="short", settings=QUICK_TRAINING, default_settings={"max_steps": 4}, paper_settings={"k": 1})
     model = ssm_hf.train(data, tmp_path / "model", recipe=recipe, settings={"train_on_validation": True})
     record, config = (json.loads((model / name).read_text()) for name in ("training.json", "config.json"))
