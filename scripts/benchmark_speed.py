@@ -1,139 +1,102 @@
-"""Speed at THUMOS'14's size on one thread, beside two recurrent baselines: python -m scripts.benchmark_speed"""
+"""What users wait for, in CPU time and peak memory beside a baseline: python -m scripts.benchmark_speed"""
 
+import json
+import os
+import platform
+import re
+import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
+from subprocess import CalledProcessError
+from typing import Annotated, Any
 
-import numpy as np
-import onnxruntime
-import torch
 import typer
-from torch import Tensor, nn
+from typer import Option
 
-from scripts.baselines import RecurrentBaseline, miniroad_shape, small_gru
-from ssm_hf.inference.onnx_runtime import OnnxRuntime
-from ssm_hf.live.export import export
-from ssm_hf.modeling import SSMConfig, SSMModel
-
-Step = Callable[[np.ndarray], object]
-WIDTH, CLASSES, WARM_ROWS, TURN_ROWS, MANY_STREAMS = 3072, 22, 600, 250, 32
+from scripts.speed import table
+from scripts.speed.bench import ROOT, Bench, Skipped
+from scripts.speed.jobs import SUBJECTS
+from scripts.speed.table import Job
 
 
-class BaselineStep(nn.Module):
-    def __init__(self, model: RecurrentBaseline) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, row: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        output = self.model(row[:, None], state=state)
-        return output.detection_logits.softmax(-1), output.anticipation_logits.softmax(-1), output.state
-
-
-def torch_step(model: SSMModel | RecurrentBaseline, streams: int = 1) -> Step:
-    if isinstance(model, SSMModel):
-        stream = model.stream(streams)
-        # Streams that start at different times are due their refits at different steps, which is the slow case.
-        for index in range(streams):
-            stream.step(torch.zeros(streams, WIDTH))
-            stream.reset(index)
-        return lambda rows: stream.step(torch.from_numpy(rows))
-    state = torch.zeros(1, streams, model.gru.hidden_size)
-
-    @torch.inference_mode()
-    def step(rows: np.ndarray) -> None:
-        nonlocal state
-        state = model(torch.from_numpy(rows)[:, None], state=state).state
-
-    return step
+def chosen(only: str, device: str) -> Iterator[tuple[str, Job]]:
+    for subject, jobs in SUBJECTS.items():
+        for job in jobs:
+            if re.search(only, f"{subject}: {job.name}".replace("`", ""), re.IGNORECASE) and (
+                device == "cpu" or job.takes_device
+            ):
+                yield subject, job
 
 
-def onnx_step(model: SSMModel | RecurrentBaseline, path: Path) -> Step:
-    if isinstance(model, SSMModel):
-        exported = OnnxRuntime(export(model, path)).new_batch(1)
-        return lambda rows: exported.step(rows, [0])
-    state = np.zeros((1, 1, model.gru.hidden_size), np.float32)
-    example = torch.zeros(1, WIDTH), torch.from_numpy(state)
-    torch.onnx.export(BaselineStep(model).eval(), example, path, input_names=["row", "state"], verbose=False)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(path, options)
-
-    def step(rows: np.ndarray) -> None:
-        nonlocal state
-        state = session.run(None, {"row": rows, "state": state})[-1]
-
-    return step
-
-
-def seconds_of(step: Step, inputs: np.ndarray, warm_up: int) -> np.ndarray:
-    stamps = [time.perf_counter()]
-    for value in inputs:
-        step(value)
-        stamps.append(time.perf_counter())
-    return np.diff(stamps)[warm_up:]
+def run_job(job: Job, bench: Bench, before: Bench | None) -> tuple[list[str], dict[str, Any]]:
+    """The cells of a job's line, and its raw figures. One that fails does not cost the run its other lines."""
+    texts, record = [job.name], dict[str, Any](job=job.name, baseline_name=job.baseline_name)
+    try:
+        ours, baseline = job.ours(bench), job.baseline(bench)
+        texts = table.cells(job, ours, baseline)
+        record |= {"ours": asdict(ours), "baseline": asdict(baseline)}
+        if before and job.has_goal:
+            earlier = job.ours(before)
+            texts.append(table.before_cell(ours, earlier))
+            record["before"] = asdict(earlier)
+    except Skipped as reason:
+        texts.append(f"Skipped: {reason}")
+        record["skipped"] = str(reason)
+    except CalledProcessError as error:
+        print(f"{error}\n{error.stderr[-2000:]}", file=sys.stderr)
+        texts.append("Failed")
+        record["failed"] = error.stderr
+    return texts, record
 
 
-def measure_live(steps: list[Step], rows: np.ndarray, runtime: str) -> list[dict[str, float]]:
-    """The models take turns, so that a busy spell of the machine slows them alike."""
-    turns = np.split(rows[:, None], range(WARM_ROWS, len(rows), TURN_ROWS))
-    times = np.hstack([[seconds_of(step, turn, 0) for step in steps] for turn in turns])[:, WARM_ROWS:]
-    return [
-        {
-            f"Live step in {runtime}, mean ms": 1000 * seconds.mean(),
-            f"Live step in {runtime}, median ms": 1000 * np.median(seconds),
-            f"Live step in {runtime}, 99th percentile ms": 1000 * np.percentile(seconds, 99),
-        }
-        for seconds in times
-    ]
-
-
-def measure_batches(model: SSMModel | RecurrentBaseline, rows: np.ndarray, step_ms: float) -> dict[str, float]:
-    figures = {}
-    many = rows[np.arange(138)[:, None] + np.arange(MANY_STREAMS)]
-    seconds = seconds_of(torch_step(model, MANY_STREAMS), many, 10)
-    figures[f"{MANY_STREAMS} streams as one batch, rows/s"] = MANY_STREAMS / seconds.mean()
-    with torch.inference_mode():
-        seconds = seconds_of(lambda video: model(torch.from_numpy(video)), np.stack([rows[None, :2048]] * 3), 1)
-    figures["Whole video, rows/s"] = 2048 / seconds.mean()
-    figures["Whole video ÷ stepping"] = 2048 / seconds.mean() * step_ms / 1000
-
-    def learn(windows: np.ndarray) -> None:
-        model(torch.from_numpy(windows), labels=torch.randint(CLASSES, windows.shape[:2])).loss.backward()
-
-    window_rows = 128 if isinstance(model, RecurrentBaseline) else 512
-    model.train()
-    seconds = seconds_of(learn, np.stack([rows[:2048].reshape(-1, window_rows, WIDTH)] * 4), 1)
-    figures["Training (forward and backward), rows/s"] = 2048 / seconds.mean()
-    return figures
-
-
-def main(steps: int = 3000) -> None:
-    """Time `steps` live steps after the memory has filled, on simulated rows and untrained weights."""
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    torch.manual_seed(0)
-    rows = np.random.default_rng(0).standard_normal((max(2048, WARM_ROWS + steps), WIDTH), np.float32)
-    size = {"feature_size": WIDTH, "num_labels": CLASSES, "fps": 4}
-    default, paper = (SSMConfig.from_dict(size | {"preset": p}) for p in ("default", "paper"))
-    models: dict[str, SSMModel | RecurrentBaseline] = {
-        "default": SSMModel(default),
-        "paper": SSMModel(paper),
-        "small GRU": small_gru(default),
-        "MiniROAD's shape": miniroad_shape(default),
+def save(path: Path, records: list[dict[str, Any]], bench: Bench, before: Bench | None) -> None:
+    processes = {
+        name: [{"command": done.command, **done.figures} for done in each.finished.values()]
+        for name, each in (("ours", bench), ("before", before))
+        if each
     }
-    in_torch = measure_live([torch_step(model.eval()) for model in models.values()], rows, "PyTorch")
-    with tempfile.TemporaryDirectory() as folder:
-        exported = [onnx_step(model, Path(folder, f"{i}.onnx")) for i, model in enumerate(models.values())]
-        in_onnx = measure_live(exported, rows, "ONNX Runtime")
-    results = [
-        live | onnx | measure_batches(model, rows, live["Live step in PyTorch, mean ms"])
-        for model, live, onnx in zip(models.values(), in_torch, in_onnx, strict=True)
-    ]
-    print("| |", " | ".join(models), "| default ÷ MiniROAD's shape |\n" + "|---" * (len(models) + 2) + "|")
-    for name in results[0]:
-        values = [*(result[name] for result in results), results[0][name] / results[-1][name]]
-        print(f"| {name} |", " | ".join(f"{v:,.0f}" if v >= 100 else f"{v:.2f}" for v in values), "|")
+    facts = {"platform": platform.platform(), "cores": os.cpu_count(), "device": bench.device, "scale": bench.scale}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(facts | {"jobs": records, "processes": processes}, indent=1))
+
+
+def main(
+    only: Annotated[str, Option(metavar="PATTERN", help="A regular expression, sought in 'subject: job'.")] = "",
+    scale: Annotated[float, Option(min=0.001, help="Multiplies the inputs' sizes and the numbers of steps.")] = 1,
+    before: Annotated[
+        Path | None, Option(exists=True, help="An earlier checkout, in which the jobs with goals are run too.")
+    ] = None,
+    device: Annotated[str, Option(help="With cuda, only PyTorch's steps are run, and timed by the clock.")] = "cpu",
+    work: Annotated[Path | None, Option(help="A folder in which to keep the inputs for the next run.")] = None,
+    out: Annotated[Path, Option(help="Where to save the raw figures.")] = Path("runs/speed.json"),
+) -> None:
+    """Print one Markdown table, line by line. Each job runs in a process of its own, on Linux or macOS."""
+    jobs = list(chosen(only, device))
+    if not jobs:
+        raise typer.BadParameter(f"matches no job. The subjects are: {', '.join(SUBJECTS)}.", param_hint="--only")
+    if before and not (before / "ssm_hf").is_dir():
+        raise typer.BadParameter("is no checkout of this project.", param_hint="--before")
+    if work:
+        work.mkdir(parents=True, exist_ok=True)
+    if scale != 1:
+        print(f"Inputs are {scale:g} times the sizes named.\n")
+    width = len(table.COLUMNS) - (before is None)
+    print(table.header(width), flush=True)
+    records: list[dict[str, Any]] = []
+    with tempfile.TemporaryDirectory(dir=work) as scratch:
+        settings = (work or Path(scratch)) / "inputs", Path(scratch), scale, device
+        bench, earlier = Bench(ROOT, *settings), Bench(before, *settings) if before else None
+        for subject, job in jobs:
+            if not records or records[-1]["subject"] != subject:
+                print(table.line([f"**{subject}**"], width))
+            texts, record = run_job(job, bench, earlier)
+            print(table.line(texts, width), flush=True)
+            records.append({"subject": subject} | record)
+            save(out, records, bench, earlier)
+    if any("failed" in record for record in records):
+        raise typer.Exit(1)
 
 
 if __name__ == "__main__":

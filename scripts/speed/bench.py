@@ -1,0 +1,137 @@
+"""Processes that run once, when first asked for, after the inputs and the other processes that they need."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from subprocess import CalledProcessError
+
+from scripts.speed.cost import measure
+
+ROOT = Path(__file__).resolve().parents[2]
+# What a process writes, in its own folder.
+OUT = "out"
+CACHE_SETTING = "SSM_HF_CACHE"
+
+# What depends on the checkout or the scale, or must be made first, is a function of the bench.
+Argument = str | float | Callable[["Bench"], object]
+Figures = dict[str, float]
+
+
+class Skipped(Exception):
+    """A job needs something that this machine lacks."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A Python process. If its last line is a JSON object, that holds further figures.
+
+    Attributes:
+        cache_of: The run whose cache of video features it finds. Otherwise the cache is empty.
+    """
+
+    arguments: tuple[Argument, ...]
+    cores: int = 1
+    cache_of: "Run | None" = None
+
+    def wrote(self, name: str = OUT) -> Callable[["Bench"], Path]:
+        return lambda bench: bench.run(self).folder / name
+
+
+def command(*arguments: Argument, cores: int = 1, cache_of: Run | None = None) -> Run:
+    return Run(("-m", "ssm_hf", *arguments), cores, cache_of)
+
+
+def call(function: str, *arguments: Argument, cores: int = 1) -> Run:
+    """A function of `timed/`, as MODULE.NAME."""
+
+    def as_json(bench: Bench) -> str:
+        return json.dumps([bench.resolve(each) for each in arguments], default=str)
+
+    return Run(("-m", "scripts.speed.timed", function, as_json), cores)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A folder of simulated files, which `write(folder, size)` fills. `--scale` multiplies the size."""
+
+    name: str
+    write: Callable[[Path, float], None]
+    size: float
+
+    def __truediv__(self, name: str) -> Callable[["Bench"], Path]:
+        return lambda bench: self(bench) / name
+
+    def __call__(self, bench: "Bench") -> Path:
+        size = self.size * bench.scale
+        folder = bench.inputs / f"{self.name}-{size:g}"
+        if not folder.exists():
+            partial = bench.inputs / "partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            self.write(partial, size)
+            partial.rename(folder)
+        return folder
+
+
+def scaled(count: int, least: int = 1) -> Callable[["Bench"], int]:
+    return lambda bench: max(least, round(count * bench.scale))
+
+
+def checkpoint(name: str) -> Callable[["Bench"], Path]:
+    """One that the checkout ships."""
+    return lambda bench: bench.checkout / "model_cards" / name
+
+
+def device(bench: "Bench") -> str:
+    return bench.device
+
+
+@dataclass(frozen=True)
+class Finished:
+    command: list[str]
+    folder: Path
+    figures: Figures
+
+
+class Bench:
+    """Runs the package of one checkout. `inputs` can be shared and kept; what processes write goes to `scratch`."""
+
+    def __init__(self, checkout: Path, inputs: Path, scratch: Path, scale: float = 1, device: str = "cpu") -> None:
+        self.checkout, self.inputs, self.scale, self.device = checkout.resolve(), inputs.resolve(), scale, device
+        self.finished: dict[Run, Finished] = {}
+        self._failed: dict[Run, CalledProcessError] = {}
+        self._scratch = Path(tempfile.mkdtemp(dir=scratch.resolve()))
+        # The package comes from the checkout, but the scripts that time it always come from this one.
+        (self._scratch / "ssm_hf").symlink_to(self.checkout / "ssm_hf")
+
+    def resolve(self, argument: Argument) -> object:
+        return argument(self) if callable(argument) else argument
+
+    def run(self, run: Run) -> Finished:
+        if run in self._failed:
+            raise self._failed[run]
+        if run not in self.finished:
+            try:
+                self.finished[run] = self._start(run)
+            except CalledProcessError as error:
+                self._failed[run] = error
+                raise
+        return self.finished[run]
+
+    def _start(self, run: Run) -> Finished:
+        arguments = [str(self.resolve(each)) for each in run.arguments]
+        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        environment = {
+            "PYTHONPATH": f"{self._scratch}:{ROOT}",
+            CACHE_SETTING: str((self.run(run.cache_of).folder if run.cache_of else folder) / "cache"),
+        }
+        if self.device == "cpu":
+            environment["CUDA_VISIBLE_DEVICES"] = ""
+        cost = measure([sys.executable, *arguments], folder, environment, run.cores)
+        last_line = (folder / "stdout").read_text().rstrip().rpartition("\n")[2]
+        printed = json.loads(last_line) if last_line.startswith("{") else {}
+        return Finished(arguments, folder, printed | asdict(cost))

@@ -1,0 +1,63 @@
+"""The model's steps at THUMOS'14's size, beside MiniROAD's shape and the small GRU, its nearest rival in accuracy."""
+
+from collections.abc import Iterator
+
+from scripts.speed.bench import OUT, Run, call, command, device, scaled
+from scripts.speed.table import Job, figure, spread, whole
+
+RIVALS = {"miniroad_shape": "MiniROAD's shape", "small_gru": "The small GRU"}
+STEPS, TURNS = scaled(1000, least=64), scaled(3)
+
+UNTRAINED = call("steps.save_default", OUT).wrote()
+EXPORT = command("export", UNTRAINED, "out.onnx")
+EXPORT_RIVALS = call("steps.export_baselines", *RIVALS)
+EXPORTS = {"default": EXPORT.wrote("out.onnx")} | {name: EXPORT_RIVALS.wrote(f"{name}.onnx") for name in RIVALS}
+
+IN_TORCH = {name: call("steps.live_step", name, STEPS, device) for name in ("default", "paper", *RIVALS)}
+IN_ONNX = {name: call("exported.live_step", path, STEPS) for name, path in EXPORTS.items()}
+VIDEOS = {name: call("steps.whole_video", name, scaled(2), device) for name in ("default", "miniroad_shape")}
+
+
+def _beside_rivals(name: str, runs: dict[str, Run], has_goal: bool = False) -> Iterator[Job]:
+    for rival, rival_name in RIVALS.items():
+        is_goal = has_goal and rival == "miniroad_shape"
+        yield Job(name, spread(runs["default"]), rival_name, spread(runs[rival]), is_goal, runs is IN_TORCH)
+
+
+def _phases(name: str, run: Run, in_torch: bool) -> Job:
+    out_of_phase, in_phase = (figure(run, key, "ms") for key in ("out_of_phase_ms", "in_phase_ms"))
+    return Job(name, out_of_phase, "In phase", in_phase, has_goal=in_torch, takes_device=in_torch)
+
+
+JOBS = (
+    *_beside_rivals("A live step in PyTorch", IN_TORCH),
+    Job(
+        "A live step of the `paper` preset in PyTorch",
+        spread(IN_TORCH["paper"]),
+        RIVALS["miniroad_shape"],
+        spread(IN_TORCH["miniroad_shape"]),
+        takes_device=True,
+    ),
+    *_beside_rivals("The exported step", IN_ONNX, has_goal=True),
+    Job(
+        "The exported step, 99th percentile",
+        figure(IN_ONNX["default"], "p99_ms", "ms"),
+        "The median of MiniROAD's shape",
+        figure(IN_ONNX["miniroad_shape"], "median_ms", "ms"),
+        has_goal=True,
+    ),
+    _phases("A step of 64 streams out of phase, in PyTorch", call("steps.many_streams", TURNS, device), True),
+    _phases(
+        "A step of 64 streams out of phase, exported, in `LiveDetector`",
+        call("exported.many_streams", EXPORTS["default"], TURNS),
+        False,
+    ),
+    Job(
+        "A whole video of 2,048 rows in PyTorch",
+        figure(VIDEOS["default"], "mean_ms", "ms"),
+        RIVALS["miniroad_shape"],
+        figure(VIDEOS["miniroad_shape"], "mean_ms", "ms"),
+        takes_device=True,
+    ),
+    Job("`export`", whole(EXPORT), "`torch.onnx.export` of both rivals", whole(EXPORT_RIVALS)),
+)

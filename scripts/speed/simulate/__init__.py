@@ -1,0 +1,1 @@
+"""Seeded, simulated inputs. Each function fills a folder, given a size."""
