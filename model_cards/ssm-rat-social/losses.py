@@ -1,6 +1,7 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The loss (section III-D): detection, anticipation and logical consistency."""
 
+from functools import cache
 from typing import cast
 
 import torch
@@ -117,5 +118,11 @@ def _spared_rare_classes(logits: Tensor, rare_classes: list[int]) -> Tensor:
 
 
 def _indices(ids: list[int], device: torch.device) -> Tensor:
-    """Sent to a CUDA GPU without waiting for the work that it has queued."""
-    return torch.tensor(ids).to(device, non_blocking=device.type == "cuda")
+    return _sent_once(tuple(ids), device) if device.type == "cuda" else torch.tensor(ids, device=device)
+
+
+@cache
+@torch.inference_mode(False)
+def _sent_once(ids: tuple[int, ...], device: torch.device) -> Tensor:
+    """Sending makes the host wait for the GPU."""
+    return torch.tensor(ids, device=device)

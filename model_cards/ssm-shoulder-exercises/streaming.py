@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .configuration_ssm import SSMConfig
 from .outputs import SSMOutput
+from .replay import Replay, can_record
 from .state import SSMState
 
 
@@ -30,6 +31,7 @@ class SSMStream:
 
     def __init__(self, model: LiveModel, batch_size: int | None = None) -> None:
         self.model = model
+        self._replays: dict[tuple[int, torch.dtype, bool], Replay] = {}
         self.state = None if batch_size is None else model.initial_state(batch_size)
 
     @property
@@ -59,7 +61,7 @@ class SSMStream:
             raise ValueError(f"A step takes one row for each stream, shaped {expected}, not {list(row.shape)}.")
         streams = range(len(row)) if active is None else self._chosen(active)
         if len(streams) == len(row) > 0:
-            output = self.model.step(row, self._state, self._due(streams))
+            output = self._step(row, self._state, streams)
         else:
             output = self._step_some(row, self._state, streams)
         self._state = output.state
@@ -92,11 +94,24 @@ class SSMStream:
             raise ValueError(f"active must hold True or False for each of the {len(self.rows_seen)} streams.")
         return mask.nonzero()[:, 0].tolist()
 
-    def _due(self, streams: Sequence[int]) -> bool | Tensor:
-        """Whether all or none of `streams` are due a refit, or else the places among them of those that are."""
+    def _step(self, row: Tensor, state: SSMState, streams: Sequence[int]) -> SSMOutput:
+        """Of these streams, whose rows and state are given."""
         period = self.model.config.refit_rows
         due = [place for place, stream in enumerate(streams) if self.rows_seen[stream] % period == 0]
-        return self._indices(due) if 0 < len(due) < len(streams) else bool(due)
+        if len(streams) == len(self.rows_seen) and can_record(row):
+            return self._replay(row, state, bool(due))
+        return self.model.step(row, state, self._indices(due) if 0 < len(due) < len(streams) else bool(due))
+
+    def _replay(self, row: Tensor, state: SSMState, refit: bool) -> SSMOutput:
+        def step(row: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
+            output = self.model.step(row, SSMState(*parts), refit)
+            return output["detection_logits"], output["anticipation_logits"], *output["state"]
+
+        if (key := (len(row), row.dtype, refit)) not in self._replays:
+            self._replays = {old: replay for old, replay in self._replays.items() if old[0] == len(row)}
+            self._replays[key] = Replay(step, [row, *state])
+        detection, anticipation, *parts = self._replays[key]([row, *state])
+        return SSMOutput(detection_logits=detection, anticipation_logits=anticipation, state=SSMState(*parts))
 
     def _step_some(self, row: Tensor, state: SSMState, streams: Sequence[int]) -> SSMOutput:
         config, index = self.model.config, self._indices(streams)
@@ -104,7 +119,7 @@ class SSMStream:
             (len(row), 1 + len(config.horizon_rows), cast(int, config.num_labels)), torch.nan
         )
         if streams:
-            output = self.model.step(row[index], state.select(index), self._due(streams))
+            output = self._step(row[index], state.select(index), streams)
             logits[index] = torch.cat([output["detection_logits"][:, None], output["anticipation_logits"]], 1).to(
                 logits
             )

@@ -43,7 +43,7 @@ def with_unseen_validation(shards: Shards, trained_on: TrainedOn | None) -> Shar
         everything = Fold(shards, {name: "validation" for name, split in splits.items() if split == "train"})
         known = {subject_of(video) for video in seen_videos(trained_on, everything, "validation")}
         if new := [video for video in shards.split("train") if subject_of(video) not in known]:
-            splits |= _train_or_validate(shards, _subjects(shards, new))
+            splits |= train_or_validate(shards, _subjects(shards, new))
     return Fold(shards, splits)
 
 
@@ -76,7 +76,7 @@ def make_folds(shards: Shards, count: int) -> list[Fold]:
     for fold in range(count):
         tested = {subject for video, subject in videos.items() if fold_of[video] == fold}
         rest = {video: subject for video, subject in labelled.items() if subject not in tested}
-        splits = {video.name: "test" for video in videos} | _train_or_validate(shards, rest)
+        splits = {video.name: "test" for video in videos} | train_or_validate(shards, rest)
         folds.append(Fold(shards, splits))
     return folds
 
@@ -89,7 +89,7 @@ def _subjects(shards: Shards, videos: Sequence[Video]) -> dict[Video, str]:
     return {video: video.group or originals[digests[video]] for video in videos}
 
 
-def _train_or_validate(shards: Shards, subjects: Mapping[Video, str]) -> dict[str, str]:
+def train_or_validate(shards: Shards, subjects: Mapping[Video, str]) -> dict[str, str]:
     """The split of each of these videos, by name."""
     class_rows, rows = np.stack([shards.class_rows(v) for v in subjects]), np.array([v.rows for v in subjects])
     class_rows[[video.spot_checked for video in subjects]] = 0

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.augmentation import augment
 from ssm_hf.training.progress import Progress
 from ssm_hf.training.readying import fill_in, shards_for
+from ssm_hf.training.recorded import Loss, can_record, recorded_loss
 from ssm_hf.training.run_folder import last_checkpoint, saving
 from ssm_hf.training.windows import Windows
 
@@ -79,6 +81,7 @@ class SSMTrainer(Trainer):
         model.config.trained_on = with_videos(model.config.trained_on, shards, self.videos)
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
+        self._recorded: Loss | None = None
         self.add_callback(_EachStep(model, self.averaged))
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
@@ -110,7 +113,10 @@ class SSMTrainer(Trainer):
         if "history_rows" in inputs:
             history, features = features.tensor_split([-inputs["attention_mask"].shape[1]], 1)
             inputs = inputs | {"history": history}
-        return model(**inputs | {"features": features}).loss
+        inputs = inputs | {"features": features}
+        if self._recorded is None and can_record(model, self.args):
+            self._recorded = recorded_loss(model, inputs)
+        return self._recorded(inputs) if self._recorded else model(**inputs).loss
 
     def evaluate(self, eval_dataset: object = None, *args: Any, **kwargs: Any) -> dict[str, float]:
         """Score the averaged weights on whole validation videos, as they will be scored later."""
@@ -172,7 +178,10 @@ def _arithmetic_for_training(device: torch.device) -> Iterator[None]:
     if must_tell:
         torch.use_deterministic_algorithms(True, warn_only=True)
     try:
-        yield
+        with warnings.catch_warnings():
+            # A recorded loss is made on another CUDA stream than it is replayed on.
+            warnings.filterwarnings("ignore", "The AccumulateGrad node's stream does not match")
+            yield
     finally:
         torch.set_flush_denormal(False)
         if must_tell:
@@ -201,8 +210,8 @@ class _EachStep(TrainerCallback):
         # The average spans about a tenth of the steps so far, so that the random start is soon forgotten.
         share = max(1 - args.average_decay, 10 / (state.global_step + 9))
         # Looked up at each step: moving a model to its device, as a launch does, can give it new tensors.
-        for average, weight in zip(self.averaged.state_dict().values(), self.model.state_dict().values(), strict=True):
-            average.lerp_(weight, share)
+        averages, weights = ([*model.parameters(), *model.buffers()] for model in (self.averaged, self.model))
+        torch._foreach_lerp_(averages, weights, share)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if not np.isfinite(logs.get("loss", 0.0)):

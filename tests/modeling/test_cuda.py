@@ -1,6 +1,7 @@
 """The invariants on a GPU, in float32 and at full size. Skipped where there is none."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -51,6 +52,19 @@ def test_row_by_row_the_whole_video_and_the_cpu_agree(preset, movement):
 
 
 @presets
+def test_streams_that_come_go_and_pause_get_what_they_would_on_the_cpu(preset):
+    model, features, results = on_gpu(preset, refit_rows=4, change_input=True), rows(40, batch=3), []
+    for each in (model, copy.deepcopy(model).cpu()):
+        stream, outputs = each.stream(2), []
+        for index, row in enumerate(features.unbind(1)):
+            {5: stream.add, 11: partial(stream.reset, 1), 30: partial(stream.remove, 0)}.get(index, int)()
+            count = len(stream.rows_seen)
+            outputs.append(stream.step(row[:count], [False, True, True] if index == 20 else None))
+        results.append([(logits(output), output.state.averages) for output in outputs])
+    assert_close(*results, rtol=0, atol=1e-3, equal_nan=True, check_device=False)
+
+
+@presets
 def test_a_long_stream_takes_no_more_memory(preset):
     stream, row, taken = on_gpu(preset).stream(), rows(1)[:, 0], []
     for _ in range(2):
@@ -78,6 +92,9 @@ def test_the_host_never_waits_for_the_gpu(preset, autocast):
     for _ in range(33):
         learn()
     stream = copy.deepcopy(model).stream(2)
+    # The first steps, with and without a refit, are recorded.
+    for row in features[:, :32].unbind(1):
+        stream.step(row)
     torch.cuda.set_sync_debug_mode("error")
     try:
         loss = learn()
