@@ -95,6 +95,7 @@ def main(
             print(table.line(texts, width), flush=True)
             records.append({"subject": subject} | record)
             save(out, records, bench, earlier)
+    print("\n† Without start-up, which every other figure in seconds includes.")
     if any("failed" in record for record in records):
         raise typer.Exit(1)
 

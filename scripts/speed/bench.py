@@ -14,7 +14,8 @@ from scripts.speed.cost import measure
 ROOT = Path(__file__).resolve().parents[2]
 # What a process writes, in its own folder.
 OUT = "out"
-CACHE_SETTING = "SSM_HF_CACHE"
+# Where video features are kept for reuse.
+CACHE_SETTING = "HF_ASSETS_CACHE"
 
 # What depends on the checkout or the scale, or must be made first, is a function of the bench.
 Argument = str | float | Callable[["Bench"], object]

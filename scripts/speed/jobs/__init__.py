@@ -1,8 +1,14 @@
 """The lines of the table, by subject."""
 
-from scripts.speed.jobs import model, training
+from scripts.speed.jobs import features, live, model, pose, sensors, start, training, video
 
 SUBJECTS = {
-    "The model's steps": model.JOBS,
+    "Start-up": start.JOBS,
+    "Video": video.JOBS,
+    "Pose": pose.JOBS,
+    "Sensors": sensors.JOBS,
+    "Ready-made features": features.JOBS,
     "Training": training.JOBS,
+    "Live": live.JOBS,
+    "The model at THUMOS size †": model.JOBS,
 }

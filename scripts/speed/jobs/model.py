@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scripts.speed.bench import OUT, Run, call, command, device, scaled
-from scripts.speed.table import Job, figure, spread, whole
+from scripts.speed.table import Job, figure, spread
 
 RIVALS = {"miniroad_shape": "MiniROAD's shape", "small_gru": "The small GRU"}
 STEPS, TURNS = scaled(1000, least=64), scaled(3)
@@ -59,5 +59,4 @@ JOBS = (
         figure(VIDEOS["miniroad_shape"], "mean_ms", "ms"),
         takes_device=True,
     ),
-    Job("`export`", whole(EXPORT), "`torch.onnx.export` of both rivals", whole(EXPORT_RIVALS)),
 )

@@ -1,4 +1,4 @@
-"""The time from a row's last pose frame to its trigger on a serial line: python -m scripts.benchmark_closed_loop
+"""The time from a row's last pose frame to its trigger on a serial line.
 
 This process is the tracker and the board. It writes simulated frames at their real pace to the standard input of
 `ssm-hf stream`, which runs an exported model, and waits for the last byte of each trigger on a pseudo-terminal.
@@ -12,14 +12,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-import typer
 
 import ssm_hf
-
-RAT_MODEL = Path(__file__).parents[1] / "model_cards" / "ssm-rat-social"
+from scripts.speed.timed.clock import summary
 
 
 def simulated_frames(detector: ssm_hf.LiveDetector, count: int) -> np.ndarray:
@@ -63,26 +60,15 @@ def play(command: list[str], frames: np.ndarray, fps: float) -> tuple[list[float
         return written, heard, [json.loads(line) for line in printed]
 
 
-def main(model: Path = RAT_MODEL, seconds: float = 300) -> None:
-    """`model` is a pose model's checkpoint, or its export."""
-    with tempfile.TemporaryDirectory() as folder:
-        if model.suffix != ".onnx":
-            model = ssm_hf.export(model, Path(folder, "model.onnx"))
-        detector = ssm_hf.LiveDetector(model)
-        assert detector.fps
-        frames = simulated_frames(detector, round(seconds * detector.fps))
-        label, threshold, last_frames, costs = rehearse(detector, frames)
-        options = ["--trigger", label, "--threshold", str(threshold), "--refractory", "0"]
-        command = [sys.executable, "-m", "ssm_hf", "stream", str(model), "-", *options]
-        written, heard, lines = play(command, frames, detector.fps)
+def delays(model: str, seconds: float) -> dict[str, float]:
+    """`model` is a pose model's export. The delays are by the clock, and `frame_ms` is a last frame's CPU time."""
+    detector = ssm_hf.LiveDetector(model)
+    assert detector.fps
+    frames = simulated_frames(detector, round(seconds * detector.fps))
+    label, threshold, last_frames, costs = rehearse(detector, frames)
+    options = ["--trigger", label, "--threshold", str(threshold), "--refractory", "0"]
+    command = [sys.executable, "-m", "ssm_hf", "stream", model, "-", *options]
+    written, heard, lines = play(command, frames, detector.fps)
     rows = [round(line["seconds"] * detector.processor.fps) - 1 for line in lines if line["type"] == "trigger"]
-    delays = [moment - written[last_frames[row]] for row, moment in zip(rows, heard, strict=True)]
-    print(f"{detector.fps:g} frames/s, {detector.processor.fps:g} rows/s, {os.cpu_count()} cores\n")
-    print("| ms | Count | Median | 99% | Most |\n|---|---|---|---|---|")
-    for name, values in (("Last frame to the serial line", delays), ("CPU time of a row's last frame", costs)):
-        figures = " | ".join(f"{1000 * value:.2f}" for value in np.percentile(values, [50, 99, 100]))
-        print(f"| {name} | {len(values)} | {figures} |")
-
-
-if __name__ == "__main__":
-    typer.run(main)
+    waits = [moment - written[last_frames[row]] for row, moment in zip(rows, heard, strict=True)]
+    return summary(waits) | {"frame_ms": summary(costs)["mean_ms"]}
