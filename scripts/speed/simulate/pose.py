@@ -4,7 +4,6 @@ import pickle
 from itertools import product
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from scripts.speed.simulate import labels
@@ -50,6 +49,8 @@ def frame_labels(folder: Path, seconds: float) -> None:
 
 def deeplabcut_hdf5(folder: Path, seconds: float) -> None:
     """The tracks of `one_recording`, in the parts of pandas' table layout that hold names and values."""
+    import h5py
+
     values = tracks(seconds).reshape(-1, len(COLUMNS))
     rows = np.empty(len(values), [("index", "i8"), ("values_block_0", "f8", len(COLUMNS))])
     rows["index"], rows["values_block_0"] = np.arange(len(values)), values
@@ -64,6 +65,8 @@ def deeplabcut_hdf5(folder: Path, seconds: float) -> None:
 
 def sleap_analysis(folder: Path, seconds: float) -> None:
     """The tracks of `one_recording`."""
+    import h5py
+
     with h5py.File(folder / "rat0.analysis.h5", "w") as file:
         file.create_dataset("tracks", data=tracks(seconds)[..., :2].transpose(1, 3, 2, 0), compression="gzip")
         file["node_names"] = [name.encode() for name in KEYPOINTS]
