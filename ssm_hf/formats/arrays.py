@@ -8,10 +8,10 @@ import numpy as np
 from ssm_hf.description import Precision
 from ssm_hf.errors import InputError
 from ssm_hf.formats.recording_format import RecordingFormat
+from ssm_hf.formats.spool import block_slices, blocks
 
 MAX_WIDTH = 65_536
 _SAMPLED_ROWS = 256
-_CHUNK_VALUES = 1 << 22
 
 
 def map_array(path: Path | str) -> np.ndarray:
@@ -42,6 +42,14 @@ def read_features(path: Path | str, transposed: bool = False) -> np.ndarray:
     return features
 
 
+def write_array(path: Path, array: np.ndarray) -> None:
+    """As `np.save`, without loading all of a mapped array."""
+    with path.open("wb") as file:
+        header = np.lib.format.header_data_from_array_1_0(array) | {"fortran_order": False}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(np.ascontiguousarray(block).data for block in blocks(array))
+
+
 def to_storage(
     features: np.ndarray, source_name: object, precision: Precision = "float16", *, saturate: bool = False
 ) -> np.ndarray:
@@ -51,16 +59,15 @@ def to_storage(
     stored, largest = np.empty(rows.shape, precision), np.finfo(precision).max
     # A value must round alike whether it came from a float32 file or as live text, which is read as float64.
     by_way_of = np.float16 if rows.dtype == np.float16 else np.float32
-    step = max(1, _CHUNK_VALUES // max(1, rows.shape[1]))
-    for start in range(0, len(rows), step):
-        part = stored[start : start + step]
+    for at in block_slices(rows):
+        part = stored[at]
         with np.errstate(over="ignore"):
-            part[:] = rows[start : start + step].astype(by_way_of, copy=False)
+            part[:] = rows[at].astype(by_way_of, copy=False)
         if np.isfinite(part).all():
             continue
         if saturate:
             np.clip(part, -largest, largest, out=part)
-        for row, column in np.argwhere(~np.isfinite(part))[:1] + np.array([start, 0]):
+        for row, column in np.argwhere(~np.isfinite(part))[:1] + np.array([at.start, 0]):
             place = f"row {row}, column {column}" if len(rows) > 1 else f"column {column}"
             cause = _why_unstorable(rows[row, column], precision)
             raise InputError(f"{source_name}: {place} (counting from 0) {cause}")

@@ -1,6 +1,7 @@
 """Which files in a lab's folder are recordings, of what kind, and what each is called."""
 
 import logging
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -34,7 +35,9 @@ def recording_name(path: Path | str) -> str:
 def video_beside(path: Path) -> Path | None:
     """The video that a recording was tracked in, if it is in the same folder; or the recording, if it is a video."""
     # By the whole stem, which rules out the copies that DeepLabCut has drawn its points on.
-    others = [path, *sorted(other for other in path.parent.iterdir() if other.stem == recording_name(path))]
+    name = recording_name(path)
+    named = (path.parent / other for other in sorted(os.listdir(path.parent)) if other.startswith(name))  # noqa: PTH208
+    others = [path, *(other for other in named if other.stem == name)]
     return next((other for other in others if other.suffix.lower() in VIDEO_SUFFIXES), None)
 
 

@@ -6,11 +6,13 @@ from ssm_hf.errors import InputError
 from ssm_hf.formats import arrays, sensor_folders, sensors, video
 from ssm_hf.formats.pose import FORMATS as POSE_FORMATS
 from ssm_hf.formats.recording_format import RecordingFormat
+from ssm_hf.formats.remembering import remembered
 from ssm_hf.formats.unread import refuse_unread
 
 RECORDING_FORMATS = (*POSE_FORMATS, video.FORMAT, arrays.FORMAT, sensors.FORMAT)
 
 
+@remembered(most=100_000)
 def find_format(path: Path) -> RecordingFormat | None:
     candidates = (each for each in RECORDING_FORMATS if path.name.lower().endswith(each.suffixes))
     return next((each for each in candidates if each.recognises is None or each.recognises(path)), None)

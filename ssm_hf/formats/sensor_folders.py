@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from ssm_hf.formats.sensors import (
     open_samples,
     require_given_rate,
 )
+from ssm_hf.formats.spool import block_rows, block_slices, spooled, unload
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
 from ssm_hf.formats.tables.table import first_rows, name_key
 from ssm_hf.formats.tables.timing import RATE_TOLERANCE, Timing, usual_step
@@ -133,14 +134,20 @@ def _joined(folder: Path, sensors: Sequence[Samples], whole: bool) -> Samples:
     seconds = times[order[0]]
     for at in order[1:]:  # Where the fastest sensor pauses, the next gives the times.
         seconds = np.union1d(seconds, times[at][_latest(seconds, times[at], steps[order[0]]) < 0])
-    columns = []
-    for samples, own, step in zip(sensors, times, steps, strict=True):
-        latest = _latest(own, seconds, step)
-        columns.append(np.where(latest[:, None] < 0, np.nan, samples.values[latest]))
+
+    def joined_values() -> Iterator[np.ndarray]:
+        for rows in block_slices(seconds, block_rows(sensors[order[0]].values)):
+            columns = []
+            for samples, own, step in zip(sensors, times, steps, strict=True):
+                latest = _latest(own, seconds[rows], step)
+                columns.append(np.where(latest[:, None] < 0, np.nan, samples.values[latest]))
+                unload(samples.values)
+            yield np.hstack(columns)
+
     fastest = timings[order[0]]
     timing = Timing(seconds, zero, fastest.keeps_zero, fastest.origin)
     roles = tuple(dict.fromkeys(role for samples in sensors for role in samples.roles))
-    return Samples(folder, (), np.hstack(columns), timing, (), roles, sum(s.unnamed_columns for s in sensors))
+    return Samples(folder, (), spooled(joined_values()), timing, (), roles, sum(s.unnamed_columns for s in sensors))
 
 
 def _latest(own: np.ndarray, seconds: np.ndarray, step: float) -> np.ndarray:

@@ -10,11 +10,13 @@ import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
-from ssm_hf.formats.tables.clocks import Clocks, Role, filled_cells, find_clocks
+from ssm_hf.formats.spool import spooled
+from ssm_hf.formats.tables.clocks import Clocks, Role, find_clocks
 from ssm_hf.formats.tables.columns import LABEL_COLUMNS, SUBJECT_COLUMNS
+from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.numbers import MISSING
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
-from ssm_hf.formats.tables.table import Table, name_key, read_sample_table
+from ssm_hf.formats.tables.table import name_key, open_sample_table
 from ssm_hf.formats.tables.timing import RATE_NAME, Timing, require_same_rate, stated_rate, time_samples, usual_step
 
 # Instruments write an overload as infinity, or as about the largest number that they can.
@@ -70,7 +72,7 @@ class Samples:
 class SampleTable:
     """A table whose channels and clocks are found, but whose samples are not timed yet."""
 
-    table: Table
+    table: LongTable
     clocks: Clocks
     stated_fps: float | None
     untimed: Samples
@@ -101,8 +103,9 @@ def require_given_rate(samples: Samples, fps: float | None) -> None:
 
 
 def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None) -> SampleTable:
-    table, fps = _without_start_and_rate(read_sample_table(path, most_rows))
-    if len(table.cells) < 2:
+    with open_sample_table(path, most_rows) as opened:
+        table, fps = _without_start_and_rate(LongTable.read(opened))
+    if len(table.rows) < 2:
         raise NoMeasurementsError(f"{table.source}: holds no measurements. A table needs a row for each sample.")
     columns, unnamed = list(range(len(table.header))), not any(table.header)
     if unnamed:
@@ -127,19 +130,18 @@ def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None)
     untimed = Samples(
         path,
         tuple(table.header[column] for column in chosen),
-        as_measured(table.numbers(chosen, missing=True, infinite=True)),
+        spooled(map(as_measured, table.number_blocks(chosen, missing=True, infinite=True))),
         None,
         tuple(table.header[column] for column in sorted({*rest} - {*chosen})),
         tuple(roles),
         len(columns) * unnamed,
     )
-    return SampleTable(table, clocks, fps or _rate_in_column(table, rates) or stated_rate(table), untimed)
+    return SampleTable(table, clocks, fps or _rate_in_column(table, rates) or stated_rate(table.top), untimed)
 
 
 def as_measured(values: np.ndarray) -> np.ndarray:
     """The same array, with an overload marked as missing."""
-    for overloaded in (values > LARGEST_VALUE, values < -LARGEST_VALUE):
-        np.copyto(values, np.nan, where=overloaded)
+    np.copyto(values, np.nan, where=np.abs(values) > LARGEST_VALUE)
     return values
 
 
@@ -147,32 +149,32 @@ def channel_key(name: str) -> str:
     return re.sub(r"[\s_]", "", f"column {name}" if name.isdigit() else name.casefold())
 
 
-def _without_start_and_rate(table: Table) -> tuple[Table, float | None]:
+def _without_start_and_rate(table: LongTable) -> tuple[LongTable, float | None]:
     """Empatica's files give every column the date of its start and then its rate, in place of a header."""
-    if any(table.header) or len(table.cells) < 4:
+    if any(table.header) or len(table.rows) < 4:
         return table, None
-    start, rate, _ = (set(row) for row in table.cells.iloc[:3].to_numpy())
+    start, rate, _ = (set(row) for row in table.top.cells.iloc[:3].to_numpy())
     if len(start) == len(rate) == 1 and re.fullmatch(r"1\d{9}\.0+ \d{1,4}\.0+", f"{min(start)} {min(rate)}"):
-        return replace(table, cells=table.cells.iloc[2:]), float(min(rate))
+        return table.select(np.arange(len(table.rows)) >= 2), float(min(rate))
     return table, None
 
 
-def _numbered(table: Table) -> tuple[Table, list[int]]:
+def _numbered(table: LongTable) -> tuple[LongTable, list[int]]:
     """Name the columns by their places. Empty ones at either edge are a spreadsheet's, or a separator's leftover."""
-    filled = [column for column in range(len(table.header)) if len(filled_cells(table, column))]
+    filled = [column for column in range(len(table.header)) if len(table.filled_cells(column))]
     columns = range(filled[0], filled[-1] + 1)
     names = (f"column {c - filled[0] + 1}" if c in columns else "" for c in range(len(table.header)))
-    return replace(table, header=tuple(names)), list(columns)
+    return replace(table, top=replace(table.top, header=tuple(names))), list(columns)
 
 
-def _places(table: Table, columns: Sequence[int]) -> dict[str, list[int]]:
+def _places(table: LongTable, columns: Sequence[int]) -> dict[str, list[int]]:
     places: dict[str, list[int]] = {}
     for column in columns:
         places.setdefault(channel_key(table.header[column]), []).append(column)
     return places
 
 
-def _columns_called(table: Table, places: Mapping[str, list[int]], names: Sequence[str]) -> list[int]:
+def _columns_called(table: LongTable, places: Mapping[str, list[int]], names: Sequence[str]) -> list[int]:
     if lacking := [name for name in names if channel_key(name) not in places]:
         raise InputError(
             f"{table.source}: has the columns {some(filter(None, table.header))}, but the model, the other files or "
@@ -184,9 +186,9 @@ def _columns_called(table: Table, places: Mapping[str, list[int]], names: Sequen
     return [places[channel_key(name)][0] for name in names]
 
 
-def _is_measurement(table: Table, column: int) -> bool:
+def _is_measurement(table: LongTable, column: int) -> bool:
     """A column with any number in it is one, so that a mistyped cell is named and not passed over."""
-    cells = filled_cells(table, column)
+    cells = table.filled_cells(column)
     if _LABELS.fullmatch(name_key(table.header[column])) and not _is_restless(cells):
         return False
     cells = cells[~cells.str.lower().isin(MISSING)]
@@ -199,32 +201,31 @@ def _is_restless(cells: pd.Series) -> bool:
     return cells.nunique() > _MOST_LABELS and (cells != cells.shift()).mean() > 0.1
 
 
-def _with_switches_as_numbers(table: Table, columns: Sequence[int]) -> Table:
+def _with_switches_as_numbers(table: LongTable, columns: Sequence[int]) -> LongTable:
     """TRUE and FALSE become 1 and 0."""
-    cells = table.cells.copy(deep=False)
     for column in columns:
-        if filled_cells(table, column).iloc[:20].str.lower().isin(_SWITCH).any():
-            cells[column] = cells[column].str.lower().replace(_SWITCH)
-    return replace(table, cells=cells)
+        if table.filled_cells(column).iloc[:20].str.lower().isin(_SWITCH).any():
+            table = table.with_text(column, table.text(column).cells[column].str.lower().replace(_SWITCH))
+    return table
 
 
-def _require_one_source(table: Table, clocks: Clocks, columns: Sequence[int]) -> None:
+def _require_one_source(table: LongTable, clocks: Clocks, columns: Sequence[int]) -> None:
     """Rows of several sensors or animals that take turns would be read as one signal that jumps."""
     if clocks.best is None:
         return
     same_time = np.diff(clocks.best.ticks[:200]) == 0
     for column in (c for c in columns if _SOURCES.fullmatch(name_key(table.header[c]))):
-        cells = table.cells[column].iloc[:200].to_numpy()
+        cells = table.top.cells[column].iloc[:200].to_numpy()
         turns = cells[1:] != cells[:-1]
         is_name = not re.match(r"[-+]?[\d.,]+$", cells[0])
         if len(set(cells)) <= len(cells) // 4 and (turns & (same_time | is_name)).mean() > 0.25:
             cause = "takes turns with other values. Give each sensor or animal its own file or columns"
-            raise table.cell_error(table.cells.index[turns.argmax() + 1], column, cause)
+            raise table.cell_error(turns.argmax() + 1, column, cause)
 
 
-def _rate_in_column(table: Table, columns: Sequence[int]) -> float | None:
+def _rate_in_column(table: LongTable, columns: Sequence[int]) -> float | None:
     for column in columns:
-        cells = filled_cells(table, column)
+        cells = table.filled_cells(column)
         if cells.nunique() == 1 and re.fullmatch(r"[1-9]\d*(?:\.\d+)?", cells.iloc[0]):
             return float(cells.iloc[0])
     return None

@@ -16,6 +16,7 @@ import numpy as np
 from ssm_hf.bars import with_bar
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import Segment
+from ssm_hf.formats.arrays import map_array, write_array
 from ssm_hf.formats.folders import find_recordings, recording_name
 from ssm_hf.formats.registry import require_format
 from ssm_hf.outputs import output_file
@@ -60,7 +61,7 @@ class RecordingFiles:
         options = replace(self._options.features, channels=channels or self._options.channels)
         paths = list(dict.fromkeys(self._paths[name] for name in names))
         processor = choose_processor(paths, options)
-        entries = {name: self._cache / f"{self._key(*self._places[name], processor)}.npz" for name in names}
+        entries = {name: self._cache / f"{self._key(*self._places[name], processor)}.rows.npz" for name in names}
         todo: dict[Path, dict[str, Path]] = defaultdict(dict)
         for name, entry in entries.items():
             if not entry.exists():
@@ -73,8 +74,7 @@ class RecordingFiles:
             if processor.is_slow and not sys.stderr.isatty():
                 logger.info("Making features of %s (%d of %d).", recording_name(path), made + count + 1, len(paths))
             for cage, rows in processor.process_cages(path, self._options.fps, only=todo[path]).items():
-                with output_file(todo[path][cage]) as stage:
-                    np.savez(stage, **vars(rows))
+                _store(rows, todo[path][cage])
         contents = {path: _content_digests(path) for path in paths}
         return processor, {
             name: _stored(entry, _fingerprint(contents[self._paths[name]], self._places[name][1]))
@@ -87,12 +87,13 @@ class RecordingFiles:
         if self._options.channels or not channels:
             return ()
 
-        def recordings() -> Iterator[tuple[Frames, Sequence[Segment]]]:
-            for name, own in segments.items():
-                with processor.open(self._paths[name], self._options.fps) as recording:
-                    yield Frames.joined(list(recording.pieces)), own
+        def pieces(name: str) -> Iterator[Frames]:
+            with processor.open(self._paths[name], self._options.fps) as recording:
+                yield from recording.pieces
 
-        copies = [channels[at] for at in label_copies(recordings())]
+        # The last recording comes first because it is still at hand.
+        recordings = ((partial(pieces, name), segments[name]) for name in reversed(list(segments)))
+        copies = [channels[at] for at in label_copies(recordings)]
         if not copies:
             return ()
         cause = f"{some(map(quote, copies))} repeat{'s' * (len(copies) == 1)} the labels"
@@ -143,14 +144,19 @@ def open_lab_folder(source: Source, ignore: Sequence[Path]) -> LabFolder:
     return RecordingFiles(source, ignore)
 
 
-def _stored(entry: Path, fingerprint: str) -> StoredRows:
-    def features() -> np.ndarray:
-        with np.load(entry) as arrays:
-            return arrays["features"]
+def _store(rows: Rows, entry: Path) -> None:
+    """The features go in a file that can be mapped. The entry comes last, and shows that both are whole."""
+    with output_file(entry.with_suffix(".npy"), overwrite=True) as stage:
+        write_array(stage, rows.features)
+    with output_file(entry) as stage:
+        np.savez(stage, **{name: value for name, value in vars(rows).items() if name != "features"})
 
+
+def _stored(entry: Path, fingerprint: str) -> StoredRows:
     with np.load(entry) as arrays:
-        timing = {name: arrays[name][()] for name in arrays if name != "features"}
-    return StoredRows(Rows(features=np.empty((len(timing["measured"]), 0)), **timing), features, fingerprint)
+        timing = {name: arrays[name][()] for name in arrays}
+    rows = Rows(features=np.empty((len(timing["measured"]), 0)), **timing)
+    return StoredRows(rows, partial(map_array, entry.with_suffix(".npy")), fingerprint)
 
 
 def _content_digests(recording: Path) -> bytes:

@@ -5,7 +5,7 @@ or late. A sensor that only predicts the labels well also moves at other times, 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,30 +39,28 @@ class _Bouts:
     tolerance_seconds: float
 
 
-def label_copies(recordings: Iterable[tuple[Frames, Sequence[Segment]]]) -> list[int]:
-    """The places of such channels. Recordings are read only for as long as some channel holds still enough."""
-    steps: dict[int, list[_Steps]] = {}
+def label_copies(recordings: Iterable[tuple[Callable[[], Iterable[Frames]], Sequence[Segment]]]) -> list[int]:
+    """The places of such channels. Recordings give their pieces when called, for as long as some channel is still."""
+    steps: dict[int, list[_Steps]] | None = None
     bouts, offset = list[_Bouts](), 0.0
-    for frames, segments in recordings:
-        if not frames.measured.any():
+    for pieces, segments in recordings:
+        samples, changes = 0, np.zeros(1, np.int64)
+        for seconds, _, changed in _changes(pieces(), slice(None)):
+            samples, changes = samples + len(seconds), changes + np.count_nonzero(changed.T.copy(), axis=1)
+        if not samples:
             continue
-        steps = steps or {channel: [] for channel in range(frames.values.shape[1])}
-        # Recordings go on one clock, too far apart for any shift to bridge.
-        seconds, unscored = (
-            frames.seconds[frames.measured] + offset,
-            _spans((s for s in segments if s.label == UNSCORED_LABEL), offset),
-        )
-        for channel in list(steps):
-            values = frames.values[frames.measured, channel]
-            if (found := _find_steps(seconds, values, unscored)) is None:
-                del steps[channel]
-            else:
-                steps[channel].append(found)
+        steps = {channel: [] for channel in range(len(changes))} if steps is None else steps
+        steps = {channel: own for channel, own in steps.items() if changes[channel] <= _MOST_STEPS_A_SAMPLE * samples}
         if not steps:
             return []
+        # Recordings go on one clock, too far apart for any shift to bridge.
+        unscored = _spans((s for s in segments if s.label == UNSCORED_LABEL), offset)
+        seconds, found = _find_steps(pieces(), list(steps), unscored, offset)
+        for own, new in zip(steps.values(), found, strict=True):
+            own.append(new)
         bouts.append(_find_bouts(seconds, segments, unscored, offset))
         offset = seconds[-1] + 10 * (MAX_SHIFT_SECONDS + bouts[-1].tolerance_seconds)
-    return [channel for channel, own in steps.items() if _follows_edges(own, bouts) or _names_clips(own, bouts)]
+    return [at for at, own in (steps or {}).items() if _follows_edges(own, bouts) or _names_clips(own, bouts)]
 
 
 def _spans(segments: Iterable[Segment], offset: float) -> np.ndarray:
@@ -81,14 +79,36 @@ def _inside(seconds: np.ndarray, spans: np.ndarray, margin: float = 0.0) -> np.n
     return np.searchsorted(spans[:, 0] - margin, seconds, "right") > np.searchsorted(spans[:, 1] + margin, seconds)
 
 
-def _find_steps(seconds: np.ndarray, values: np.ndarray, unscored: np.ndarray) -> _Steps | None:
-    """None if the channel moves too often to be labels. A missing value is a value: it may stand for the background."""
-    values = np.nan_to_num(values, nan=np.inf)
-    at = np.flatnonzero(values[1:] != values[:-1]) + 1
-    if len(at) > _MOST_STEPS_A_SAMPLE * len(values):
-        return None
-    at = at[~_inside(seconds[at], unscored, _TOLERANCE_SECONDS)]
-    return _Steps(seconds[at], np.column_stack([values[at - 1], values[at]]), float(values[0]))
+def _changes(pieces: Iterable[Frames], channels: slice | list[int]) -> Iterator[tuple[np.ndarray, ...]]:
+    """Each piece's measured times [n], its values [1 + n, channels] from the one before it, and which of them changed.
+
+    A missing value is a value: it may stand for the background.
+    """
+    before = None
+    for piece in pieces:
+        own = piece if piece.measured.all() else piece[piece.measured]
+        if len(own.seconds):
+            values = own.values[:, channels]
+            values = np.concatenate([values[:1] if before is None else before, values])
+            values[np.isnan(values)] = np.inf
+            before = values[-1:]
+            yield own.seconds, values, values[1:] != values[:-1]
+
+
+def _find_steps(
+    pieces: Iterable[Frames], channels: list[int], unscored: np.ndarray, offset: float
+) -> tuple[np.ndarray, list[_Steps]]:
+    """The measured times, and the steps of each of these channels."""
+    times, firsts, found = [], [], [list[np.ndarray]() for _ in channels]
+    for seconds, values, changed in _changes(pieces, channels):
+        times.append(seconds + offset)
+        firsts.append(values[0].copy())
+        for place, own in enumerate(found):
+            at = np.flatnonzero(changed[:, place])
+            at = at[~_inside(times[-1][at], unscored, _TOLERANCE_SECONDS)]
+            own.append(np.column_stack([times[-1][at], values[at, place], values[at + 1, place]]))
+    steps = zip(map(np.concatenate, found), firsts[0], strict=True)
+    return np.concatenate(times), [_Steps(own[:, 0], own[:, 1:], float(first)) for own, first in steps]
 
 
 def _find_bouts(seconds: np.ndarray, segments: Sequence[Segment], unscored: np.ndarray, offset: float) -> _Bouts:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ssm_hf.errors import InputError, some
+from ssm_hf.formats.remembering import remembering
 from ssm_hf.hub.locate import locate
 from ssm_hf.outputs import output_folder, work_folder
 from ssm_hf.preparing.layouts import LAYOUTS
@@ -97,6 +98,7 @@ def _splits_in(out: Path) -> dict[str, str]:
     return {}
 
 
+@remembering()
 def write_source(source: Source, folder: Path, earlier_splits: Mapping[str, str] | None = None) -> None:
     layout = next(layout for layout in LAYOUTS if layout.recognises(source))
     source.options.allow_only(layout.name, *layout.options)

@@ -20,6 +20,7 @@ from ssm_hf.formats.arrays import read_features, require_storable, to_storage
 from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.recording_format import Kind
 from ssm_hf.formats.registry import require_format
+from ssm_hf.formats.spool import block_slices
 from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.processing.crops import ONLY_CAGE, Crop
 from ssm_hf.processing.cutting import RowCutter, RowFrames
@@ -249,11 +250,14 @@ class Processor(ABC):
     def _in_memory(self, values: np.ndarray, fps: float, seconds: np.ndarray | None, missing_share: float) -> Recording:
         """Without `seconds`, the frames come evenly. If they start late, nothing was measured until then."""
         seconds = np.arange(len(values)) / fps if seconds is None else seconds
-        frames = self.frames(seconds, values, float(seconds[-1] + 1 / fps))
-        pieces = frames.split(max(_FRAMES_AT_ONCE, _VALUES_AT_ONCE // values[0].size))
+        end_seconds = float(seconds[-1] + 1 / fps)
+        pieces: Iterator[Frames] = (
+            self.frames(seconds[at], values[at], float(seconds[at.stop]) if at.stop < len(seconds) else end_seconds)
+            for at in block_slices(values, max(_FRAMES_AT_ONCE, _VALUES_AT_ONCE // values[0].size))
+        )
         if RowCutter(self.fps).row_at(seconds[0]) > 0:
             pieces = chain([self.frames([0], np.full((1, *values.shape[1:]), np.nan), float(seconds[0]))], pieces)
-        return Recording(fps, pieces, frames.until_seconds, missing_share, frame_seconds=seconds)
+        return Recording(fps, pieces, end_seconds, missing_share, frame_seconds=seconds)
 
     def _with_widths(self, frame: object) -> Self:
         """Find the width of each feature stream by making one row."""

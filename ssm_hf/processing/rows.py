@@ -9,6 +9,7 @@ import numpy as np
 from ssm_hf.description import Precision
 from ssm_hf.errors import InputError
 from ssm_hf.formats.arrays import to_storage
+from ssm_hf.formats.spool import Spool
 from ssm_hf.processing.cutting import RowCutter, RowFrames
 from ssm_hf.processing.past import Past
 from ssm_hf.processing.recording import Frames, Recording
@@ -121,7 +122,7 @@ class RowCollector:
 
     def __init__(self, maker: RowMaker, thumbnails: Callable[[np.ndarray], Iterable[Any]] | None) -> None:
         self._maker, self._make_thumbnails = maker, thumbnails
-        self._made: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._features, self._made = Spool(), list[tuple[np.ndarray, np.ndarray]]()
         self._frame_seconds, self._thumbnails, self._end_seconds = list[np.ndarray](), list[Any](), 0.0
 
     def add(self, piece: Frames) -> None:
@@ -130,14 +131,15 @@ class RowCollector:
         self._end_seconds = piece.until_seconds
         for rows in self._maker.rows_until(piece.until_seconds):
             cut = rows.cut
-            self._made.append((rows.features, cut.measured, cut.seconds[cut.lasts]))
+            self._features.add(rows.features)
+            self._made.append((cut.measured, cut.seconds[cut.lasts]))
             if self._make_thumbnails:
                 self._thumbnails.extend(self._make_thumbnails(cut.frames[cut.lasts]))
 
     def rows(self, recording: Recording, fps: float, source: object) -> Rows:
         if not self._made:
             raise InputError(f"{source}: lasts {self._end_seconds:g} s, which is less than one row of {1 / fps:g} s.")
-        features, measured, last_seconds = map(np.concatenate, zip(*self._made, strict=True))
+        measured, last_seconds = map(np.concatenate, zip(*self._made, strict=True))
         times = np.concatenate(self._frame_seconds) if recording.frame_seconds is None else recording.frame_seconds
         facts = self._end_seconds, recording.fps, recording.missing_share, self._thumbnails
-        return Rows(fps, features, measured, last_seconds, times, *facts)
+        return Rows(fps, self._features.array(), measured, last_seconds, times, *facts)

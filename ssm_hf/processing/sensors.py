@@ -12,8 +12,11 @@ import numpy as np
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions
+from ssm_hf.formats.remembering import remembered
 from ssm_hf.formats.sensor_folders import holds_channels, read_sensor_folder
 from ssm_hf.formats.sensors import HOW_TO_READ, Samples, as_measured, channel_key, read_samples
+from ssm_hf.formats.spool import blocks, spooled
+from ssm_hf.formats.tables.timing import Timing
 from ssm_hf.processing.cutting import RowFrames
 from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.past import Past
@@ -105,10 +108,14 @@ class SensorProcessor(Processor):
         self._require_alike(samples)
         order = {channel_key(name): at for at, name in enumerate(samples.channels)}
         places = [order[channel_key(name)] for name in self.channels]
-        values = samples.values if places == sorted(places) else samples.values[:, places]
-        recording = self._in_memory(values, samples.fps or assumed_fps, samples.seconds, float(np.isnan(values).mean()))
+        values = samples.values
+        if places != sorted(places):
+            values = spooled(block[:, places] for block in blocks(values))
+        missing_share = sum(np.count_nonzero(np.isnan(block)) for block in blocks(values)) / values.size
+        seconds = samples.seconds
+        recording = self._in_memory(values, samples.fps or assumed_fps, seconds, missing_share)
         origin = samples.timing.origin if samples.timing else ""
-        return nullcontext(replace(recording, fps_origin=origin, frame_seconds=_frame_seconds(samples)))
+        return nullcontext(replace(recording, fps_origin=origin, frame_seconds=_frame_seconds(samples.timing, seconds)))
 
     def _require_alike(self, samples: Samples) -> None:
         """A table must not be read by other columns than those that the model's were."""
@@ -124,7 +131,8 @@ class SensorProcessor(Processor):
             )
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
-        return ~np.isnan(values).all(-1)
+        missing = np.isnan(values)
+        return ~missing.all(-1) if missing[:, :1].any() else np.ones(len(values), bool)
 
     def _new_features(self) -> Features:
         return SensorFeatures(list(self.streams), self.offsets)
@@ -155,6 +163,7 @@ class SensorFeatures:
         return {name: np.where(np.isnan(streams[name]), 0, streams[name]) for name in self._streams}
 
 
+@remembered(most=1)
 def _read(path: Path, options: ReadOptions, assumed_fps: float | None, most_rows: int | None = None) -> Samples:
     return (read_sensor_folder if path.is_dir() else read_samples)(path, options, assumed_fps, most_rows)
 
@@ -177,9 +186,9 @@ def _offsets(values: np.ndarray) -> tuple[float, ...]:
     return tuple(offsets) if any(offsets) else ()
 
 
-def _frame_seconds(samples: Samples) -> np.ndarray | None:
+def _frame_seconds(timing: Timing | None, seconds: np.ndarray | None) -> np.ndarray | None:
     """The time of every frame number from 0, also of those that the table skips."""
-    frames, seconds = samples.timing.frames if samples.timing else None, samples.seconds
+    frames = timing.frames if timing else None
     if frames is None or seconds is None or not 0 <= frames[0] <= frames[-1] < _MAX_FRAME_NUMBER:
         return seconds
     if frames[0]:

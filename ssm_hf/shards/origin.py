@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ssm_hf.description import Description
+from ssm_hf.formats.spool import blocks
 from ssm_hf.recipes import Recipe
 
 
@@ -47,4 +48,4 @@ class Origin:
 
 def checksums(features: np.ndarray) -> list[int]:
     """One for each row. While they hold, the rows are those that the description's extractor makes."""
-    return [zlib.crc32(row.astype(np.float32)) for row in features]
+    return [zlib.crc32(row) for block in blocks(features) for row in np.ascontiguousarray(block, np.float32)]

@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -193,20 +192,22 @@ def _batches(
         if features.shape != (labels.rows, width):
             raise InputError(f"{recording.name}: has features of shape {features.shape}, not {(labels.rows, width)}.")
         check.add(features)
-        measured = np.ones(labels.rows, bool) if recording.measured is None else recording.measured
         for start in range(0, labels.rows, step):
-            stop = min(start + step, labels.rows)
-            stored = to_storage(features[start:stop], recording.name, description.precision)
-            batch = pa.record_batch(
-                {
-                    "video": pa.repeat(recording.name, stop - start),
-                    "features": pa.FixedSizeListArray.from_arrays(stored.reshape(-1), width),
-                    "labels": _id_lists(labels.active, start, stop),
-                    "unscored": _id_lists(labels.unscored, start, stop),
-                    "measured": measured[start:stop],
-                }
-            )
-            yield origin.added_to(batch, start, recording.group)
+            yield _batch(origin, recording, features, start, min(start + step, labels.rows))
+
+
+def _batch(origin: Origin, recording: LabelledVideo, features: np.ndarray, start: int, stop: int) -> pa.RecordBatch:
+    stored = to_storage(features[start:stop], recording.name, origin.description.precision)
+    batch = pa.record_batch(
+        {
+            "video": pa.repeat(recording.name, stop - start),
+            "features": pa.FixedSizeListArray.from_arrays(stored.reshape(-1), stored.shape[1]),
+            "labels": _id_lists(recording.labels.active, start, stop),
+            "unscored": _id_lists(recording.labels.unscored, start, stop),
+            "measured": np.ones(stop - start, bool) if recording.measured is None else recording.measured[start:stop],
+        }
+    )
+    return origin.added_to(batch, start, recording.group)
 
 
 def _id_lists(pairs: np.ndarray, start: int, stop: int) -> pa.ListArray:
@@ -218,13 +219,13 @@ def _id_lists(pairs: np.ndarray, start: int, stop: int) -> pa.ListArray:
 def _write_split(folder: Path, split: str, batches: Iterator[pa.RecordBatch]) -> list[int]:
     """Write files of about `FILE_BYTES` each, and return their sizes."""
     sizes: list[int] = []
-    for first in batches:
+    while (batch := next(batches, None)) is not None:
         path = shard_path(folder, split, len(sizes))
-        with path.open("wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
-            for batch in chain([first], batches):
+        with path.open("wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
+            while batch is not None:
                 writer.write_batch(batch)
-                if file.tell() >= FILE_BYTES:
-                    break
+                del batch  # So that two are never in memory.
+                batch = next(batches, None) if file.tell() < FILE_BYTES else None
         sizes.append(path.stat().st_size)
     return sizes
 

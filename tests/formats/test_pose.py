@@ -22,7 +22,7 @@ HEADER = "scorer,s,s,s\nbodyparts,nose,nose,nose\ncoords,x,y,likelihood\n"
 def read(path):
     """The file's skeleton, and its points [frames, points, 3] with an animal for each track."""
     tracks = require_format(path).read(path, ReadOptions())
-    return tracks.skeleton, as_animals(tracks, tracks.skeleton.animals, tracks.frame_count)
+    return tracks.skeleton, as_animals(tracks, tracks.skeleton.animals, range(tracks.frame_count))
 
 
 def write_dlc_hdf5(path, points, layout, first_frame=0):

@@ -47,19 +47,23 @@ def simulated(seed):
     return [("eat", eat), ("dig", dig)], copies, sensors
 
 
+def in_pieces(values):
+    return lambda: Frames(SECONDS, values, np.ones(len(values), bool), 120.0).split(97)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_copies_of_the_labels_are_told_from_sensors_that_predict_them(seed):
     recordings = []
     for bouts, copies, sensors in (simulated([seed, part]) for part in range(3)):
         values = np.column_stack([*copies.values(), *sensors.values()])
         segments = [Segment("v", *span, label, "t", 1) for label, spans in bouts for span in spans.tolist()]
-        recordings.append((Frames(SECONDS, values, np.ones(len(values), bool), 120.0), segments))
+        recordings.append((in_pieces(values), segments))
     assert [[*copies, *sensors][at] for at in label_copies(recordings)] == list(copies)
 
 
 def test_a_code_for_a_clip_of_one_activity_is_a_copy_and_a_body_weight_is_not():
     clips = [("walk", 1, 70), ("run", 2, 70), ("walk", 1, 82), ("run", 2, 82)]
-    frames = [Frames(SECONDS, np.tile(clip[1:], (len(SECONDS), 1)), np.ones(len(SECONDS), bool), 120) for clip in clips]
+    frames = [in_pieces(np.tile(clip[1:], (len(SECONDS), 1)).astype(float)) for clip in clips]
     assert label_copies(zip(frames, ([Segment("v", 0, 120, clip[0], "t", 1)] for clip in clips), strict=True)) == [0]
 
 
@@ -148,7 +152,7 @@ def test_the_column_of_a_label_that_was_merged_is_a_copy_and_a_pulse_at_its_onse
     (_, eat), (_, dig) = simulated(0)[0]
     values = np.column_stack([active(eat), active(eat[:, :1] + [0, 0.05])])
     segments = [Segment("v", *span, "busy", "t", 1) for span in (*eat.tolist(), *dig.tolist())]
-    assert label_copies([(Frames(SECONDS, values, np.ones(len(values), bool), 120.0), segments)]) == [0]
+    assert label_copies([(in_pieces(values), segments)]) == [0]
 
 
 def test_the_note_on_a_copy_gives_the_option_that_keeps_every_channel(tmp_path):

@@ -23,6 +23,7 @@ from ssm_hf.formats.annotations.segment import (
 )
 from ssm_hf.formats.tables.clocks import find_clocks
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RATE_COLUMNS, RoleTable, read_frames
+from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
 
@@ -147,7 +148,8 @@ def _with_unnamed_clock(table: RoleTable, clock: _Clock) -> _Clock:
         return clock
     taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
     columns = [column for column, name in enumerate(table.header) if name and column not in taken]
-    found = find_clocks(table, [c for c in columns if _OTHER in _as_marks(table.cells[c].iloc[:100])], {}).best
+    unmarked = [column for column in columns if _OTHER in _as_marks(table.cells[column].iloc[:100])]
+    found = find_clocks(LongTable.of(table), unmarked, {}).best
     if found is None:
         return clock
     clock = replace(clock, columns=clock.columns | {found.column})

@@ -5,15 +5,18 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.pose.tracks import MAX_POINTS, require_points
-from ssm_hf.formats.tables.table import Table, name_key
+from ssm_hf.formats.spool import spooled
+from ssm_hf.formats.tables.long_table import LongTable
+from ssm_hf.formats.tables.table import name_key
 
 AXES = {"x": 0, "y": 1, "likelihood": 2, "p": 2, "confidence": 2, "score": 3}
 
 Name = TypeVar("Name", bound=Hashable)
-Numbers = Callable[[list[int]], np.ndarray]  # From some columns to their values [rows, columns].
+Numbers = Callable[[list[int]], Iterable[np.ndarray]]  # From some columns to blocks of their values [rows, columns].
 
 
 def point_columns(path: Path, header: Iterable[tuple[Name, str]]) -> dict[Name, dict[int, int]]:
@@ -36,22 +39,34 @@ def point_columns(path: Path, header: Iterable[tuple[Name, str]]) -> dict[Name, 
 def read_points(path: Path, columns: Sequence[Mapping[int, int]], rows: int, numbers: Numbers) -> np.ndarray:
     """[rows, points, 3]. SLEAP's scores are left out: they are no probabilities, and it drops the points it doubts."""
     require_points(path, rows * len(columns))
-    places = [(point, axis, column) for point, own in enumerate(columns) for axis, column in own.items() if axis < 3]
+    places = [(point, axis, own[axis]) for point, own in enumerate(columns) for axis in range(3) if axis in own]
     point, axis, column = (list(values) for values in zip(*places, strict=True))
-    points = np.full((rows, len(columns), 3), np.nan)
-    points[:, point, axis] = numbers(column)
-    return points
+
+    def as_points(values: np.ndarray) -> np.ndarray:
+        if len(column) == 3 * len(columns):
+            return values.reshape(len(values), -1, 3)
+        points = np.full((len(values), len(columns), 3), np.nan)
+        points[:, point, axis] = values
+        return points
+
+    return spooled(map(as_points, numbers(column)))
 
 
-def frame_numbers(table: Table, column: int, *, one_row_each: bool) -> np.ndarray:
-    if table.cells.empty:
+def coordinate_columns(columns: Iterable[Mapping[int, int]]) -> list[int]:
+    """Those that `read_points` asks for."""
+    return [column for own in columns for axis, column in own.items() if axis < 3]
+
+
+def frame_numbers(table: LongTable, column: int, *, one_row_each: bool) -> np.ndarray:
+    if table.rows.empty:
         raise InputError(f"{table.source}: has a header but no frames. Export the tracks again.")
     frames = table.numbers([column])[:, 0]
+    may_repeat = one_row_each and not (frames[1:] > frames[:-1]).all()
     for wrong, cause in (
-        ((frames < 0) | (frames % 1 != 0), "is not a frame number"),
+        ((frames < 0) | (frames != np.floor(frames)), "is not a frame number"),
         (frames > MAX_POINTS, f"is too late a frame: the limit is {MAX_POINTS:,}"),
-        (one_row_each & table.cells[column].duplicated().to_numpy(), "repeats a frame number. Keep one of its rows"),
+        (pd.Index(frames if may_repeat else []).duplicated(), "repeats a frame number. Keep one of its rows"),
     ):
         if wrong.any():
-            raise table.cell_error(table.cells.index[wrong.argmax()], column, cause)
-    return frames.astype(np.int64)
+            raise table.cell_error(wrong.argmax(), column, cause)
+    return frames.astype(np.int32)

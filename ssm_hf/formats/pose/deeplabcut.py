@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.columns import Numbers, frame_numbers, point_columns, read_points
 from ssm_hf.formats.pose.pandas_hdf5 import read_data_frame
-from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points
+from ssm_hf.formats.pose.tracks import Skeleton, Tracks, at_frames, require_points
 from ssm_hf.formats.recording_format import RecordingFormat
+from ssm_hf.formats.spool import blocks, spooled, taken
+from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
-from ssm_hf.formats.tables.table import first_rows, name_key, read_table
+from ssm_hf.formats.tables.table import first_rows, name_key, open_table
 
 _UNIQUE = "single"  # The individual under which DeepLabCut lists points that belong to no animal.
 _ONLY_ANIMAL = "animal"
@@ -28,25 +31,26 @@ def is_filtered(path: Path) -> bool:
 
 
 def read_deeplabcut_table(path: Path) -> Tracks:
-    table = read_table(path, lambda keys: "coords" in keys and "x" in keys)
-    frame_column, width = table.find("coords"), len(table.header)
+    with open_table(path, lambda keys: "coords" in keys and "x" in keys) as opened:
+        table = LongTable.read(opened, numbers=range(len(opened.head.header)))
+    frame_column, width = table.top.find("coords"), len(table.header)
     if frame_column is None:
         raise InputError(f"{table.source}: has no 'coords' row or column. Keep the header and frames as they were.")
-    above = {name_key(row[frame_column]): row + ("",) * width for row in table.above if len(row) > frame_column}
+    above = {name_key(row[frame_column]): row + ("",) * width for row in table.top.above if len(row) > frame_column}
     if "bodyparts" not in above:
         raise InputError(f"{table.source}: has no 'bodyparts' row. Keep the header rows that DeepLabCut wrote.")
     header = zip(above.get("individuals", (_ONLY_ANIMAL,) * width), above["bodyparts"], table.header, strict=False)
     frames = frame_numbers(table, frame_column, one_row_each=True)
-    return _tracks(path, list(header), frames, lambda columns: table.numbers(columns, missing=True))
+    return _tracks(path, list(header), frames, lambda columns: table.number_blocks(columns, missing=True))
 
 
 def read_deeplabcut_hdf5(path: Path, group: Any) -> Tracks:
     names, frames, values = read_data_frame(path, group)
-    if frames.min(initial=0) < 0 or len(np.unique(frames)) < len(frames):
+    if frames.min(initial=0) < 0 or not pd.Index(frames).is_unique:
         raise ValueError("its frame numbers repeat or are negative")
     # The levels are the scorer, perhaps the individual, the body part and the coordinate.
     header = [(name[-3] if len(name) > 3 else _ONLY_ANIMAL, name[-2], name[-1]) for name in names]
-    return _tracks(path, header, frames, lambda columns: values[:, columns])
+    return _tracks(path, header, frames, lambda columns: (block.take(columns, axis=1) for block in blocks(values)))
 
 
 def _tracks(path: Path, header: Sequence[tuple[str, str, str]], frames: np.ndarray, numbers: Numbers) -> Tracks:
@@ -56,20 +60,23 @@ def _tracks(path: Path, header: Sequence[tuple[str, str, str]], frames: np.ndarr
     keypoints = tuple(dict.fromkeys(part for animal, part in columns if animal in animals))
     skeleton = Skeleton(keypoints, len(animals), tuple(part for animal, part in columns if animal not in animals))
     names = [(animal, part) for animal in animals for part in keypoints] + [(_UNIQUE, n) for n in skeleton.landmarks]
-    frame_count, order = int(frames.max(initial=-1)) + 1, np.argsort(frames)
+    frame_count = int(frames.max(initial=-1)) + 1
     require_points(path, frame_count * skeleton.points)
     points = read_points(path, [columns.get(name, {}) for name in names], len(frames), numbers)
+    if not (frames[1:] > frames[:-1]).all():
+        frames, points = np.sort(frames), taken(points, np.argsort(frames))
     tracked = len(animals) * len(keypoints)
-    landmarks = np.full((frame_count, len(skeleton.landmarks), 3), np.nan)
-    landmarks[frames] = points[:, tracked:]
+    bodies, landmarks = points, None
+    if skeleton.landmarks:
+        bodies, landmarks = spooled(block[:, :tracked] for block in blocks(points)), points[:, tracked:]
     return Tracks(
         path,
         skeleton,
         frame_count,
-        frames=frames[order].repeat(len(animals)),
-        tracks=np.tile(np.arange(len(animals)), len(frames)),
-        points=points[order, :tracked].reshape(-1, len(keypoints), 3),
-        landmarks=landmarks,
+        frames=frames.astype(np.int32, copy=False).repeat(len(animals)),
+        tracks=np.tile(np.arange(len(animals), dtype=np.int16), len(frames)),
+        points=bodies.reshape(-1, len(keypoints), 3),
+        landmarks=None if landmarks is None else at_frames(landmarks, frames, range(frame_count)),
         are_named=True,
         reaches_end=True,
     )

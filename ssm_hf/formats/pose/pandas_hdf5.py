@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from ssm_hf.formats.pose.tracks import require_points
+from ssm_hf.formats.spool import BLOCK_VALUES, spooled
 
 Name = tuple[str, ...]
+_Block = tuple[list[Name], Any]  # Some columns, and the dataset [rows, columns] that holds them.
 
 
 def read_data_frame(path: Path, group: Any) -> tuple[list[Name], np.ndarray, np.ndarray]:
@@ -20,22 +22,29 @@ def read_data_frame(path: Path, group: Any) -> tuple[list[Name], np.ndarray, np.
     names, index, blocks = _table(group) if "table" in group else _fixed(group)
     if index.dtype.kind not in "iu":
         raise ValueError("its rows are not numbered frames; labelled pictures are not tracks")
-    columns: dict[Name, np.ndarray] = {}
-    for own_names, values in blocks:
-        columns.update(zip(own_names, values.astype(np.float64).reshape(len(index), -1).T, strict=True))
-    if len(columns) != len(names):
+    places = {name: at for at, name in enumerate(name for own_names, _ in blocks for name in own_names)}
+    if len(places) != len(names):
         raise ValueError("two columns have one name")
-    return names, index.astype(np.int64), np.stack([columns[name] for name in names], axis=1)
+    if any(len(values) != len(index) for _, values in blocks):
+        raise ValueError("its columns differ in length")
+    order, step = [places[name] for name in names], max(1, BLOCK_VALUES // len(names))
+
+    def rows_from(start: int) -> np.ndarray:
+        count = len(index[start : start + step])
+        parts = [values[start : start + step].reshape(count, len(own_names)) for own_names, values in blocks]
+        return np.hstack(parts, dtype=np.float64, casting="unsafe").take(order, axis=1)
+
+    return names, index.astype(np.int64, copy=False), spooled(map(rows_from, range(0, max(1, len(index)), step)))
 
 
-def _table(group: Any) -> tuple[list[Name], np.ndarray, list[tuple[list[Name], np.ndarray]]]:
-    table, rows = group["table"], group["table"][()]
-    fields = [field for field in rows.dtype.names if field.startswith("values_block_")]
-    blocks = [(_names_in_pickle(table.attrs[f"{field}_kind"]), rows[field]) for field in fields]
-    return _names_in_pickle(group.attrs["non_index_axes"]), rows["index"], blocks
+def _table(group: Any) -> tuple[list[Name], np.ndarray, list[_Block]]:
+    table = group["table"]
+    fields = [field for field in table.dtype.names if field.startswith("values_block_")]
+    blocks = [(_names_in_pickle(table.attrs[f"{field}_kind"]), table.fields(field)) for field in fields]
+    return _names_in_pickle(group.attrs["non_index_axes"]), table.fields("index")[()], blocks
 
 
-def _fixed(group: Any) -> tuple[list[Name], np.ndarray, list[tuple[list[Name], np.ndarray]]]:
+def _fixed(group: Any) -> tuple[list[Name], np.ndarray, list[_Block]]:
     def names(axis: str) -> list[Name]:
         levels = (
             np.char.decode(group[f"{axis}_level{level}"][()], "utf-8")[group[f"{axis}_label{level}"][()]].tolist()
@@ -43,7 +52,7 @@ def _fixed(group: Any) -> tuple[list[Name], np.ndarray, list[tuple[list[Name], n
         )
         return list(zip(*levels, strict=True))
 
-    blocks = [(names(f"block{i}_items"), group[f"block{i}_values"][()]) for i in range(group.attrs["nblocks"])]
+    blocks = [(names(f"block{i}_items"), group[f"block{i}_values"]) for i in range(group.attrs["nblocks"])]
     return names("axis0"), group["axis1"][()] if "axis1" in group else np.empty(0), blocks
 
 

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ssm_hf.formats.pose.columns import AXES, frame_numbers, point_columns, read_points
+from ssm_hf.formats.pose.columns import AXES, coordinate_columns, frame_numbers, point_columns, read_points
 from ssm_hf.formats.pose.tracks import UNTRACKED, Skeleton, Tracks
 from ssm_hf.formats.recording_format import RecordingFormat
+from ssm_hf.formats.spool import taken
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS, VIDEO_COLUMNS
+from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
-from ssm_hf.formats.tables.table import first_rows, name_key, read_table
+from ssm_hf.formats.tables.table import Table, first_rows, name_key, open_table, read_table
 
 _INDEX_COLUMNS = ("", "unnamed 0", "index", "coords", "scorer")  # What pandas, and SimBA through it, call the index.
 _SUMMARY = r"(?:grand )?(?:totals?|sum|mean|average|median|min|max):?"  # A spreadsheet's last rows, and no tracks.
@@ -36,21 +39,24 @@ def _is_header(keys: Sequence[str]) -> bool:
 
 
 def read_point_table(path: Path) -> Tracks:
-    table = read_table(path, _is_header)
-    names = _points([name_key(name) for name in table.header])
-    split = (re.fullmatch(r"(.+?)[\W_]+([^\W_]+)[\W_]*", name) for name in table.header)
-    columns = point_columns(path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
-    frame_column, track_column = table.find(*FRAME_COLUMNS), table.find("track")
+    with open_table(path, _is_header) as opened:
+        head = opened.head
+        columns = _point_columns(head)
+        frame_column, track_column = head.find(*FRAME_COLUMNS), head.find("track")
+        unnamed = [column for column, name in enumerate(head.header) if name_key(name) in _INDEX_COLUMNS]
+        numbers = coordinate_columns(columns.values()) + (unnamed if frame_column is None else [frame_column])
+        table = LongTable.read(opened, numbers, texts=[] if track_column is None else [track_column])
     if frame_column is None:
-        unnamed = [column for column, name in enumerate(table.header) if name_key(name) in _INDEX_COLUMNS]
-        frame_column = next((column for column in unnamed if (table.cells[column] != "").any()), unnamed[0])
-    if track_column is not None:
-        table = table.select(~table.cells[track_column].str.fullmatch(_SUMMARY, case=False))
+        frame_column = next((column for column in unnamed if len(table.filled_cells(column))), unnamed[0])
+    if track_column is None:
+        tracks = np.zeros(len(table.rows), np.int32)
+    else:
+        table = table.select(~table.kept[track_column].str.fullmatch(_SUMMARY, case=False).to_numpy())
+        tracks = _track_numbers(table.kept[track_column])
     frames = frame_numbers(table, frame_column, one_row_each=track_column is None)
-    points = read_points(path, list(columns.values()), len(frames), lambda own: table.numbers(own, missing=True))
-    tracks = np.zeros(len(frames), np.int64) if track_column is None else _track_numbers(table.cells[track_column])
+    points = read_points(path, list(columns.values()), len(frames), partial(table.number_blocks, missing=True))
     # Of two rows for one track and frame, such as a prediction and its correction, the first counts.
-    repeated = pd.MultiIndex.from_arrays([frames, tracks]).duplicated() & (tracks != UNTRACKED)
+    repeated = pd.Index(frames * np.int64(tracks.max() + 2) + tracks).duplicated() & (tracks != UNTRACKED)
     order = np.argsort(frames, kind="stable")
     order = order[~repeated[order]]
     return Tracks(
@@ -59,16 +65,23 @@ def read_point_table(path: Path) -> Tracks:
         int(frames.max()) + 1,
         frames[order],
         tracks[order],
-        points[order],
+        taken(points, order),
         reaches_end=track_column is None,
         fps=_rate_in_project(path),
     )
 
 
+def _point_columns(head: Table) -> dict[str, dict[int, int]]:
+    names = _points([name_key(name) for name in head.header])
+    split = (re.fullmatch(r"(.+?)[\W_]+([^\W_]+)[\W_]*", name) for name in head.header)
+    return point_columns(head.path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
+
+
 def _track_numbers(names: pd.Series) -> np.ndarray:
     """In order of name, so that an animal has the same number in every file."""
-    ordered = sorted(set(names) - {""}, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
-    return pd.Index(ordered, dtype="str").get_indexer(names)
+    codes, found = pd.factorize(names)
+    ordered = sorted(set(found) - {""}, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
+    return pd.Index(ordered, dtype="str").get_indexer(found).astype(np.int32)[codes]
 
 
 def _rate_in_project(path: Path) -> float | None:

@@ -15,9 +15,10 @@ import numpy as np
 
 from ssm_hf.errors import InputError, import_extra
 from ssm_hf.formats.pose.tracks import MAX_KEYPOINTS, UNTRACKED, Skeleton, Tracks, require_points
+from ssm_hf.formats.spool import Spool
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
-_VALUES_AT_ONCE = 8_000_000
+_VALUES_AT_ONCE = 2_000_000
 _EMPTY_SHARE = 20  # A file of many short tracks is nearly all NaN, so it may span this many times the limit of points.
 
 
@@ -30,17 +31,19 @@ def read_analysis(path: Path, file: Any) -> Tracks:
         raise ValueError(f"its tracks have the shape {stored.shape}")
     require_points(path, stored.size // (2 * _EMPTY_SHARE))
     frame_count, found, count = stored.shape[order[0]], [], 0
+    points = Spool()
     require_points(path, stored.size // frame_count)
     step = max(1, _VALUES_AT_ONCE * frame_count // stored.size)
     for start in range(0, frame_count, step):
         block = stored[(slice(None),) * order[0] + (slice(start, start + step),)].transpose(order)
         frames, tracks = np.nonzero(~np.isnan(block).all((2, 3)))
         require_points(path, (count := count + len(frames)) * len(nodes))
-        found.append((start + frames, tracks, block[frames, tracks]))
-    frames, tracks, xy = map(np.concatenate, zip(*found, strict=True))
+        found.append(((start + frames).astype(np.int32), tracks.astype(np.int32)))
+        points.add(_without_likelihoods(block[frames, tracks]))
+    frames, tracks = map(np.concatenate, zip(*found, strict=True))
     skeleton = Skeleton(tuple(nodes.asstr("utf-8")[: MAX_KEYPOINTS + 1]), stored.shape[order[1]])
     fps = _stated_rate(json.loads(file.attrs.get("video_backend_metadata", "{}")))
-    return Tracks(path, skeleton, frame_count, frames, tracks, _without_likelihoods(xy), fps=fps)
+    return Tracks(path, skeleton, frame_count, frames, tracks, points.array(), fps=fps)
 
 
 def read_slp(path: Path, file: Any) -> Tracks:

@@ -1,12 +1,14 @@
 """What every pose format is read as."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.spool import BLOCK_VALUES, blocks, spooled, unload
 
 MAX_ANIMALS = 32
 MAX_KEYPOINTS = 256
@@ -65,7 +67,30 @@ class Tracks:
 
     @property
     def has_likelihoods(self) -> bool:
-        return not np.isnan(self.points[..., 2]).all()
+        return not all(np.isnan(block[..., 2]).all() for block in blocks(self.points))
+
+
+def at_frames(
+    values: np.ndarray, frames: np.ndarray, wanted: range, places: np.ndarray | None = None, count: int = 1
+) -> np.ndarray:
+    """[wanted frames, count × any, 3], NaN where there are no `values` [n, any, 3] with such `frames` [n], in order.
+
+    `places` [n] says which of a frame's `count` places each takes, or is negative for none.
+    """
+    step = max(1, BLOCK_VALUES // (count * math.prod(values.shape[1:]) * wanted.step))
+
+    def parts() -> Iterator[np.ndarray]:
+        for own in (wanted[start : start + step] for start in range(0, len(wanted), step)):
+            first, last = np.searchsorted(frames, np.array([own[0], own[-1] + 1], frames.dtype))
+            rows, between = np.divmod(frames[first:last] - own[0], own.step)
+            at = np.zeros_like(rows) if places is None else places[first:last]
+            kept = np.flatnonzero((at >= 0) & (between == 0))
+            part = np.full((len(own), count, *values.shape[1:]), np.nan)
+            part[rows[kept], at[kept]] = values[first + kept]
+            unload(values)
+            yield part.reshape(len(own), -1, 3)
+
+    return spooled(parts())
 
 
 def require_limits(path: Path, names: Sequence[str], count: int) -> None:

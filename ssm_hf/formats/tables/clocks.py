@@ -12,7 +12,7 @@ import pandas as pd
 from ssm_hf.errors import InputError
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS
 from ssm_hf.formats.tables.dates import DATE, DAY_SECONDS, holds_moments, past_midnight, read_moments
-from ssm_hf.formats.tables.table import Table
+from ssm_hf.formats.tables.long_table import FIRST_ROWS, LongTable
 from ssm_hf.formats.tables.times import name_words, read_times, stated_units, time_columns
 
 Role = Literal["time", "frame", "packet", "index"]
@@ -32,7 +32,6 @@ _PART = re.compile(
     r"(?:utc |gps |rtc )?(date|year|month|day|weekday|hour|min|sec|ms|milli|micro|nano)(?:ute|ond|sec|second|ec)?s?"
 )
 _FRACTIONS = {"ms": 1e-3, "milli": 1e-3, "micro": 1e-6, "nano": 1e-9}
-_FIRST_ROWS = 2000
 _FEWEST_ROWS = 20  # Fewer rise steadily by chance.
 
 
@@ -55,9 +54,9 @@ class Clocks:
     columns: frozenset[int]
 
 
-def find_clocks(table: Table, columns: Sequence[int], chosen: Mapping[Role, int]) -> Clocks:
+def find_clocks(table: LongTable, columns: Sequence[int], chosen: Mapping[Role, int]) -> Clocks:
     """Look among `columns`. `chosen` are the columns that the user gave a role."""
-    tops = {column: filled_cells(table, column) for column in columns}
+    tops = {column: table.filled_cells(column) for column in columns}
     words = {column: name_words(table.header[column]) for column in columns}
     parts = {found[1]: c for c in reversed(columns) if (found := _PART.fullmatch(words[c]))}
     if "max" in words.values() and "hour" not in parts:
@@ -94,67 +93,59 @@ def find_clocks(table: Table, columns: Sequence[int], chosen: Mapping[Role, int]
     return Clocks(best, frames, frozenset([*named, *dates, *parts.values(), *(clock.column for clock in clocks)]))
 
 
-def filled_cells(table: Table, column: int) -> pd.Series:
-    """The first cells that hold something, to tell what a column is without reading it all."""
-    cells = table.cells[column]
-    top = cells.iloc[:_FIRST_ROWS]
-    return top[top != ""] if (top != "").any() else cells[cells != ""].iloc[:_FIRST_ROWS]
-
-
 def counts_from_start(name: str) -> bool:
     """Whether a time column's name says that its zero is the recording's start."""
     return bool(re.search(r"elapsed|\b(?:since|from) start|\brel(?:ative)?\b", name_words(name)))
 
 
 def _drawbacks(clock: Clock, words: Mapping[int, str], named: Mapping[int, Role]) -> tuple[bool, ...]:
-    coarse = bool((np.diff(clock.ticks[:_FIRST_ROWS]) == 0).mean() > 0.25)
+    coarse = bool((np.diff(clock.ticks[:FIRST_ROWS]) == 0).mean() > 0.25)
     return clock.unit_seconds is None, coarse, not counts_from_start(words[clock.column]), clock.column not in named
 
 
-def _named_roles(table: Table, words: Mapping[int, str], tops: Mapping[int, pd.Series]) -> dict[int, Role]:
+def _named_roles(table: LongTable, words: Mapping[int, str], tops: Mapping[int, pd.Series]) -> dict[int, Role]:
     """The columns that are no measurement whatever their numbers do. T may be a temperature, and is not among them."""
     roles = {c: role for role, names in _NAMED.items() for c in words if re.fullmatch(names, words[c])}
-    times = [c for c in time_columns(table) if c in words and words[c].split()[0] != "t"]
+    times = [c for c in time_columns(table.top) if c in words and words[c].split()[0] != "t"]
     times += [c for c, cells in tops.items() if len(cells) and holds_moments(cells.iloc[:50])]
     # It may be filled in other files.
     times += [c for c, cells in tops.items() if cells.empty and re.fullmatch(_HINTS["time"], words[c])]
     return roles | dict.fromkeys(times, "time")
 
 
-def _named_clock(table: Table, column: int, role: Role, date: int | None, parts: Mapping[str, int]) -> list[Clock]:
-    units, top = stated_units(table.header[column]), filled_cells(table, column)
+def _named_clock(table: LongTable, column: int, role: Role, date: int | None, parts: Mapping[str, int]) -> list[Clock]:
+    units, top = stated_units(table.header[column]), table.filled_cells(column)
     unit: float | None = None
     if role == "time" and holds_moments(top.iloc[:50]):
-        ticks, unit = read_moments(table, column, date, units in ([3600.0], [60.0, 3600.0])), 1.0
+        texts = table.text(column) if date is None else table.text(column, date)
+        ticks, unit = read_moments(texts, column, date, units in ([3600.0], [60.0, 3600.0])), 1.0
     elif role == "time" and (len(units) > 1 or top.str.endswith("s").any()):
-        ticks, unit = read_times(table, [column])[:, 0], 1.0
+        ticks, unit = read_times(table.text(column), [column])[:, 0], 1.0
     else:
         ticks = _unwrapped(_numbers(table, column), role)
         unit = (units[0] if units else _unit_by_size(ticks)) if role == "time" else None
-    if unit == 1 and not (ticks[:_FIRST_ROWS] % 1).any():
+    if unit == 1 and not (ticks[:FIRST_ROWS] % 1).any():
         ticks = ticks + _fraction(table, parts)
     wrong = ticks[1:] <= ticks[:-1] if role == "frame" else ticks[1:] < ticks[:-1]
     if wrong.any():
         cause = "is not later than the row before. Sort the rows by time, and give each recording its own file"
         if role == "frame" and ticks[wrong.argmax()] == ticks[wrong.argmax() + 1]:
             cause = "repeats a frame. Give each frame one row, with columns for each animal"
-        raise table.cell_error(table.cells.index[wrong.argmax() + 1], column, cause)
+        raise table.cell_error(wrong.argmax() + 1, column, cause)
     return [Clock(column, role, ticks, unit)] if ticks[-1] > ticks[0] else []
 
 
-def _unnamed_clock(table: Table, column: int, words: str, top: pd.Series) -> list[Clock]:
+def _unnamed_clock(table: LongTable, column: int, words: str, top: pd.Series) -> list[Clock]:
     """A column of any name is a clock if it rises as steadily as one."""
     hint = next((role for role, names in _HINTS.items() if re.fullmatch(names, words)), None)
     if len(top) < (2 if hint else _FEWEST_ROWS) or not top.iloc[0][-1].isdigit():
         return []
-    for part in (replace(table, cells=top.to_frame()), table):
+    for part in (LongTable.of(replace(table.top, cells=top.to_frame())), table):
         ticks = _unwrapped(_numbers(part, column), "packet")
         steps = np.diff(ticks)
         if (steps < 0).any() or not (steps > 0).any():
             return []
-        if not (
-            _unit_by_size(ticks) or ((steps > 0).mean() > 0.75 and (hint or _is_steady(steps[: 10 * _FIRST_ROWS])))
-        ):
+        if not (_unit_by_size(ticks) or ((steps > 0).mean() > 0.75 and (hint or _is_steady(steps[: 10 * FIRST_ROWS])))):
             return []
     name = table.header[column]
     # Of "speed (m/s)" and "height (mm)", neither is a unit of time.
@@ -164,7 +155,7 @@ def _unnamed_clock(table: Table, column: int, words: str, top: pd.Series) -> lis
     return [Clock(column, "packet" if counts else "time", ticks, unit)]
 
 
-def _from_parts(table: Table, parts: Mapping[str, int]) -> list[Clock]:
+def _from_parts(table: LongTable, parts: Mapping[str, int]) -> list[Clock]:
     """A clock with a column each for hours, minutes and seconds."""
     if not {"min", "sec"} <= parts.keys():
         return []
@@ -176,7 +167,7 @@ def _from_parts(table: Table, parts: Mapping[str, int]) -> list[Clock]:
     return [Clock(parts["sec"], "time", ticks, 1.0)] if (np.diff(ticks) >= 0).all() and np.ptp(ticks) else []
 
 
-def _fraction(table: Table, parts: Mapping[str, int]) -> np.ndarray:
+def _fraction(table: LongTable, parts: Mapping[str, int]) -> np.ndarray:
     """The part of a second, where that has a column of its own."""
     for name in _FRACTIONS.keys() & parts.keys():
         seconds = _numbers(table, parts[name]) * _FRACTIONS[name]
@@ -185,14 +176,14 @@ def _fraction(table: Table, parts: Mapping[str, int]) -> np.ndarray:
     return np.zeros(1)
 
 
-def _numbers(table: Table, column: int) -> np.ndarray:
+def _numbers(table: LongTable, column: int) -> np.ndarray:
     """Some devices stamp only the first sample of a packet."""
     values = table.numbers([column], missing=True)[:, 0]
     return pd.Series(values).ffill().bfill().to_numpy() if np.isnan(values).any() else values
 
 
 def _usual_step(steps: np.ndarray) -> float:
-    rising = steps[steps > 0][: 10 * _FIRST_ROWS]
+    rising = steps[steps > 0][: 10 * FIRST_ROWS]
     return float(np.median(rising)) if len(rising) else 0.0
 
 
@@ -207,7 +198,7 @@ def _is_steady(steps: np.ndarray) -> bool:
 
 def _unit_by_size(ticks: np.ndarray) -> float | None:
     """The unit in which the ticks are dates of our time: from 1970, or in a spreadsheet's or MATLAB's days."""
-    step = _usual_step(np.diff(ticks[:_FIRST_ROWS]))
+    step = _usual_step(np.diff(ticks[:FIRST_ROWS]))
     for unit in (1.0, 1e-3, 1e-6, 1e-9):
         if 9e8 < ticks[0] * unit < 4.2e9 and 2e-5 < step * unit <= 60:
             return unit

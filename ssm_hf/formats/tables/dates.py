@@ -1,6 +1,7 @@
 """Columns of dates and times of day, however they are spelled."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -8,11 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ssm_hf.formats.spool import block_slices
 from ssm_hf.formats.tables.table import Table
 
 DAY_SECONDS = 86_400
 DATE = r"\d{1,4}[-./ ]+(?:\d\d?|\p{L}{3,9}\.?)[-./ ]+\d{1,4}\.?|\p{L}{3,9}\.? \d\d?,? \d{4}"
 
+_ROWS_AT_ONCE = 100_000
 _MOMENT = r"^(?P<minute>.*?\d(?::\d\d?)?):(?P<second>\d\d?(?:[.,]\d+|:\d{3})?)(?P<after>[^\d:].*)?$"
 _NO_COLONS = (
     r"^(20\d\d\D?[01]\d\D?[0-3]\d|\d\d?\D\d\d?\D\d{4})[ T_-]?([0-2]?\d)[-._]?([0-5]\d)[-._]?([0-5]\d)[.,_-]?(\d*)Z?$"
@@ -31,25 +34,39 @@ def holds_moments(texts: pd.Series) -> bool:
 
 def read_moments(table: Table, column: int, date_column: int | None = None, hours_first: bool = False) -> np.ndarray:
     """Seconds, from 1970 if there are dates. An empty cell repeats the one before, and midnight starts a new day."""
-    texts = table.cells[column]
-    if (texts == "").any():
-        texts = texts.mask(texts == "").ffill().bfill()
-    if _lacks_colons(texts.iloc[:50]):
-        texts = texts.str.replace(_NO_COLONS, r"\1 \2:\3:\4.\5", regex=True) + "0"
-    if date_column is not None and re.match(r"\d+:", texts.iloc[0]):
-        texts = table.cells[date_column].mask(table.cells[date_column] == "").ffill().bfill() + " " + texts
+    texts = _repeated_into_empty(table.cells[column])
+    lacks_colons = _lacks_colons(texts.iloc[:50])
+    day_texts = None
+    if date_column is not None and not lacks_colons and re.match(r"\d+:", texts.iloc[0]):
+        day_texts = _repeated_into_empty(table.cells[date_column])
+
+    def pieces() -> Iterator[tuple[slice, pd.Series]]:
+        for rows in block_slices(moments, _ROWS_AT_ONCE):
+            own = texts.iloc[rows]
+            if lacks_colons:
+                own = own.str.replace(_NO_COLONS, r"\1 \2:\3:\4.\5", regex=True) + "0"
+            yield rows, own if day_texts is None else day_texts.iloc[rows] + " " + own
+
+    moments = np.empty(len(texts))
     for zone in (None, "UTC"):  # Arrow reads ISO 8601 many times faster than a pattern does.
         with suppress(pa.ArrowInvalid):
-            pc.cast(pa.array(texts.iloc[:1]), pa.timestamp("ns", zone))
-            return np.asarray(pc.cast(pc.cast(pa.array(texts), pa.timestamp("ns", zone)), pa.int64())) / 1e9
+            for rows, own in pieces():
+                pc.cast(pa.array(own.iloc[:1]), pa.timestamp("ns", zone))
+                moments[rows] = np.asarray(pc.cast(pc.cast(pa.array(own), pa.timestamp("ns", zone)), pa.int64())) / 1e9
+            return moments
 
     # All but the seconds change once a minute, so few texts are left to read one by one.
-    seconds, codes, minutes = _split_by_place(texts) or _split_by_pattern(table, column, texts)
+    codes, minutes = np.empty(len(texts), np.int32), list[str]()
+    for rows, own in pieces():
+        moments[rows], own_codes, own_minutes = _split_by_place(own) or _split_by_pattern(table, column, own)
+        codes[rows] = own_codes + len(minutes)
+        minutes += list(own_minutes)
     dates, starts, units = zip(*(_minute(text, hours_first) for text in minutes), strict=True)
     days = _days(dates)
     if days is None:
         raise table.cell_error(texts.index[0], column, "has a date that cannot be read. Write it as 2024-05-31")
-    moments = (days + starts)[codes] + seconds * np.array(units)[codes]
+    moments *= np.array(units)[codes]
+    moments += (days + starts)[codes]
     if any(dates):
         return moments
     # A spreadsheet shows times with fractions as mm:ss.f, which starts again each hour.
@@ -58,6 +75,11 @@ def read_moments(table: Table, column: int, date_column: int | None = None, hour
 
 def past_midnight(seconds: np.ndarray, period_seconds: int = DAY_SECONDS) -> np.ndarray:
     return seconds + period_seconds * np.cumsum(np.diff(seconds, prepend=seconds[0]) < -0.95 * period_seconds)
+
+
+def _repeated_into_empty(texts: pd.Series) -> pd.Series:
+    empty = texts == ""
+    return texts.mask(empty).ffill().bfill() if empty.any() else texts
 
 
 def _split_by_place(texts: pd.Series) -> _Split | None:

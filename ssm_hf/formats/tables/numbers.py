@@ -1,6 +1,6 @@
 """Numbers as tables spell them: with a decimal point or comma, and perhaps with marks between the thousands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 
 import numpy as np
@@ -13,6 +13,7 @@ MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
 _PLAIN = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+(?:{decimal}[0-9]*)?"
 _EITHER = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+_DECIMAL_COMMA = "a comma that cannot be between thousands"
 
 
 def parse_numbers(texts: pd.Series, separator: str, refuse: Callable[[int, str], Exception]) -> np.ndarray:
@@ -20,7 +21,8 @@ def parse_numbers(texts: pd.Series, separator: str, refuse: Callable[[int, str],
 
     `refuse(position, cause)` makes the error for a cell that is no number, or that could be two.
     """
-    if (values := _plain_numbers(pa.array(texts), separator)) is not None:
+    plain = PlainNumbers()
+    if (values := plain.read(pa.array(texts))) is not None and are_certain(plain.marks, separator):
         return values
     known = texts.str.fullmatch(_PLAIN).to_numpy()
     if not known.all():
@@ -34,23 +36,43 @@ def parse_numbers(texts: pd.Series, separator: str, refuse: Callable[[int, str],
     return texts.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan, copy=True)
 
 
-def _plain_numbers(texts: pa.Array | pa.ChunkedArray, separator: str) -> np.ndarray | None:
-    """The quick way, for cells that leave no doubt."""
-    if separator == ";" and not pc.any(pc.match_substring(texts, ".")).as_py():
-        texts = pc.replace_substring(texts, ",", ".")
-    values, start = np.empty(len(texts)), 0
-    for chunk in texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]:
-        # A cast that fails is slow, so the commonest cause is taken away first.
-        if not pc.binary_length(chunk).to_numpy().all():
-            chunk = pc.if_else(pc.equal(chunk, ""), None, chunk)
-        numbers = _cast(chunk)
-        if numbers is None:
-            numbers = _cast(pc.if_else(pc.is_in(pc.utf8_lower(chunk), pa.array(MISSING)), None, chunk))
-        if numbers is None:
-            return None
-        values[start : start + len(chunk)] = numbers
-        start += len(chunk)
-    return values
+class PlainNumbers:
+    """The quick way, for numbers with at most one point or comma. Their `marks` tell whether they `are_certain`."""
+
+    def __init__(self) -> None:
+        self.marks: set[str] = set()
+
+    def read(self, texts: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
+        """Float64 values, NaN where missing; None if some cell is no such number."""
+        values, start = np.empty(len(texts)), 0
+        for chunk in filter(len, texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]):
+            chunk = self._with_points_and_nulls(chunk.cast(pa.large_string()))
+            numbers = _cast(chunk)
+            if numbers is None:
+                numbers = _cast(pc.if_else(pc.is_in(pc.utf8_lower(chunk), pa.array(MISSING)), None, chunk))
+            if numbers is None:
+                return None
+            values[start : start + len(chunk)] = numbers
+            start += len(chunk)
+        return values
+
+    def _with_points_and_nulls(self, cells: pa.LargeStringArray) -> pa.Array:
+        """On the bytes of all cells at once, which is several times as fast as Arrow's functions of each cell."""
+        _, offsets, data = cells.buffers()
+        starts = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset)
+        text = data[starts[0] : starts[-1]].to_pybytes() if data else b""
+        self.marks |= {mark for mark in ".," if mark.encode() in text}
+        if b"," in text and _DECIMAL_COMMA not in self.marks:
+            sure = pc.and_not(pc.match_substring(cells, ","), pc.match_substring_regex(cells, f"^{_EITHER}$"))
+            self.marks |= {_DECIMAL_COMMA} if pc.any(sure).as_py() else set()
+        filled = np.packbits(starts[1:] > starts[:-1], bitorder="little")
+        buffers = (filled, starts - starts[0], text.replace(b",", b"."))
+        return pa.Array.from_buffers(pa.large_string(), len(cells), list(map(pa.py_buffer, buffers)))
+
+
+def are_certain(marks: Set[str], separator: str) -> bool:
+    """Whether plain numbers with these marks can hold none between thousands."""
+    return "," not in marks or ("." not in marks and (separator == ";" or _DECIMAL_COMMA in marks))
 
 
 def _cast(texts: pa.Array) -> np.ndarray | None:

@@ -32,6 +32,7 @@ MAX_WORKBOOK_CELLS = 20_000_000
 TOP_ROWS = 200  # The separator and the header are looked for in these.
 HOURS_OR_MINUTES = "(h:mm)"  # Follows a time that a spreadsheet took for hours and minutes when it was typed.
 _PIECE_CHARACTERS = 2_000_000
+_PIECE_COLUMNS = 1000  # Each column of a piece costs time, so a wider table has larger pieces.
 _SPACED_NUMBERS = re.compile(r" *[-+\d.e]+(?: +(?:[-+\d.e]+|nan))+\s*", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
@@ -39,10 +40,10 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Block:
-    """Rows of equal width, with their numbers. `cells` holds one column after the other."""
+    """Rows of equal width, with their numbers."""
 
     rows: range | list[int]
-    cells: pa.Array
+    columns: list[pa.Array]
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def _open_text(path: Path, max_bytes: int) -> Iterator[list[Sheet]]:
         lines = iter(text.read, "")
         top = list(islice(lines, TOP_ROWS))
         # Semicolons come before commas, which in such files are decimal marks.
-        separator = max("\t;,|", key=lambda candidate: _rows_split_alike(top, candidate))
+        unquoted = [re.sub(r'"[^"]*"', "", line) if '"' in line else line for line in top]
+        separator = max("\t;,|", key=partial(_rows_split_alike, unquoted))
         if sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in top) > len(top) / 2:
             separator = " "
         yield [Sheet("", separator, _text_rows(path, chain(top, lines), separator), partial(_rest, text, separator))]
@@ -111,11 +113,11 @@ class _Text:
 
 def _rest(text: _Text, separator: str, row: int, width: int) -> Iterator[Block | Iterator[Row]]:
     """Arrow splits each piece of the file that is regular, and Python's forgiving reader the others."""
-    while piece := text.read(_PIECE_CHARACTERS):
-        cells = _regular_cells(piece, separator, width)
-        if cells is not None:
-            count = len(cells) // width
-            yield Block(range(row + 1, row + 1 + count), cells)
+    while piece := text.read(_PIECE_CHARACTERS * (1 + width // _PIECE_COLUMNS)):
+        columns = _regular_columns(piece, separator, width)
+        if columns is not None:
+            count = len(columns[0])
+            yield Block(range(row + 1, row + 1 + count), columns)
         else:
             lines = io.StringIO(piece, newline="").readlines()
             count = len(lines)
@@ -124,7 +126,7 @@ def _rest(text: _Text, separator: str, row: int, width: int) -> Iterator[Block |
         row += count
 
 
-def _regular_cells(piece: str, separator: str, width: int) -> pa.Array | None:
+def _regular_columns(piece: str, separator: str, width: int) -> list[pa.Array] | None:
     """None unless all rows are equally wide, and no quote hides a separator or a line's end."""
     first = re.search(r"[^\r\n]+", piece)
     count = first[0].count(separator) + 1 if first else 0  # One more than `width` if a separator ends each line.
@@ -142,16 +144,19 @@ def _regular_cells(piece: str, separator: str, width: int) -> pa.Array | None:
         return None
     if any(pc.max(pc.binary_length(extra)).as_py() for extra in table.columns[width:]):
         return None
-    cells = pa.concat_arrays([chunk for column in table.columns[:width] for chunk in column.chunks])
+    columns = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns[:width]
+    ]
     if '"' not in piece:
-        return cells
+        return columns
+    cells = pa.chunked_array(columns)
     simple = pc.all(pc.match_substring_regex(cells, '^(?: *"[^"]*"|[^"]*)$')).as_py()
-    return pc.utf8_trim(cells, ' "') if simple else None
+    return [pc.utf8_trim(column, ' "') for column in columns] if simple else None
 
 
 def _rows_split_alike(lines: list[str], separator: str) -> int:
     """How many lines the separator cuts into the same number of cells."""
-    counts = Counter(re.sub(r'"[^"]*"', "", line).count(separator) for line in lines)
+    counts = Counter([line.count(separator) for line in lines])
     return max((alike for separators, alike in counts.items() if separators), default=int(separator == ","))
 
 

@@ -2,8 +2,10 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Self
@@ -25,13 +27,14 @@ MAX_COLUMNS = 20_000
 _CELLS_AT_ONCE = 500_000
 # A spreadsheet runs text that starts with one of these signs, unless an apostrophe comes first.
 _FORMULA = r"'*\s*[=+\-@]"
+_WORD = re.compile(r"[^\W_]+")
 
 HeaderTest = Callable[[list[str]], bool]
 
 
 def name_key(name: str) -> str:
     """A column's name without case or punctuation: "Start_Time (s)" gives "start time s"."""
-    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+    return " ".join(_WORD.findall(name.casefold()))
 
 
 @dataclass(frozen=True)
@@ -98,10 +101,8 @@ class Table:
             return self.cell_error(self.cells.index[row], columns[column], cause)
 
         values = parse_numbers(pd.concat([self.cells[c] for c in columns], ignore_index=True), self.separator, refuse)
-        if not ((missing and infinite) or np.isfinite(values).all()):
-            bad = (np.isinf(values) & (not infinite)) | (np.isnan(values) & (not missing))
-            if bad.any():
-                raise refuse(int(bad.argmax()), "is not a finite number")
+        if (position := not_allowed(values, missing, infinite)) is not None:
+            raise refuse(position, "is not a finite number")
         return values.reshape(len(columns), -1).T
 
     def select(self, rows: pd.Series | np.ndarray) -> Self:
@@ -117,6 +118,48 @@ class Table:
         return self.error(row, f"{quote(text) if text else 'the empty cell'} in column {name} {cause}.")
 
 
+@dataclass(frozen=True)
+class Cells:
+    """Some of a table's rows: their numbers, and the stripped text of each column."""
+
+    rows: pd.Index
+    columns: Mapping[int, pa.Array]
+
+    def only(self, columns: Iterable[int]) -> "Cells":
+        return Cells(self.rows, {column: self.columns[column] for column in columns})
+
+
+@dataclass(frozen=True)
+class OpenTable:
+    """A table of which only the `head` is read, which has no cells. Its `blocks` can be read once."""
+
+    head: Table
+    blocks: Iterator[Cells]
+    open_again: Callable[[], AbstractContextManager["OpenTable"]]
+
+    def read(self) -> Table:
+        return replace(self.head, cells=joined_cells(list(self.blocks), range(len(self.head.header))))
+
+    def read_again(self, columns: Sequence[int]) -> pd.DataFrame:
+        with self.open_again() as again:
+            return joined_cells([cells.only(columns) for cells in again.blocks], columns)
+
+
+def joined_cells(parts: Sequence[Cells], columns: Iterable[int]) -> pd.DataFrame:
+    """As `Table.cells`."""
+    joined = {at: pa.chunked_array([part.columns[at] for part in parts], pa.large_string()) for at in columns}
+    index = parts[0].rows.append([part.rows for part in parts[1:]]) if parts else pd.RangeIndex(0)
+    return pd.DataFrame({at: pd.array(column, dtype="str") for at, column in joined.items()}, index=index, copy=False)
+
+
+def not_allowed(values: np.ndarray, missing: bool, infinite: bool) -> int | None:
+    """The first place of a NaN, unless values may be `missing`, or of an infinity, unless they may be `infinite`."""
+    if missing and infinite:
+        return None
+    bad = np.isinf(values) if missing else np.isnan(values) if infinite else ~np.isfinite(values)
+    return int(bad.argmax()) if bad.any() else None
+
+
 def read_table(
     path: Path | str, is_header: HeaderTest | None = None, *, has_header: bool = True, max_bytes: int = MAX_TABLE_BYTES
 ) -> Table:
@@ -125,15 +168,33 @@ def read_table(
     The header is the first row whose `name_key`s pass `is_header`. Failing that it is the first row as wide as the
     table, unless that row is all numbers. Of several sheets, the only one with such a header is read.
     """
-    tables = read_tables(path, is_header, has_header=has_header, max_bytes=max_bytes)
-    if len(tables) > 1:
-        names = some(table.sheet for table in tables)
-        raise InputError(f"{path}: has several sheets ({names}), but one table is needed. Join them, or keep one.")
-    return tables[0]
+    with open_table(path, is_header, has_header=has_header, max_bytes=max_bytes) as opened:
+        return opened.read()
 
 
-def read_sample_table(path: Path, most_rows: int | None = None) -> Table:
-    """As `read_table`, for numbers under any preamble, with or without a header; or for about the first `most_rows`.
+def read_tables(
+    path: Path | str, is_header: HeaderTest | None = None, *, has_header: bool = True, max_bytes: int = MAX_TABLE_BYTES
+) -> list[Table]:
+    """As `read_table`, for every sheet. If some have a header that passes `is_header`, the rest are left out."""
+    with _open_tables(Path(path), is_header, has_header, max_bytes) as tables:
+        return [opened.read() for opened in tables]
+
+
+@contextmanager
+def open_table(
+    path: Path | str, is_header: HeaderTest | None = None, *, has_header: bool = True, max_bytes: int = MAX_TABLE_BYTES
+) -> Iterator[OpenTable]:
+    """The table that `read_table` reads."""
+    with _open_tables(Path(path), is_header, has_header, max_bytes) as tables:
+        if len(tables) > 1:
+            names = some(opened.head.sheet for opened in tables)
+            raise InputError(f"{path}: has several sheets ({names}), but one table is needed. Join them, or keep one.")
+        yield tables[0]
+
+
+@contextmanager
+def open_sample_table(path: Path, most_rows: int | None = None) -> Iterator[OpenTable]:
+    """As `open_table`, for numbers under any preamble, with or without a header; or for about the first `most_rows`.
 
     Of several sheets, the only one that is long enough to hold samples is read.
     """
@@ -145,26 +206,27 @@ def read_sample_table(path: Path, most_rows: int | None = None) -> Table:
             names = some(sheet.name for sheet, _ in long)
             raise InputError(f"{path}: has several sheets ({names}). Save each recording or sensor as its own file.")
         sheet, top = long[0]
-        table = _build(path, sheet, top, head_of_samples(top), MAX_TABLE_BYTES, most_rows)
-    return table if len(tops) > 1 else replace(table, sheet="")
+        sheet = sheet if len(tops) > 1 else replace(sheet, name="")
+        head, blocks = _open(path, sheet, top, head_of_samples(top), MAX_TABLE_BYTES, most_rows)
+        yield OpenTable(head, blocks, partial(open_sample_table, path, most_rows))
 
 
-def read_tables(
-    path: Path | str, is_header: HeaderTest | None = None, *, has_header: bool = True, max_bytes: int = MAX_TABLE_BYTES
-) -> list[Table]:
-    """As `read_table`, for every sheet. If some have a header that passes `is_header`, the rest are left out."""
-    path = Path(path)
+@contextmanager
+def _open_tables(
+    path: Path, is_header: HeaderTest | None, has_header: bool, max_bytes: int
+) -> Iterator[list[OpenTable]]:
     with open_sheets(path, max_bytes) as sheets:
         found = [(sheet, top, _find_header(top, is_header)) for sheet, top in _tops(path, sheets)]
         if any(at is not None for _, _, at in found):
             if others := [sheet.name for sheet, _, at in found if at is None]:
                 logger.warning("%s: left out sheets without the expected header: %s.", path, some(others))
             found = [(sheet, top, at) for sheet, top, at in found if at is not None]
-        tables = [
-            _build(path, sheet, top, guess_head(top) if at is None and has_header else Head.at(top, at), max_bytes)
-            for sheet, top, at in found
-        ]
-    return tables if len(tables) > 1 else [replace(tables[0], sheet="")]
+        tables, again = [], partial(open_table, path, is_header, has_header=has_header, max_bytes=max_bytes)
+        for sheet, top, at in found:
+            sheet = sheet if len(found) > 1 else replace(sheet, name="")
+            head = guess_head(top) if at is None and has_header else Head.at(top, at)
+            tables.append(OpenTable(*_open(path, sheet, top, head, max_bytes), again))
+        yield tables
 
 
 def first_rows(path: Path | str, count: int = 10) -> list[list[str]]:
@@ -186,7 +248,7 @@ def write_table(frame: pd.DataFrame, path: Path | str, float_format: str | None 
 
 
 def _clean(cells: Iterable[str]) -> tuple[str, ...]:
-    return tuple(re.sub(f"^'({_FORMULA})", r"\1", cell.strip()) for cell in cells)
+    return tuple(re.sub(f"^'({_FORMULA})", r"\1", cell) if "'" in cell else cell for cell in map(str.strip, cells))
 
 
 def _find_header(top: list[Row], is_header: HeaderTest | None) -> int | None:
@@ -202,7 +264,9 @@ def _tops(path: Path, sheets: list[Sheet]) -> list[tuple[Sheet, list[Row]]]:
     return tops
 
 
-def _build(path: Path, sheet: Sheet, top: list[Row], head: Head, max_bytes: int, most_rows: int | None = None) -> Table:
+def _open(
+    path: Path, sheet: Sheet, top: list[Row], head: Head, max_bytes: int, most_rows: int | None = None
+) -> tuple[Table, Iterator[Cells]]:
     header = _clean(head.names) or ("",) * max(len(cells) for _, cells in top[head.body :])
     above = tuple(_clean(cells) for _, cells in top[: head.above])
     header_row = top[head.body - 1][0] if head.names else 0
@@ -210,19 +274,21 @@ def _build(path: Path, sheet: Sheet, top: list[Row], head: Head, max_bytes: int,
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{table.source}: has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}.")
     rest = sheet.rest(top[-1][0], len(header)) if sheet.rest and len(top) == TOP_ROWS else iter([sheet.rows])
-    numbers, parts, count = [np.empty(0, np.int64)], [], 0
-    for block in _blocks(table, chain([iter(top[head.body :])], rest)):
-        rows, cells = _cleaned(block, len(header))
-        numbers.append(rows)
-        parts.append([cells.slice(column * len(rows), len(rows)) for column in range(len(header))])
+    return table, _cells(table, _blocks(table, chain([iter(top[head.body :])], rest)), max_bytes, most_rows)
+
+
+def _cells(table: Table, blocks: Iterable[Block], max_bytes: int, most_rows: int | None) -> Iterator[Cells]:
+    width, count = len(table.header), 0
+    for block in blocks:
+        rows, columns = _cleaned(block)
         count += len(rows)
-        if 2 * count * len(header) > max_bytes:  # Short rows under a wide header would otherwise grow without bound.
+        if 2 * count * width > max_bytes:  # Short rows under a wide header would otherwise grow without bound.
             raise table.error(rows[-1], f"the table has more than the {max_bytes // 2:,} cells allowed. Split it.")
+        if len(rows):
+            index = pd.RangeIndex(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else pd.Index(rows)
+            yield Cells(index, dict(enumerate(columns)))
         if most_rows and count >= most_rows:
             break
-    columns = (pa.chunked_array([part[column] for part in parts], pa.large_string()) for column in range(len(header)))
-    texts = {at: pd.array(column, dtype="str") for at, column in enumerate(columns)}
-    return replace(table, cells=pd.DataFrame(texts, index=np.concatenate(numbers), copy=False))
 
 
 def _blocks(table: Table, pieces: Iterable[Block | Iterator[Row]]) -> Iterator[Block]:
@@ -233,8 +299,8 @@ def _blocks(table: Table, pieces: Iterable[Block | Iterator[Row]]) -> Iterator[B
         # Python's strings take several times the memory of Arrow's, so only a block of them exists at a time.
         fitted = _fitted(table, piece)
         while rows := list(islice(fitted, _CELLS_AT_ONCE // len(table.header))):
-            cells = chain.from_iterable(zip(*(cells for _, cells in rows), strict=True))
-            yield Block([number for number, _ in rows], pa.array(list(cells), pa.large_string()))
+            columns = zip(*(cells for _, cells in rows), strict=True)
+            yield Block([number for number, _ in rows], [pa.array(cells, pa.large_string()) for cells in columns])
 
 
 def _fitted(table: Table, rows: Iterable[Row]) -> Iterator[Row]:
@@ -252,17 +318,22 @@ def _fitted(table: Table, rows: Iterable[Row]) -> Iterator[Row]:
         yield number, cells
 
 
-def _cleaned(block: Block, width: int) -> tuple[np.ndarray, pa.Array]:
-    """The numbers and stripped cells of the rows that hold something."""
-    # One long column is cleaned and then cut up, which keeps a table of thousands of columns quick.
-    cells, text = block.cells, np.frombuffer(block.cells.buffers()[2] or b"", np.int8)
-    # As signed bytes, spaces, apostrophes and all that is not ASCII come before whatever numbers are made of.
-    if len(text) and text.min() <= ord("'"):
-        cells = pc.utf8_trim_whitespace(cells)
-        if pc.any(pc.starts_with(cells, "'")).as_py():
-            cells = pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
-    filled = pc.binary_length(cells[: len(block.rows)]).to_numpy() > 0
-    if not filled.all():
-        filled = pc.binary_length(cells).to_numpy().reshape(width, -1).any(axis=0)
+def _cleaned(block: Block) -> tuple[np.ndarray, list[pa.Array]]:
+    """The numbers and stripped columns of the rows that hold something."""
+    columns = list(map(_stripped, block.columns))
     rows = np.arange(block.rows.start, block.rows.stop) if isinstance(block.rows, range) else np.array(block.rows)
-    return (rows, cells) if filled.all() else (rows[filled], cells.filter(np.tile(filled, width)))
+    filled = np.zeros(len(rows), bool)
+    for column in columns:
+        filled |= pc.binary_length(column).to_numpy() > 0
+        if filled.all():
+            return rows, columns
+    return rows[filled], [column.filter(filled) for column in columns]
+
+
+def _stripped(cells: pa.Array) -> pa.Array:
+    text = np.frombuffer(cells.buffers()[2] or b"", np.int8)
+    # As signed bytes, spaces, apostrophes and all that is not ASCII come before whatever numbers are made of.
+    if not len(text) or text.min() > ord("'"):
+        return cells
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1") if ord("'") in text else cells

@@ -7,6 +7,7 @@ import numpy as np
 
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.tables.clocks import Clock, Clocks, counts_from_start
+from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.table import Table
 from ssm_hf.formats.tables.times import name_words
 
@@ -74,7 +75,7 @@ def require_same_rate(source: object, seconds: np.ndarray, origin: str, rate: fl
         )
 
 
-def time_samples(table: Table, clocks: Clocks, rate: float | None) -> Timing | None:
+def time_samples(table: LongTable, clocks: Clocks, rate: float | None) -> Timing | None:
     """`rate` times a counter, and tells the unit of a clock that names none. None if there is no way to tell."""
     clock = clocks.best
     if clock is None:
@@ -92,7 +93,8 @@ def time_samples(table: Table, clocks: Clocks, rate: float | None) -> Timing | N
     if unit is None:
         return None
     # Rounded, because a clock that counts from 1970 keeps only a few decimals.
-    seconds = (ticks - ticks[0]) * unit
+    seconds = ticks - ticks[0]
+    seconds *= unit
     seconds.round(6 if unit < 3600 else 4, out=seconds)
     timing = Timing(seconds, float(ticks[0] * unit), origin=f"the column {quote(name)}" if is_own else "")
     keeps_zero = counts_from_start(name) and timing.start_seconds <= seconds[-1]
@@ -155,10 +157,10 @@ def _spread(ticks: np.ndarray) -> np.ndarray:
     return ticks + places * np.repeat(lengths / slots, counts)
 
 
-def _row_numbers(table: Table) -> np.ndarray | None:
+def _row_numbers(table: LongTable) -> np.ndarray | None:
     """With no clock, a stretch of empty rows is lost samples. None if the rows simply follow each other."""
-    rows = table.cells.index.to_numpy()
-    empty = np.diff(rows, prepend=table.header_row or rows[0] - 1) - 1
+    rows = table.rows.to_numpy()
+    empty = np.diff(rows, prepend=table.top.header_row or rows[0] - 1) - 1
     if empty[1:].min() == empty[1:].max():  # Some programs leave a line between every two.
         empty[1:] = 0
     stray = (empty > 0) & (empty <= _FEW_EMPTY_ROWS)
@@ -166,6 +168,6 @@ def _row_numbers(table: Table) -> np.ndarray | None:
         cause = (
             "is empty, as are others, and no column tells the time. Delete them, or write NaN where samples were lost."
         )
-        raise table.error(rows[stray.argmax()] - 1, cause)
+        raise table.top.error(rows[stray.argmax()] - 1, cause)
     lost = np.cumsum(np.where(stray, 0, empty))
     return np.arange(len(rows)) + lost if lost[-1] else None

@@ -11,6 +11,7 @@ import numpy as np
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.pose.tracks import MAX_ANIMALS, Skeleton, Tracks
 from ssm_hf.formats.recording_format import ReadOptions
+from ssm_hf.formats.spool import blocks, spooled
 from ssm_hf.processing.pose.animals import count_animals
 from ssm_hf.processing.pose.bodies import positions
 from ssm_hf.processing.pose.markers import find_markers
@@ -48,12 +49,13 @@ class Arrangement:
             )
         if (own.keypoints, own.landmarks) == (given.keypoints, given.landmarks):
             return tracks
+        keypoints = [own.keypoints.index(name) for name in given.keypoints]
         landmarks = [own.landmarks.index(name) for name in given.landmarks]
         return replace(
             tracks,
             skeleton=replace(given, animals=own.animals),
-            points=tracks.points[:, [own.keypoints.index(name) for name in given.keypoints]],
-            landmarks=None if tracks.landmarks is None else tracks.landmarks[:, landmarks],
+            points=spooled(block[:, keypoints] for block in blocks(tracks.points)),
+            landmarks=None if tracks.landmarks is None else spooled(b[:, landmarks] for b in blocks(tracks.landmarks)),
         )
 
     def apply(self, frames: np.ndarray) -> np.ndarray:

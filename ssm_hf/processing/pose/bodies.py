@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssm_hf.formats.pose.tracks import Skeleton
+from ssm_hf.formats.spool import blocks
 from ssm_hf.processing.cutting import RowFrames
 from ssm_hf.processing.past import Past, known_mean
 
@@ -45,7 +46,17 @@ class Bodies:
 
 def is_seen(frames: np.ndarray) -> np.ndarray:
     """Which of the points [..., (x, y, likelihood)] count. A likelihood of NaN means that the tracker gives none."""
-    return (np.abs(frames[..., :2]) < _FARTHEST_PIXELS).all(-1) & ~(frames[..., 2] < MIN_LIKELIHOOD)
+    x, y, likelihood = frames[..., 0], frames[..., 1], frames[..., 2]
+    return (np.abs(x) < _FARTHEST_PIXELS) & (np.abs(y) < _FARTHEST_PIXELS) & ~(likelihood < MIN_LIKELIHOOD)
+
+
+def count_seen(points: np.ndarray) -> np.ndarray:
+    """[n] How many count of the points [n, any, 3], which may be very many."""
+    return np.concatenate([is_seen(block).sum(-1, np.uint16) for block in blocks(points)])
+
+
+def any_seen(points: np.ndarray) -> bool:
+    return any(is_seen(block).any() for block in blocks(points))
 
 
 def positions(points: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.formats.folders import video_beside
 from ssm_hf.formats.pose.tracks import Tracks
 from ssm_hf.formats.video import VideoReader, open_video
-from ssm_hf.processing.pose.bodies import is_seen
+from ssm_hf.processing.pose.bodies import count_seen
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def frame_clock(tracks: Tracks, fps: float | None, usual_fps: float) -> tuple[fl
             return rate, np.arange(tracks.frame_count) / rate, "the file" if tracks.fps else ""
         name = Path(video.name).name
         rate, seconds = _agreed(tracks, fps, video.fps, f"{name} beside it has"), video.frame_seconds()
-    needed = int(tracks.frames[is_seen(tracks.points).any(-1)].max(initial=0)) + 1
+    needed = int(tracks.frames[count_seen(tracks.points) > 0].max(initial=0)) + 1
     slack = _SLACK_SECONDS * rate
     if needed > len(seconds) + slack or (tracks.reaches_end and tracks.frame_count < len(seconds) - slack):
         raise InputError(

@@ -65,8 +65,8 @@ def _surround(points: np.ndarray, centres: np.ndarray) -> bool:
 def _sure_positions(tracks: Tracks, animals: int) -> np.ndarray:
     """[some frames, animals, keypoints] from all through the recording."""
     require_points(tracks.path, tracks.frame_count * animals * len(tracks.skeleton.keypoints))
-    frames = as_animals(replace(tracks, landmarks=None), animals, tracks.frame_count)
-    frames = frames[:: -(-len(frames) // _FRAMES_LOOKED_AT)]
+    wanted = range(0, tracks.frame_count, -(-tracks.frame_count // _FRAMES_LOOKED_AT))
+    frames = as_animals(replace(tracks, landmarks=None), animals, wanted)
     return np.where(frames[..., 2] < _SURE_LIKELIHOOD, np.nan, positions(frames)).reshape(len(frames), animals, -1)
 
 

@@ -15,10 +15,12 @@ from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import RECORDING_FORMATS, require_format
+from ssm_hf.formats.remembering import remembered
+from ssm_hf.formats.spool import blocks, spooled
 from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.pose.animals import UNLISTED, as_animals, require_animals
 from ssm_hf.processing.pose.arrangement import Arrangement, choose_arrangement
-from ssm_hf.processing.pose.bodies import is_seen
+from ssm_hf.processing.pose.bodies import any_seen, is_seen
 from ssm_hf.processing.pose.clock import frame_clock, rate_of_video
 from ssm_hf.processing.pose.features import PoseFeatures, pose_streams
 from ssm_hf.processing.pose.sketches import Sketches, draw_sketches
@@ -78,7 +80,7 @@ class PoseProcessor(Processor):
             source_fps=float(fps),
             tracked=() if arrangement.tracked == skeleton.keypoints else arrangement.tracked,
             animals_given=options.animals is not None,
-            likelihoods=all(tracks.has_likelihoods for tracks in samples if is_seen(tracks.points).any()),
+            likelihoods=all(tracks.has_likelihoods for tracks in samples if any_seen(tracks.points)),
             **asdict(skeleton),
         )
         processor.require_source_rate(fps, paths[0])
@@ -153,19 +155,26 @@ class PoseProcessor(Processor):
         tracks = self._arrangement.require_names(_read_tracks(path))
         if not self.animals_given:
             require_animals(tracks, self._arrangement.given)
-        if self.likelihoods is not False and not tracks.has_likelihoods and is_seen(tracks.points).any():
+        if self.likelihoods is not False and not tracks.has_likelihoods and any_seen(tracks.points):
             if self.likelihoods:
                 raise self._lacks_likelihoods(path)
             # A format 1 model may well have been trained on such files, and must go on scoring them.
             logger.warning("%s", self._lacks_likelihoods(path))
         rate, seconds, origin = frame_clock(tracks, fps, self.source_fps or self.fps)
         require_points(path, len(seconds) * self._arrangement.given.points)
-        values = self._arrangement.apply(as_animals(tracks, self._arrangement.given.animals, len(seconds)))
+        values = as_animals(tracks, self._arrangement.given.animals, range(len(seconds)))
+        if self._arrangement.given != self.skeleton or self.likelihoods is False:
+            values = spooled(map(self._as_skeleton, blocks(values)))
+        seen = sum(np.count_nonzero(is_seen(block)) for block in blocks(values))
+        recording = self._in_memory(values, rate, seconds, 1 - seen / (len(values) * self.skeleton.points))
+        return nullcontext(replace(recording, fps_origin=origin))
+
+    def _as_skeleton(self, frames: np.ndarray) -> np.ndarray:
+        values = self._arrangement.apply(frames)
         if self.likelihoods is False:
             values[~is_seen(values)] = np.nan
             values[..., 2] = np.nan
-        recording = self._in_memory(values, rate, seconds, 1 - float(is_seen(values).mean()))
-        return nullcontext(replace(recording, fps_origin=origin))
+        return values
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return is_seen(values[:, : self.animals * len(self.keypoints)]).sum(-1) > 0
@@ -174,6 +183,7 @@ class PoseProcessor(Processor):
         return PoseFeatures(self.skeleton, self.fps, list(self.streams))
 
 
+@remembered(most=_FILES_LOOKED_AT)
 def _read_tracks(path: Path) -> Tracks:
     return require_format(path).read(path, ReadOptions())
 
