@@ -42,7 +42,9 @@ class SplitLabels:
 
     @property
     def has_empty_rows(self) -> bool:
-        return len(np.union1d(self.labels.active[:, 0], self.labels.unscored[:, 0])) < self.labels.rows
+        empty = np.ones(self.labels.rows, bool)
+        empty[self.labels.active[:, 0]] = empty[self.labels.unscored[:, 0]] = False
+        return bool(empty.any())
 
 
 def read_labels(rows: DatasetRows, runs: list[Run]) -> SplitLabels:

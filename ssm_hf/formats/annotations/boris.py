@@ -73,16 +73,19 @@ def _read_observation(table: RoleTable) -> Scoring:
     name = next(filter(None, [_first(table, "observation id"), *_preamble(table, "observation id")]), "")
     playlist = media or Playlist((_only_video(table, name),))
     label = table.named_column("label")
-    labels = table.texts(table.require("behavior") if label is None else label).to_dict()
-    subjects, segments = table.optional("subject").to_dict(), []
+    labels = table.texts(table.require("behavior") if label is None else label)
+    labels, subjects, source, segments = _by_row(labels), _by_row(table.optional("subject")), table.source, []
     for row, start, end in events:
         times = round(start - offset, 6), round(end - offset, 6)
-        segments.append(
-            Segment(playlist.videos[0], *times, labels[row], table.source, row, subjects[row] or NO_SUBJECT)
-        )
+        segments.append(Segment(playlist.videos[0], *times, labels[row], source, row, subjects[row] or NO_SUBJECT))
     # An old export lists the observation's variables above its header.
     rater = table.optional("rater").iloc[0] or next(iter(_preamble(table, *_rater_names(table))), "")
     return Scoring(playlist, tuple(segments), table.source, rater, name, names_video=media is not None)
+
+
+def _by_row(texts: pd.Series) -> dict[int, str]:
+    """As `to_dict`, which takes the cells out of Arrow one by one."""
+    return dict(zip(texts.index.tolist(), texts.tolist(), strict=True))
 
 
 def _rater_names(table: RoleTable) -> tuple[str, ...]:
@@ -126,8 +129,9 @@ def _video_starts(scoring: Scoring, seconds: Mapping[str, float]) -> list[float]
 def _aggregated(table: Table) -> list[tuple[int, float, float]]:
     start, stop = table.require("start s"), table.require("stop s")
     point = optional_texts(table, "behavior type").str.upper() == "POINT"
-    cells = table.cells.copy()
-    cells[stop] = cells[stop].mask(point, cells[start])
+    cells = table.cells.copy(deep=False)
+    if point.any():
+        cells[stop] = cells[stop].mask(point, cells[start])
     times = read_times(replace(table, cells=cells), [start, stop])
     require_ordered(table, times, start, stop)
     return [(row, first, last) for row, (first, last) in zip(cells.index, times.tolist(), strict=True)]
@@ -139,9 +143,9 @@ def _paired(table: Table) -> list[tuple[int, float, float]]:
     keys = [name_key(name) for name in table.header]
     columns = [behaviour, *(i for i, key in enumerate(keys) if key == "subject" or key.startswith("modifier"))]
     times = read_times(table, [table.require("time")])[:, 0]
-    rows = zip(times.tolist(), table.cells.index, table.cells[status].str.upper(), strict=True)
+    rows = zip(times.tolist(), table.cells.index, table.cells[status].str.upper().tolist(), strict=True)
     states = defaultdict(list)
-    for row, names in zip(rows, table.cells[columns].itertuples(index=False), strict=True):
+    for row, names in zip(rows, zip(*(table.cells[column].tolist() for column in columns), strict=True), strict=True):
         states[tuple(map(label_key, names))].append(row)
 
     def unpaired(row: int, found: str, lacking: str) -> InputError:
@@ -181,7 +185,8 @@ def _first_time(table: Table, name: str, text: str) -> float:
 
 
 def _first(table: Table, *names: str) -> str:
-    return str(optional_texts(table, *names).iloc[0])
+    column = table.find(*names)
+    return "" if column is None else str(table.cells.iat[0, column])
 
 
 def _time_offset(table: Table) -> float:
@@ -204,7 +209,7 @@ def _media(table: Table, events: list[tuple[int, float, float]]) -> Playlist | N
     if source := re.match(r"player #1:\s*([^|]+)", _first(table, "source"), re.IGNORECASE):
         videos = [video.strip() for video in source[1].split(";")]
     elif not (videos := _preamble(table, "player 1")):
-        media = optional_texts(table, "media file name", "media file path", "media file").to_dict()
+        media = _by_row(optional_texts(table, "media file name", "media file path", "media file"))
         named = (media[row] for row, _, _ in sorted(events, key=lambda event: event[1]))
         videos = list(dict.fromkeys(video for name in named for video in name.split(";")))
     if not (videos := [video for video in videos if video.casefold() not in _NO_MEDIA]):

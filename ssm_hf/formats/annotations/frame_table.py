@@ -112,7 +112,7 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
     if (values != values.shift()).sum().sum() > MAX_CHANGES:
         raise InputError(f"{table.source}: its labels change more than the {MAX_CHANGES:,} times allowed. Split it.")
 
-    videos, scorings = table.videos(), []
+    videos, source, scorings = table.videos(), table.source, []
     topics = frozenset(label_key(table.header[column]) for column in marks) - {BACKGROUND_LABEL}
     coverage: Coverage = "every frame" if clock.frame is None and clock.time is None else "rows"
     for (video, rater), cells in table.cells.groupby([videos, table.raters(videos)], sort=False):
@@ -120,7 +120,7 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
         for subject, own in cells.groupby(table.optional("subject"), sort=False):
             part = replace(table, cells=own)
             segments += [
-                Segment(video, float(start), float(end), label, table.source, row, subject, clock.unit, bool(scored))
+                Segment(video, float(start), float(end), label, source, int(row), subject, clock.unit, bool(scored))
                 for start, end, label, row, scored in _labelled_spans(part, clock, values.loc[own.index], names)
             ]
         scoring = Scoring(Playlist((video,), fps=_stated_rate(part, clock)), tuple(segments), table.source, rater)
@@ -185,10 +185,9 @@ def _labelled_spans(
 ) -> Iterator[tuple[float, float, str, int, bool]]:
     """The start, end, label and row of each run, and whether it was scored."""
     starts, ends = _spans(table, clock, must_be_even=clock.unit == "frames" or names in values)
-    rows = table.cells.index.tolist()
-    for at, (before, after) in enumerate(zip([0, *ends], [*starts, math.inf], strict=True)):
-        if after > before:
-            yield before, after, UNSCORED_LABEL, rows[min(at, len(rows) - 1)], True
+    rows, befores, afters = table.cells.index.to_numpy(), np.append(0, ends), np.append(starts, math.inf)
+    for at in np.flatnonzero(afters > befores):
+        yield befores[at], afters[at], UNSCORED_LABEL, rows[min(at, len(rows) - 1)], True
     for column in values:
         own, name = values[column].to_numpy(), table.header[column]
         if column != names:
@@ -203,9 +202,10 @@ def _labelled_spans(
 
 def _as_marks(texts: pd.Series) -> np.ndarray:
     """1, 0, -1, `_BLANK` or `_OTHER` for each cell."""
-    texts = texts.str.lower()
+    codes, distinct = pd.factorize(texts)
+    texts = pd.Series(distinct).str.lower()
     tests = [texts == "", *(texts.str.fullmatch(pattern) for pattern in _MARKS.values())]
-    return np.select(tests, [_BLANK, *_MARKS], _OTHER).astype(np.int8)
+    return np.select(tests, [_BLANK, *_MARKS], _OTHER).astype(np.int8)[codes]
 
 
 def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:

@@ -116,13 +116,17 @@ def _tables(path: Path, roles: Mapping[str, str]) -> list[RoleTable]:
 
     is_event_header = partial(is_header, per_frame=False)
     top = first_rows(path, TOP_ROWS)
-    if any(is_event_header([name_key(cell) for cell in row]) for row in top):
+    if any(is_event_header([name_key(cell) for cell in row]) for row in top if roles or _has_letters(row)):
         tables = read_tables(path, is_event_header, max_bytes=MAX_EVENT_TABLE_BYTES)
     else:
         tables = read_without_header(path, top, MAX_EVENT_TABLE_BYTES) or read_tables(
             path, partial(is_header, per_frame=True), max_bytes=MAX_FRAME_TABLE_BYTES
         )
     return [RoleTable.of(table, roles) for table in tables]
+
+
+def _has_letters(row: list[str]) -> bool:
+    return bool(re.search(r"[^\W\d_]", "".join(row)))
 
 
 def _read(table: RoleTable, times: str | None) -> list[Scoring]:

@@ -66,8 +66,7 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
     scored: dict[tuple[str, str], list[Segment]] = {key: [] for key in keys.values()}
     bouts = _read_bouts(timed, given_unit) if len(timed.cells) else []
     for bout in bouts:
-        names = bout.label.split(AND) if to_check else [bout.label]
-        scored[keys[bout.row]] += [replace(bout, label=name) for name in names]
+        scored[keys[bout.row]] += [replace(bout, label=name) for name in bout.label.split(AND)] if to_check else [bout]
     _refuse_unnamed_raters(timed, bouts, raters)
     partial = {keys[row] for row in partly.index[partly]}
     return [
@@ -118,9 +117,10 @@ def _read_bouts(table: RoleTable, given_unit: str | None) -> list[Segment]:
         times[:, 1] += _end_frames_count(table, videos, times)
 
     unit: Unit = "frames" if in_frames else "seconds" if stated or given_unit or (times % 1).any() else "unstated"
+    source = table.source
     rows = zip(videos.tolist(), times.tolist(), labels.tolist(), labels.index, subjects.tolist(), strict=True)
     return [
-        Segment(video, first, last, name, table.source, row, subject, unit)
+        Segment(video, first, last, name, source, row, subject, unit)
         for video, (first, last), name, row, subject in rows
     ]
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.deeplabcut import is_filtered, read_deeplabcut_hdf5
-from ssm_hf.formats.pose.sleap import HDF5_SUFFIXES, read_analysis, read_jabs, read_slp
+from ssm_hf.formats.pose.jabs import read_jabs
+from ssm_hf.formats.pose.sleap import HDF5_SUFFIXES, read_analysis, read_slp
 from ssm_hf.formats.pose.tracks import Tracks
 from ssm_hf.formats.recording_format import RecordingFormat
 

@@ -1,23 +1,23 @@
-"""SLEAP's analysis files, and through sleap-io its .slp files and those of JABS.
+"""SLEAP's analysis files and .slp files.
 
-Their scores are not read. They are no probabilities, and these trackers leave out the points that they doubt.
+Their scores are not read. They are no probabilities, and SLEAP leaves out the points that it doubts.
 """
 
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from ssm_hf.errors import InputError, import_extra
-from ssm_hf.formats.pose.tracks import MAX_KEYPOINTS, UNTRACKED, Skeleton, Tracks, require_points
-from ssm_hf.formats.spool import Spool
+from ssm_hf.formats.pose.tracks import MAX_KEYPOINTS, UNTRACKED, Skeleton, Tracks, require_points, without_likelihoods
+from ssm_hf.formats.spool import BLOCK_VALUES, Spool
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
+_PREDICTED = 1  # The type of an instance that no person placed.
 _VALUES_AT_ONCE = 2_000_000
 _EMPTY_SHARE = 20  # A file of many short tracks is nearly all NaN, so it may span this many times the limit of points.
 
@@ -39,7 +39,7 @@ def read_analysis(path: Path, file: Any) -> Tracks:
         frames, tracks = np.nonzero(~np.isnan(block).all((2, 3)))
         require_points(path, (count := count + len(frames)) * len(nodes))
         found.append(((start + frames).astype(np.int32), tracks.astype(np.int32)))
-        points.add(_without_likelihoods(block[frames, tracks]))
+        points.add(without_likelihoods(block[frames, tracks]))
     frames, tracks = map(np.concatenate, zip(*found, strict=True))
     skeleton = Skeleton(tuple(nodes.asstr("utf-8")[: MAX_KEYPOINTS + 1]), stored.shape[order[1]])
     fps = _stated_rate(json.loads(file.attrs.get("video_backend_metadata", "{}")))
@@ -47,55 +47,66 @@ def read_analysis(path: Path, file: Any) -> Tracks:
 
 
 def read_slp(path: Path, file: Any) -> Tracks:
+    """sleap-io checks the file and reads its names. Its object for each detection would take most of the time."""
     require_points(path, sum(len(file[name]) for name in ("points", "pred_points", "instances", "frames")))
-    labels = import_extra("sleap_io", "pose").load_slp(str(path.resolve()), open_videos=False)
-    videos = {id(frame.video): frame.video for frame in labels.labeled_frames}
-    if len(videos) > 1:
-        raise InputError(f"{path}: holds the tracks of {len(videos)} videos. Export an analysis file for each.")
-    return replace(_tracks(path, labels, labels.tracks), fps=_stated_rate(videos.popitem()[1].backend_metadata))
-
-
-def read_jabs(path: Path, file: Any) -> Tracks:
-    import h5py
-
-    sleap_io, stored = import_extra("sleap_io", "pose"), file["poseest"]
-    # sleap-io unpacks a whole compressed block for each frame, so it gets a plain copy. No video lies beside that.
-    with TemporaryDirectory() as folder:
-        with h5py.File(Path(folder, "copy.h5"), "w") as copy:
-            for name in ("points", "confidence", "instance_count", "instance_track_id", "instance_embed_id"):
-                if name in stored:
-                    require_points(path, stored[name].size // 2)
-                    copy[f"poseest/{name}"] = stored[name][()]
-            copy["poseest"].attrs.update(stored.attrs)
-        labels = sleap_io.load_jabs(str(Path(folder, "copy.h5")))
-    # In order of their numbers, which from version 4 on are the animals' identities.
-    return replace(_tracks(path, labels, sorted(labels.tracks, key=lambda track: int(track.name))), reaches_end=True)
-
-
-def _tracks(path: Path, labels: Any, tracks: list[Any]) -> Tracks:
-    frames = sorted(labels.labeled_frames, key=lambda frame: frame.frame_idx)
-    # Where a person has corrected a prediction, the file holds both.
-    found = [
-        (frame.frame_idx, instance)
-        for frame in frames
-        for instance in (frame.user_instances + frame.unused_predictions if frame.user_instances else frame.instances)
-    ]
-    names = {tuple(instance.skeleton.node_names) for _, instance in found}
+    sleap_io, place = import_extra("sleap_io", "pose"), str(path.resolve())
+    labels = sleap_io.load_slp(place, open_videos=False, lazy=True)
+    skeletons, track_count, videos = labels.skeletons, len(labels.tracks), labels.videos
+    del labels  # It holds every point.
+    read = partial(sleap_io.io.utils.read_hdf5_dataset, place)
+    frames = read("frames")
+    if len(shown := np.unique(frames["video"])) > 1:
+        raise InputError(f"{path}: holds the tracks of {len(shown)} videos. Export an analysis file for each.")
+    frames = frames[np.argsort(frames["frame_idx"], kind="stable")]
+    places, instances = _detections(frames, read("instances"))
+    names = {tuple(skeletons[int(number)].node_names) for number in np.unique(instances["skeleton"])}
     if len(names) != 1:
         raise InputError(f"{path}: holds {'several skeletons' if names else 'no animal'}. Track the video again.")
-    numbers = {id(track): number for number, track in enumerate(tracks)}
-    return Tracks(
-        path,
-        Skeleton(names.pop(), len(tracks)),
-        int(frames[-1].frame_idx) + 1,
-        frames=np.array([frame for frame, _ in found], np.int64),
-        tracks=np.array([numbers.get(id(instance.track), UNTRACKED) for _, instance in found]),
-        points=_without_likelihoods(np.stack([instance.numpy() for _, instance in found])),
+    skeleton = Skeleton(names.pop(), track_count)
+    require_points(path, len(instances) * len(skeleton.keypoints))
+    # Before format 1.1, a pixel's corner and not its centre had whole coordinates.
+    shift = 0.5 if file["metadata"].attrs["format_id"] < 1.1 else 0
+    points = _points(instances, (read("points"), read("pred_points")), len(skeleton.keypoints), shift)
+    numbers, tracks = frames["frame_idx"].astype(np.int64), instances["track"].astype(np.int32).clip(UNTRACKED)
+    if tracks.max() >= track_count:
+        raise ValueError("a detection is of a track that it does not list")
+    fps = _stated_rate(videos[min(int(shown[0]), len(videos) - 1)].backend_metadata)
+    return Tracks(path, skeleton, int(numbers[-1]) + 1, numbers[places], tracks, points, fps=fps)
+
+
+def _detections(frames: np.ndarray, instances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The instances that count, and before them their places among the frames. A person's come first in each."""
+    starts, stops = (frames[f"instance_id_{end}"].astype(np.int64) for end in ("start", "end"))
+    if ((stops < starts) | (stops > len(instances))).any() or (stops - starts).sum() > len(instances):
+        raise ValueError("its frames list detections that it does not hold")
+    places = np.repeat(np.arange(len(frames)), stops - starts)
+    own = instances[starts[places] + np.arange(len(places)) - np.searchsorted(places, places)]
+    predicted, tracks = own["instance_type"] == _PREDICTED, own["track"].astype(np.int64)
+    # Where a person has corrected a prediction, the file holds both: with one track or, with none, a link between them.
+    keys = np.where(tracks < 0, -1, places * (tracks.max(initial=0) + 1) + tracks)
+    corrected = np.where(
+        np.isin(places, places[tracks >= 0]),
+        np.isin(keys, keys[~predicted & (tracks >= 0)]),
+        np.isin(own["instance_id"], own["from_predicted"]) & np.isin(places, places[~predicted]),
     )
+    order = np.lexsort((predicted, places))
+    order = order[~(predicted & corrected)[order]]
+    return places[order], own[order]
 
 
-def _without_likelihoods(xy: np.ndarray) -> np.ndarray:
-    return np.concatenate([xy, np.full((*xy.shape[:-1], 1), np.nan)], axis=-1)
+def _points(instances: np.ndarray, tables: Sequence[np.ndarray], keypoints: int, shift: float) -> np.ndarray:
+    """[instances, keypoints, 3]. `tables` has the points of each type of instance."""
+    if (instances["point_id_end"] - instances["point_id_start"] != keypoints).any():
+        raise ValueError("its detections do not fit its skeleton")
+    points, step = Spool(), max(1, BLOCK_VALUES // keypoints)
+    for some in (instances[start : start + step] for start in range(0, len(instances), step)):
+        xy = np.full((len(some), keypoints, 2), np.nan)
+        for kind, table in enumerate(tables):
+            if (own := some["instance_type"] == kind).any():
+                stored = table[some["point_id_start"][own].astype(np.int64)[:, None] + np.arange(keypoints)]
+                xy[own] = np.where(stored["visible"][..., None], np.stack([stored["x"], stored["y"]], -1), np.nan)
+        points.add(without_likelihoods(xy - shift))
+    return points.array()
 
 
 def _stated_rate(video: Mapping[str, Any]) -> float | None:

@@ -70,6 +70,10 @@ class Tracks:
         return not all(np.isnan(block[..., 2]).all() for block in blocks(self.points))
 
 
+def without_likelihoods(xy: np.ndarray) -> np.ndarray:
+    return np.concatenate([xy, np.full((*xy.shape[:-1], 1), np.nan)], axis=-1)
+
+
 def at_frames(
     values: np.ndarray, frames: np.ndarray, wanted: range, places: np.ndarray | None = None, count: int = 1
 ) -> np.ndarray:

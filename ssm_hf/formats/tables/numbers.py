@@ -1,6 +1,6 @@
 """Numbers as tables spell them: with a decimal point or comma, and perhaps with marks between the thousands."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 
 import numpy as np
@@ -16,14 +16,17 @@ _EITHER = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _DECIMAL_COMMA = "a comma that cannot be between thousands"
 
 
-def parse_numbers(texts: pd.Series, separator: str, refuse: Callable[[int, str], Exception]) -> np.ndarray:
-    """Float64 values, NaN where a cell is empty or says that it is missing.
+def parse_numbers(columns: Sequence[pd.Series], separator: str, refuse: Callable[[int, str], Exception]) -> np.ndarray:
+    """Float64 values, one column after the other. NaN where a cell is empty or says that it is missing.
 
     `refuse(position, cause)` makes the error for a cell that is no number, or that could be two.
     """
     plain = PlainNumbers()
-    if (values := plain.read(pa.array(texts))) is not None and are_certain(plain.marks, separator):
+    if (values := plain.read(*(pa.array(column.array) for column in columns))) is not None and are_certain(
+        plain.marks, separator
+    ):
         return values
+    texts = pd.concat(columns, ignore_index=True)
     known = texts.str.fullmatch(_PLAIN).to_numpy()
     if not known.all():
         missing = texts.str.lower().isin(MISSING).to_numpy()
@@ -42,11 +45,13 @@ class PlainNumbers:
     def __init__(self) -> None:
         self.marks: set[str] = set()
 
-    def read(self, texts: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
+    def read(self, *columns: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
         """Float64 values, NaN where missing; None if some cell is no such number."""
-        values, start = np.empty(len(texts)), 0
-        for chunk in filter(len, texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]):
-            chunk = self._with_points_and_nulls(chunk.cast(pa.large_string()))
+        values, start = np.empty(sum(map(len, columns))), 0
+        for chunk in filter(len, (chunk for column in columns for chunk in getattr(column, "chunks", [column]))):
+            chunk = self._with_points_and_nulls(
+                chunk if chunk.type == pa.large_string() else chunk.cast(pa.large_string())
+            )
             numbers = _cast(chunk)
             if numbers is None:
                 numbers = _cast(pc.if_else(pc.is_in(pc.utf8_lower(chunk), pa.array(MISSING)), None, chunk))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Self
@@ -37,6 +37,11 @@ def name_key(name: str) -> str:
     return " ".join(_WORD.findall(name.casefold()))
 
 
+@lru_cache(maxsize=64)
+def _keys(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(name_key, names))
+
+
 @dataclass(frozen=True)
 class Table:
     """A table's cells as text.
@@ -65,8 +70,8 @@ class Table:
 
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that the header has, whatever its case or punctuation."""
-        keys = [name_key(name) for name in self.header]
-        for key in map(name_key, names):
+        keys = _keys(self.header)
+        for key in _keys(names):
             if keys.count(key) > 1:
                 raise InputError(f"{self.source}: several columns are called {quote(key)}. Rename all but one.")
             if key in keys:
@@ -100,7 +105,7 @@ class Table:
             column, row = divmod(position, len(self.cells))
             return self.cell_error(self.cells.index[row], columns[column], cause)
 
-        values = parse_numbers(pd.concat([self.cells[c] for c in columns], ignore_index=True), self.separator, refuse)
+        values = parse_numbers([self.cells[column] for column in columns], self.separator, refuse)
         if (position := not_allowed(values, missing, infinite)) is not None:
             raise refuse(position, "is not a finite number")
         return values.reshape(len(columns), -1).T

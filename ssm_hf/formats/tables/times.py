@@ -5,7 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from ssm_hf.formats.tables.numbers import PlainNumbers
 from ssm_hf.formats.tables.sheets import HOURS_OR_MINUTES
 from ssm_hf.formats.tables.table import Table, name_key
 
@@ -22,7 +26,7 @@ UNIT_WORDS = "|".join(_UNIT_SECONDS)
 _TIME_COLUMN = re.compile(
     rf"(?:t|(?:date ?|elapsed )?time|time ?stamps?|elapsed|seconds|milliseconds)(?: (?:in|elapsed|ss f+|{UNIT_WORDS}))*"
 )
-_CLOCK = r"^(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d*)?)$"
+_CLOCK = r"^(?:(?P<hours>\d+):(?P<minutes>[0-5]?\d)|(?P<only_minutes>\d+)):(?P<seconds>[0-5]?\d(?:[.,]\d*)?)$"
 
 
 def stated_units(name: str) -> list[float]:
@@ -47,27 +51,36 @@ def time_columns(table: Table) -> list[int]:
 
 def read_times(table: Table, columns: Sequence[int], *, missing: bool = False) -> np.ndarray:
     """Seconds [rows, columns]. With `missing`, empty cells give NaN."""
-    plain = table.cells[list(columns)].copy()
-    clocks = np.zeros(plain.shape)
-    scales = np.ones(plain.shape)
-    for at, column in enumerate(columns):
-        texts = plain[column]
-        units = stated_units(table.header[column])
-        is_clock = texts.str.contains(":", regex=False).to_numpy()
-        in_seconds = texts.str.contains(r"^[^a-z]*\d\s*(?:s|secs?|seconds?)$").to_numpy()
-        if len(units) > 1:
-            doubtful = ~is_clock & ~in_seconds & texts.str.contains("[1-9]")
-            if doubtful.any():
-                raise table.cell_error(doubtful.idxmax(), column, "has no colon, so its unit is in doubt. Write 1:30.5")
-        elif units:
-            scales[~in_seconds, at] = units[0]
-        if is_clock.any():
-            hours_first = units in ([3600.0], [60.0, 3600.0])
-            clocks[is_clock, at] = _read_clocks(table.select(is_clock), column, hours_first)
-        if in_seconds.any():
-            texts = texts.mask(in_seconds, texts.str.replace(r"\s*[a-z]+$", "", regex=True))
-        plain[column] = texts.mask(is_clock, "0")
-    return replace(table, cells=plain).numbers(columns, missing=missing) * scales + clocks
+    plain, scales, clocks = {}, [], []
+    for column in columns:
+        plain[column], scale, clock = _as_plain_numbers(table, column)
+        scales.append(scale)
+        clocks.append(clock)
+    if any(texts is not None for texts in plain.values()):
+        changed = {column: table.cells[column] if texts is None else texts for column, texts in plain.items()}
+        table = replace(table, cells=pd.DataFrame(changed))
+    seconds = table.numbers(columns, missing=missing)
+    for at, (scale, clock) in enumerate(zip(scales, clocks, strict=True)):
+        seconds[:, at] = seconds[:, at] * scale + clock
+    return seconds
+
+
+def _as_plain_numbers(table: Table, column: int) -> tuple[pd.Series | None, np.ndarray | float, np.ndarray | float]:
+    """The cells without units or clock readings, if they have any; each one's unit; and the readings' seconds."""
+    texts, units = table.cells[column], stated_units(table.header[column])
+    scale = units[0] if len(units) == 1 else 1.0
+    if len(units) <= 1 and not pc.any(pc.match_substring_regex(pa.array(texts.array), "[:s]")).as_py():
+        return None, scale, 0.0
+    is_clock = texts.str.contains(":", regex=False).to_numpy()
+    in_seconds = texts.str.contains(r"^[^a-z]*\d\s*(?:s|secs?|seconds?)$").to_numpy()
+    if len(units) > 1 and (doubtful := ~is_clock & ~in_seconds & texts.str.contains("[1-9]")).any():
+        raise table.cell_error(doubtful.idxmax(), column, "has no colon, so its unit is in doubt. Write 1:30.5")
+    clocks = np.zeros(len(texts))
+    if is_clock.any():
+        clocks[is_clock] = _read_clocks(table, texts[is_clock], column, units in ([3600.0], [60.0, 3600.0]))
+    if in_seconds.any():
+        texts = texts.mask(in_seconds, texts.str.replace(r"\s*[a-z]+$", "", regex=True))
+    return texts.mask(is_clock, "0"), np.where(in_seconds, 1.0, scale), clocks
 
 
 def name_words(name: str) -> str:
@@ -75,16 +88,15 @@ def name_words(name: str) -> str:
     return name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
 
 
-def _read_clocks(table: Table, column: int, hours_first: bool) -> np.ndarray:
-    parts = table.cells[column].str.extract(_CLOCK, flags=re.ASCII)
-    unread = parts[1].isna()
-    if unread.any():
-        row = unread.idxmax()
+def _read_clocks(table: Table, texts: pd.Series, column: int, hours_first: bool) -> np.ndarray:
+    parts = pc.extract_regex(pa.array(texts.array), _CLOCK)
+    if parts.null_count:
+        row = texts.index[np.asarray(parts.is_null()).argmax()]
         if table.cells.loc[row, column].endswith(HOURS_OR_MINUTES):
             cause = "could be hours and minutes, as the spreadsheet took it, or minutes and seconds. Type 0:01:30"
         else:
             cause = "is not a time from the recording's start. Write seconds, mm:ss.f or hh:mm:ss.f"
         raise table.cell_error(row, column, cause)
-    parts[2] = parts[2].str.replace(",", ".")
-    seconds = parts.fillna("0").astype(float).to_numpy() @ [3600.0, 60.0, 1.0]
-    return np.where(parts[0].isna() & hours_first, seconds * 60, seconds)
+    hours, minutes, only_minutes, seconds = (np.asarray(PlainNumbers().read(part)) for part in parts.flatten())
+    seconds = np.nan_to_num(np.column_stack([hours, np.fmax(minutes, only_minutes), seconds])) @ [3600.0, 60.0, 1.0]
+    return np.where(np.isnan(hours) & hours_first, seconds * 60, seconds)

@@ -1,0 +1,52 @@
+"""JABS's pose files, from version 2 on. Their confidences only say which points were found."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ssm_hf.errors import InputError
+from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points, without_likelihoods
+from ssm_hf.formats.spool import BLOCK_VALUES, Spool
+
+# The files do not name them.
+_KEYPOINTS = (
+    *("NOSE", "LEFT_EAR", "RIGHT_EAR", "BASE_NECK", "LEFT_FRONT_PAW", "RIGHT_FRONT_PAW", "CENTER_SPINE"),
+    *("LEFT_REAR_PAW", "RIGHT_REAR_PAW", "BASE_TAIL", "MID_TAIL", "TIP_TAIL"),
+)
+
+
+def read_jabs(path: Path, file: Any) -> Tracks:
+    stored, confidence = file["poseest/points"], file["poseest/confidence"]
+    version = int(np.ravel(file["poseest"].attrs.get("version", 2))[0])
+    if stored.shape[1 + (version > 2) :] != (len(_KEYPOINTS), 2) or confidence.shape != stored.shape[:-1]:
+        raise ValueError(f"its points have the shape {stored.shape}")
+    require_points(path, stored.size // 2)
+    ids, used = _slots(file["poseest"], version)
+    points, found = Spool(), np.zeros_like(used)
+    # Whole compressed chunks, since each read unpacks all that it touches.
+    step = max(BLOCK_VALUES // max(1, stored[:1].size), *(stored.chunks or (1,))[:1])
+    for rows in (slice(start, start + step) for start in range(0, len(stored), step)):
+        seen = (confidence[rows] > 0).reshape(*used[rows].shape, -1)
+        found[rows] = used[rows] & seen.any(-1)
+        yx = stored[rows].reshape(*seen.shape, 2)[found[rows]]
+        points.add(without_likelihoods(np.where(seen[found[rows], :, None], yx[..., ::-1], np.nan)))
+    if not found.any():
+        raise InputError(f"{path}: holds no animal. Track the video again.")
+    # In order of their numbers, which from version 4 on are the animals' identities.
+    numbers = np.unique(ids[used])
+    frames, tracks = np.nonzero(found)[0].astype(np.int32), np.searchsorted(numbers, ids[found]).astype(np.int32)
+    skeleton = Skeleton(_KEYPOINTS, len(numbers))
+    return Tracks(path, skeleton, len(stored), frames, tracks, points.array(), reaches_end=True)
+
+
+def _slots(group: Any, version: int) -> tuple[np.ndarray, np.ndarray]:
+    """[frames, slots] The track in each of a frame's slots, and whether it is in use."""
+    shape = group["points"].shape
+    if version == 2:
+        return np.ones((shape[0], 1), int), np.ones((shape[0], 1), bool)
+    ids = group["instance_track_id" if version == 3 else "instance_embed_id"]
+    if ids.shape != shape[:2]:
+        raise ValueError(f"its identities have the shape {ids.shape}")
+    ids = ids[()]
+    return ids, np.arange(shape[1]) < group["instance_count"][: shape[0]][:, None] if version == 3 else ids > 0
