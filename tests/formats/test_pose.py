@@ -178,6 +178,43 @@ def test_an_slp_file_needs_its_extra_and_one_video(tmp_path, monkeypatch):
         read(tmp_path / "project.slp")
 
 
+@pytest.mark.parametrize("tracked", [True, False])
+def test_a_persons_correction_replaces_its_prediction_as_in_sleap_io(tmp_path, tracked):
+    labels, path = sleap_labels(walk(6, missing=0), sleap_io.Video("a.mp4", open_backend=False)), tmp_path / "a.slp"
+    for frame in labels.labeled_frames:
+        for instance in frame.instances:
+            instance.track = instance.track if tracked else None
+    for frame, animal in ((labels[1], 1), (labels[4], 0)):
+        old = frame.instances[animal]
+        new = sleap_io.Instance.from_numpy(old.numpy() + 9, old.skeleton, old.track, from_predicted=old)
+        new.points["visible"][2] = False
+        frame.instances.append(new)
+    sleap_io.save_slp(labels, str(path))
+    frames = sleap_io.load_slp(str(path), open_videos=False).labeled_frames
+    expected = [each.numpy() for frame in frames for each in frame.user_instances + frame.unused_predictions]
+    tracks = require_format(path).read(path, ReadOptions())
+    assert tracks.frames.tolist() == np.arange(6).repeat(2).tolist()
+    np.testing.assert_array_equal(tracks.points[..., :2], expected)
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_jabs_is_read_as_sleap_io_reads_it(tmp_path, version):
+    rng, path, shape = np.random.default_rng(0), tmp_path / "a.h5", (20, 12) if version == 2 else (20, 3, 12)
+    with h5py.File(path, "w") as file:
+        file["poseest/points"] = rng.integers(0, 800, (*shape, 2), np.uint16)
+        file["poseest/confidence"] = rng.integers(0, 3, shape) / 2
+        file["poseest/instance_count"] = rng.integers(0, 4, 20)
+        for name in ("instance_track_id", "instance_embed_id"):
+            file[f"poseest/{name}"] = rng.permuted(np.tile([0, 2, 10], (20, 1)), axis=1)
+        file["poseest"].attrs["version"] = [version, 0]
+    labels, tracks = sleap_io.load_jabs(str(path)), require_format(path).read(path, ReadOptions())
+    ids = sorted(int(track.name) for track in labels.tracks)
+    found = [(frame.frame_idx, each) for frame in labels for each in frame.instances]
+    assert tracks.skeleton == Skeleton(tuple(labels.skeleton.node_names), len(ids))
+    assert list(zip(tracks.frames, tracks.tracks, strict=True)) == [(f, ids.index(int(i.track.name))) for f, i in found]
+    np.testing.assert_array_equal(tracks.points[..., :2], [each.numpy() for _, each in found])
+
+
 def test_jabs_stores_y_first_and_gives_lost_points_no_confidence(tmp_path):
     yx, confidence = np.arange(1, 145, dtype=np.uint16).reshape(3, 2, 12, 2), np.ones((3, 2, 12), np.float32)
     confidence[1, 0, 5] = 0
