@@ -9,6 +9,7 @@ from pathlib import Path
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.recording_format import Kind, RecordingFormat
 from ssm_hf.formats.registry import RECORDING_FORMATS, find_format
+from ssm_hf.formats.remembering import remembered
 from ssm_hf.formats.sensor_folders import recording_folders
 from ssm_hf.formats.unread import refuse_unread
 from ssm_hf.formats.video import VIDEO_SUFFIXES
@@ -34,11 +35,18 @@ def recording_name(path: Path | str) -> str:
 
 def video_beside(path: Path) -> Path | None:
     """The video that a recording was tracked in, if it is in the same folder; or the recording, if it is a video."""
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        return path
     # By the whole stem, which rules out the copies that DeepLabCut has drawn its points on.
-    name = recording_name(path)
-    named = (path.parent / other for other in sorted(os.listdir(path.parent)) if other.startswith(name))  # noqa: PTH208
-    others = [path, *(other for other in named if other.stem == name)]
-    return next((other for other in others if other.suffix.lower() in VIDEO_SUFFIXES), None)
+    name = _videos_by_stem(path.parent).get(recording_name(path))
+    return path.parent / name if name else None
+
+
+@remembered(most=1)
+def _videos_by_stem(folder: Path) -> dict[str, str]:
+    """Names and not paths, which would be slow to make for each of a large folder's files."""
+    names = (name for name in os.listdir(folder) if name.lower().endswith(VIDEO_SUFFIXES))  # noqa: PTH208
+    return {name.rpartition(".")[0]: name for name in sorted(names, reverse=True)}
 
 
 def find_recordings(folder: Path | str, kind: Kind | None = None, ignore: tuple[Path, ...] = ()) -> list[Path]:
