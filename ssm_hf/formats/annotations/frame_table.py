@@ -23,6 +23,7 @@ from ssm_hf.formats.annotations.segment import (
 )
 from ssm_hf.formats.tables.clocks import find_clocks
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RATE_COLUMNS, RoleTable, read_frames
+from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
 
@@ -111,7 +112,7 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
     if (values != values.shift()).sum().sum() > MAX_CHANGES:
         raise InputError(f"{table.source}: its labels change more than the {MAX_CHANGES:,} times allowed. Split it.")
 
-    videos, scorings = table.videos(), []
+    videos, source, scorings = table.videos(), table.source, []
     topics = frozenset(label_key(table.header[column]) for column in marks) - {BACKGROUND_LABEL}
     coverage: Coverage = "every frame" if clock.frame is None and clock.time is None else "rows"
     for (video, rater), cells in table.cells.groupby([videos, table.raters(videos)], sort=False):
@@ -119,7 +120,7 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
         for subject, own in cells.groupby(table.optional("subject"), sort=False):
             part = replace(table, cells=own)
             segments += [
-                Segment(video, float(start), float(end), label, table.source, row, subject, clock.unit, bool(scored))
+                Segment(video, float(start), float(end), label, source, int(row), subject, clock.unit, bool(scored))
                 for start, end, label, row, scored in _labelled_spans(part, clock, values.loc[own.index], names)
             ]
         scoring = Scoring(Playlist((video,), fps=_stated_rate(part, clock)), tuple(segments), table.source, rater)
@@ -147,7 +148,8 @@ def _with_unnamed_clock(table: RoleTable, clock: _Clock) -> _Clock:
         return clock
     taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
     columns = [column for column, name in enumerate(table.header) if name and column not in taken]
-    found = find_clocks(table, [c for c in columns if _OTHER in _as_marks(table.cells[c].iloc[:100])], {}).best
+    unmarked = [column for column in columns if _OTHER in _as_marks(table.cells[column].iloc[:100])]
+    found = find_clocks(LongTable.of(table), unmarked, {}).best
     if found is None:
         return clock
     clock = replace(clock, columns=clock.columns | {found.column})
@@ -183,10 +185,9 @@ def _labelled_spans(
 ) -> Iterator[tuple[float, float, str, int, bool]]:
     """The start, end, label and row of each run, and whether it was scored."""
     starts, ends = _spans(table, clock, must_be_even=clock.unit == "frames" or names in values)
-    rows = table.cells.index.tolist()
-    for at, (before, after) in enumerate(zip([0, *ends], [*starts, math.inf], strict=True)):
-        if after > before:
-            yield before, after, UNSCORED_LABEL, rows[min(at, len(rows) - 1)], True
+    rows, befores, afters = table.cells.index.to_numpy(), np.append(0, ends), np.append(starts, math.inf)
+    for at in np.flatnonzero(afters > befores):
+        yield befores[at], afters[at], UNSCORED_LABEL, rows[min(at, len(rows) - 1)], True
     for column in values:
         own, name = values[column].to_numpy(), table.header[column]
         if column != names:
@@ -201,9 +202,10 @@ def _labelled_spans(
 
 def _as_marks(texts: pd.Series) -> np.ndarray:
     """1, 0, -1, `_BLANK` or `_OTHER` for each cell."""
-    texts = texts.str.lower()
+    codes, distinct = pd.factorize(texts)
+    texts = pd.Series(distinct).str.lower()
     tests = [texts == "", *(texts.str.fullmatch(pattern) for pattern in _MARKS.values())]
-    return np.select(tests, [_BLANK, *_MARKS], _OTHER).astype(np.int8)
+    return np.select(tests, [_BLANK, *_MARKS], _OTHER).astype(np.int8)[codes]
 
 
 def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:
