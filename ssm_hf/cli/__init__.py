@@ -1,5 +1,7 @@
 """The `ssm-hf` command. Each subcommand parses its arguments, calls one library function and prints."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -33,6 +35,10 @@ def _show_notes() -> None:
 
 
 def main() -> None:
+    # torch and transformers make half a million lasting objects, and a third of a short command would go on full
+    # garbage collections of them, during the imports and at the exit. Young objects are collected as often as ever.
+    gc.set_threshold(*gc.get_threshold()[:2], 500)
+    atexit.register(gc.freeze)
     # A class's name may hold letters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
