@@ -1,6 +1,5 @@
 """What a visitor is told about a file. They have no command line, and have not seen the training data."""
 
-import re
 from pathlib import Path
 
 from ssm_hf.demo.page import message_html, player_html
@@ -13,11 +12,10 @@ from ssm_hf.processing.processor import Processor
 UPLOAD_LIFE_SECONDS = 600
 _NAMED_SUFFIXES = 8
 _REWORDED = {
-    r"the model or the other files (use|have)": "this model needs",
-    r" or the other files": "",
-    r"^--fps": "The frame rate",
-    r"(?<=: )--fps": "the frame rate given",
-    r"(?<=\.) (?:(?!\. ).)*(?<![\w-])--[a-z].*?\.(?= |$)": "",  # Advice that names an option.
+    "the model or the other files use": "this model needs",
+    "the model or the other files have": "this model needs",
+    " or the other files": "",
+    "--fps": "the frame rate",
 }
 
 
@@ -30,11 +28,7 @@ def upload_html(detector: Detector, path: Path, fps: float | None = None) -> str
         _require_suitable(detector.processor, path)
         return player_html(replay(detector, path, fps))
     except InputError as error:
-        # Where the server keeps a file is no business of a visitor's, and its name is not ours to reword.
-        text = str(error).replace(str(path), "\0")
-        for pattern, plain in _REWORDED.items():
-            text = re.sub(pattern, plain, text)
-        return message_html(text.replace("\0", path.name), True, f"Upload {wanted(detector.processor)}.")
+        return message_html(_for_visitor(error, path), True, f"Upload {wanted(detector.processor)}.")
 
 
 def wanted(processor: Processor) -> str:
@@ -44,6 +38,16 @@ def wanted(processor: Processor) -> str:
     named = [suffix for suffix in suffixes if suffix not in processor.accepts]
     more = " and others" if len(named) > _NAMED_SUFFIXES else ""
     return processor.accepts + (f" ({', '.join(named[:_NAMED_SUFFIXES])}{more})" if named else "")
+
+
+def _for_visitor(error: InputError, path: Path) -> str:
+    """The cause, and any advice that names no option."""
+    # Where the server keeps a file is no business of a visitor's, and its name is not ours to reword.
+    cause, *advice = str(error).replace(str(path), "\0").removesuffix(".").split(". ")
+    text = ". ".join([cause, *(sentence for sentence in advice if " --" not in f" {sentence}")]) + "."
+    for ours, theirs in _REWORDED.items():
+        text = text.replace(ours, theirs)
+    return (text[0].upper() + text[1:]).replace("\0", path.name)
 
 
 def _require_suitable(processor: Processor, path: Path) -> None:
