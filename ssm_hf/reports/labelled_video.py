@@ -31,6 +31,8 @@ def write_labelled_video(
         rate = Fraction(video.fps).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "crf": "20"})
         stream.codec_context.time_base = TIME_BASE
+        # PyAV's default cuts each frame into slices, which suits a live stream and takes longer.
+        stream.thread_type = "FRAME"
         banner, last_tick = None, -1
         for frame in video.frames():
             picture = crop.of(frame.rgb()) if crop else frame.rgb()
@@ -38,13 +40,13 @@ def write_labelled_video(
                 # H.264 players need an even width and height.
                 banner = Banner(result, picture.shape[1] + picture.shape[1] % 2)
                 stream.width, stream.height = banner.width, picture.shape[0] + picture.shape[0] % 2 + banner.height
-            canvas = Image.new("RGB", (stream.width, stream.height), INK)
-            canvas.paste(Image.fromarray(picture))
+                blank = np.array(Image.new("RGB", (stream.width, stream.height), INK))
+            # A video may change its size on the way.
+            canvas, picture = blank.copy(), picture[: stream.height, : stream.width]
+            canvas[: picture.shape[0], : picture.shape[1]] = picture
             finished_rows = int(frame.until_seconds * result.description.fps + 1e-6)
-            canvas.paste(
-                banner.after(min(finished_rows, len(result.detection)) - 1), (0, stream.height - banner.height)
-            )
-            labelled = av.VideoFrame.from_image(canvas)
+            canvas[-banner.height :] = banner.after(min(finished_rows, len(result.detection)) - 1)
+            labelled = av.VideoFrame.from_numpy_buffer(canvas, "rgb24")
             last_tick = max(round(frame.seconds / TIME_BASE), last_tick + 1)
             labelled.pts, labelled.time_base = last_tick, TIME_BASE
             container.mux(stream.encode(labelled))
@@ -68,25 +70,29 @@ class Banner:
         self.height = 2 * self.line_height + 2 * (self.line_height // 6)
         self.font = ImageFont.truetype(findfont("DejaVu Sans"), round(self.line_height * 0.56))
         self.colors = bout_colors(result.bouts, result.description.action_names)
-        # Several frames share a row.
-        self.after = lru_cache(maxsize=1)(self._draw)
+        # Most frames have the labels of the one before.
+        self._drawn = lru_cache(maxsize=1)(self._draw)
 
-    def _draw(self, row: int) -> Image.Image:
+    def after(self, row: int) -> np.ndarray:
+        """Its pixels [height, width, 3] once this row has ended."""
+        return self._drawn(self._names(self.result.detected, row), self._names(self.result.foreseen, row))
+
+    def _draw(self, now: tuple[str, ...], foreseen: tuple[str, ...]) -> np.ndarray:
         image = Image.new("RGB", (self.width, self.height), INK)
         draw = ImageDraw.Draw(image)
         ahead = f"Starts in {self.result.horizon_seconds[self.result.shown_horizon]:.3g} s"
         gap = self.line_height / 3
-        for line, (heading, bouts) in enumerate((("Now", self.result.detected), (ahead, self.result.foreseen))):
+        for line, (heading, names) in enumerate((("Now", now), (ahead, foreseen))):
             middle = self.height / 2 + (line - 0.5) * self.line_height
             draw.text((gap, middle), heading, OTHER, self.font, anchor="lm")
             left = 3 * gap + self.font.getlength(ahead)
-            for name in self._names(bouts, row):
+            for name in names:
                 draw.circle((left + gap / 2, middle), gap * 0.65, self.colors.get(name, OTHER))
                 text = " ".join(name.split())
                 draw.text((left + 1.8 * gap, middle), text, "white", self.font, anchor="lm")
                 left += 3.6 * gap + self.font.getlength(text)
-        return image
+        return np.asarray(image)
 
-    def _names(self, bouts: Bouts, row: int) -> list[str]:
+    def _names(self, bouts: Bouts, row: int) -> tuple[str, ...]:
         going = np.flatnonzero((bouts.start <= row) & (row < bouts.stop))
-        return [self.result.description.classes[class_id] for class_id in bouts.class_id[going]]
+        return tuple(self.result.description.classes[class_id] for class_id in bouts.class_id[going])

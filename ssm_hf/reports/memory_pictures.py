@@ -68,7 +68,8 @@ def draw_tsne(views: MemoryViews, features: np.ndarray, strips: Strips, fps: flo
 
 def _scatter(axes: Axes, points: np.ndarray, colors: np.ndarray, heading: str) -> np.ndarray:
     # A random start, because PCA's fails on a recording that never changes.
-    tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), init="random", max_iter=500, random_state=0)
+    # The wider angle is quicker, and keeps neighbours as well.
+    tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), init="random", max_iter=500, angle=0.8, random_state=0)
     places = tsne.fit_transform(points)
     tidy(axes, heading)
     axes.set(xticks=[], yticks=[], facecolor="#f8f9fb")
