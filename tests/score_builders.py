@@ -17,6 +17,7 @@ class Echo(torch.nn.Module):
 
     device = torch.device("cpu")
     name_or_path = "echo"
+    hindsight = None
 
     def __init__(self, description, horizon_rows, **settings):
         super().__init__()

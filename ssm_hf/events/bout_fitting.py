@@ -36,8 +36,8 @@ def fit_bout_rules(shards: Shards, split: str, scores_of: Callable[[Video], Iter
     def counts(rules: BoutRules) -> Counts:
         parts = []
         for (scores, in_gap, _), truth in zip(videos, truths, strict=True):
-            decoder = BoutDecoder(rules)
-            decoder.add(scores, in_gap)
+            decoder = BoutDecoder(rules, in_gap)
+            decoder.add(scores)
             parts.append(Counts.of(truth, decoder.bouts(), description))
         return Counts.stacked(parts).total()
 

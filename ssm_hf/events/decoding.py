@@ -6,7 +6,6 @@ penalty (Viterbi with two states), so a bout starts where the evidence starts, a
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.events.ladder import log_odds
+from ssm_hf.events.rules import EventRules
 from ssm_hf.metrics.bouts import BoutFinder, Bouts
 
 # About what validation chooses for pose and hand tracks.
@@ -41,14 +41,14 @@ class BoutRules:
         return cls(DEFAULT_PENALTY, biases, not description.multi_label)
 
     @classmethod
-    def stored(cls, description: Description, config: Mapping[str, Any], scores: str) -> Self:
+    def stored(cls, description: Description, stored: Mapping[str, Any] | None, scores: str, live: EventRules) -> Self:
         """The rules in a config's `bout_rules`, if they were fitted to these `scores`: "hindsight" or "live"."""
-        default, stored = cls.default(description), config.get("bout_rules")
+        default = cls.default(description)
         if not stored or stored.get("scores") != scores:
-            # Format 1 has a threshold for each class, which was fitted to its rows as a bias is.
-            events = config.get("events") or {}
-            thresholds = np.array([events.get(name, {}).get("threshold", 0.5) for name in description.classes], float)
-            return replace(default, biases=default.biases - _log_odds(thresholds))
+            if not live.is_format_1:
+                return default
+            # Format 1 has one threshold for each class, which was fitted to its rows as a bias is.
+            return replace(default, biases=default.biases - _log_odds(live.on[0]))
         try:
             biases = [float(stored["biases"].get(name, 0)) for name in description.classes]
             return cls(max(0.0, float(stored["switch_penalty"])), default.biases + biases, default.exclusive)
@@ -62,46 +62,62 @@ class BoutRules:
 
 
 class BoutDecoder:
-    """Takes one recording in chunks. Each is decided with the next in view, so memory does not grow with its length."""
+    """Takes one recording in chunks. Each is decided with the next in view, so memory does not grow with its length.
 
-    def __init__(self, rules: BoutRules) -> None:
-        self.rules, self._finder = rules, BoutFinder(len(rules.biases))
-        self._lead = np.zeros(len(rules.biases))
-        self._scores = self._leads = np.zeros((0, len(rules.biases)))
+    No bout reaches into the recording's rows that are `in_gap`.
+    """
 
-    def add(self, scores: np.ndarray, in_gap: np.ndarray) -> None:
-        """Take the next probabilities [rows, classes]. No bout reaches into the rows `in_gap`."""
-        penalty, evidence = self.rules.switch_penalty, np.where(in_gap[:, None], -np.inf, self._evidence(scores))
+    def __init__(self, rules: BoutRules, in_gap: np.ndarray) -> None:
+        self.rules, self._in_gap_to_come, self._finder = rules, in_gap, BoutFinder(len(rules.biases))
+        # Of the chunk that is held. A lead is by how much the best path that is on beats the best that is off.
+        self._scores = self._evidence = self._leads = np.zeros((0, len(rules.biases)))
 
-        # By how much the best path that is on leads the best that is off. Past the penalty, the other would switch.
-        def step(lead: np.ndarray, row: np.ndarray) -> np.ndarray:
-            return np.minimum(np.maximum(lead, -penalty), penalty) + row
-
-        leads = np.array(list(accumulate(evidence, step, initial=self._lead)))[1:]
+    def add(self, scores: np.ndarray) -> None:
+        """Take the next probabilities [rows, classes]."""
+        in_gap, self._in_gap_to_come = self._in_gap_to_come[: len(scores)], self._in_gap_to_come[len(scores) :]
+        evidence = np.where(in_gap[:, None], -np.inf, _log_odds(scores) + self.rules.biases)
+        # No lead beyond the penalty is carried to the next row, since the other path would switch.
+        limit = np.broadcast_to(self.rules.switch_penalty, evidence.shape)
+        first = self._leads[-1].clip(-limit[0], limit[0]) if len(self._leads) else 0.0
+        leads = _clipped_sums(first, evidence, -limit, limit)[:-1] + evidence
         self._decide(np.concatenate([self._leads, leads]))
-        self._scores, self._leads, self._lead = scores, leads, leads[-1]
+        self._scores, self._evidence, self._leads = scores, evidence, leads
 
     def bouts(self) -> Bouts:
         """End the recording."""
         self._decide(self._leads)
-        self._scores = self._leads = self._leads[:0]
+        self._scores = self._evidence = self._leads = self._leads[:0]
         return self._finder.bouts()
-
-    def _evidence(self, scores: np.ndarray) -> np.ndarray:
-        return _log_odds(scores) + self.rules.biases
 
     def _decide(self, leads: np.ndarray) -> None:
         """Decide the rows that are held. Each is as the next row whose lead is decisive, or else as the last."""
         held, last = len(self._scores), len(leads) - 1
+        if not held:
+            return
         decisive = np.where(np.abs(leads) >= self.rules.switch_penalty, np.arange(len(leads))[:, None], last)
         following = np.minimum.accumulate(decisive[::-1])[::-1]
         active = np.take_along_axis(leads, following[:held], 0) > 0
-        if self.rules.exclusive and held:
+        if self.rules.exclusive:
             # An overlap goes whole to one class. Row by row, the winner would flicker at no penalty.
             starts = np.r_[True, (active[1:] != active[:-1]).any(axis=1)]
-            sums = np.add.reduceat(np.where(active, self._evidence(self._scores), -np.inf), np.flatnonzero(starts))
+            sums = np.add.reduceat(np.where(active, self._evidence, -np.inf), np.flatnonzero(starts))
             active &= sums.argmax(axis=1)[np.cumsum(starts) - 1, None] == np.arange(active.shape[1])
         self._finder.add(active, self._scores)
+
+
+def _clipped_sums(first: np.ndarray | float, steps: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """[1 + rows, classes]: x[0] = first, and x[t + 1] = x[t] + steps[t], held between low[t] and high[t].
+
+    Two such steps make one of the same form. So every other row is solved first, and no loop runs over the rows.
+    """
+    sums = np.empty((1 + len(steps), steps.shape[1]))
+    if len(steps) < 2:
+        sums[0] = first
+    else:
+        limits = ((limit[:-1:2] + steps[1::2]).clip(low[1::2], high[1::2]) for limit in (low, high))
+        sums[::2] = _clipped_sums(first, steps[:-1:2] + steps[1::2], *limits)
+    sums[1::2] = (sums[:-1:2] + steps[::2]).clip(low[::2], high[::2])
+    return sums
 
 
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ class EventRules:
         off_rows: For how many it must be under `off`.
         bridged_rows: For how many rows without a measurement what is on stays on.
         exclusive: Whether only the likeliest class can be on, as in format 1.
-        warns_of_starts: Whether a horizon's strength is that of a start. In format 1 it is the plain probability.
+        is_format_1: There `on` is also `off`, and a horizon's strength is its plain probability.
         records: By lane and class, for those that were fitted.
         false_alarm_limit: What `within` was given.
     """
@@ -80,7 +80,7 @@ class EventRules:
     off_rows: np.ndarray
     bridged_rows: int
     exclusive: bool = False
-    warns_of_starts: bool = True
+    is_format_1: bool = False
     records: dict[tuple[int, int], Record] = field(default_factory=dict)
     false_alarm_limit: float | None = None
 
@@ -118,7 +118,7 @@ class EventRules:
 
     def strengths(self, scores: np.ndarray) -> np.ndarray:
         """What the thresholds are held against. For a horizon: that the class starts by then, and is not under way."""
-        if not self.warns_of_starts:
+        if self.is_format_1:
             return scores
         strengths = scores.copy()
         for lane in range(1, scores.shape[1]):
@@ -164,7 +164,7 @@ class EventRules:
         on = np.where(np.isfinite(self.on), FORMAT_1_THRESHOLD, np.inf)
         waits = np.full(on.shape, max(1, round(FORMAT_1_WAIT_SECONDS * description.fps)))
         exclusive = not description.multi_label
-        return type(self)(on, on.copy(), waits, waits.copy(), self.bridged_rows, exclusive, warns_of_starts=False)
+        return type(self)(on, on.copy(), waits, waits.copy(), self.bridged_rows, exclusive, is_format_1=True)
 
     def _read_format_1(self, class_id: int, entry: Mapping[str, Any]) -> None:
         thresholds = [float(each) for each in (entry["threshold"], *entry["anticipation_thresholds"])]

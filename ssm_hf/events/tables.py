@@ -1,6 +1,7 @@
 """Bouts as tables in seconds."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL
+from ssm_hf.metrics.agreement import ratio
 from ssm_hf.metrics.bouts import Bouts, runs_of
 
 MAX_BIN_LINES = 1_000_000
@@ -15,37 +17,43 @@ MAX_BIN_LINES = 1_000_000
 
 def bout_table(video: str, bouts: Bouts, description: Description) -> pd.DataFrame:
     """The columns video, start, end, label, duration and score, in order of time."""
-    labels = [description.classes[i] for i in bouts.class_id]
-    table = _span_table(video, bouts.start, bouts.stop, labels, description.fps)
-    table["score"] = np.round(bouts.mean_score, 4)
-    return table.sort_values("start", kind="stable", ignore_index=True)
+    return _span_table(video, bouts, description.classes, description.fps)
 
 
-def annotation_table(video: str, bouts: pd.DataFrame, in_gaps: np.ndarray, description: Description) -> pd.DataFrame:
+def annotation_table(video: str, bouts: Bouts, in_gaps: np.ndarray, description: Description) -> pd.DataFrame:
     """A `bout_table` with the lines that `prepare` needs to invent nothing.
 
     It would take a gap for background, and a recording without any line for unlabelled.
     """
     marks = {UNSCORED_LABEL: in_gaps}
-    if bouts.empty and description.background_class is not None:
+    if not len(bouts.start) and description.background_class is not None:
         marks[BACKGROUND_LABEL] = ~in_gaps
-    runs = {label: runs_of(rows) for label, rows in marks.items()}
-    lines = [_span_table(video, each[:, 0], each[:, 1], label, description.fps) for label, each in runs.items()]
-    return pd.concat([bouts, *lines]).sort_values("start", kind="stable", ignore_index=True)
-
-
-def total_table(video: str, bouts: pd.DataFrame, in_gaps: np.ndarray, description: Description) -> pd.DataFrame:
-    """For each class of a `bout_table`, even one that never occurs: its bouts, their time, and when the first began."""
-    totals = bouts.groupby("label").agg(
-        bouts=("duration", "size"),
-        total_seconds=("duration", "sum"),
-        mean_seconds=("duration", "mean"),
-        first_start=("start", "min"),
+    marked = Bouts.of(np.column_stack(list(marks.values())))
+    spans = Bouts(
+        np.concatenate([bouts.class_id, len(description.classes) + marked.class_id]),
+        np.concatenate([bouts.start, marked.start]),
+        np.concatenate([bouts.stop, marked.stop]),
+        np.concatenate([bouts.mean_score, np.full(len(marked.start), np.nan)]),
     )
-    totals = totals.reindex(description.action_names).fillna({"bouts": 0, "total_seconds": 0}).astype({"bouts": int})
-    totals = totals.reset_index()
-    totals.insert(0, "video", video)
-    return _with_shares(totals, (~in_gaps).sum() / description.fps, in_gaps.sum() / description.fps)
+    return _span_table(video, spans, (*description.classes, *marks), description.fps)
+
+
+def total_table(video: str, bouts: Bouts, in_gaps: np.ndarray, description: Description) -> pd.DataFrame:
+    """For each class, even one that never occurs: its bouts, their time, and when the first began."""
+    fps, classes, count = description.fps, description.action_classes, len(description.classes)
+    counts, rows = (np.bincount(bouts.class_id, weights, count)[classes] for weights in (None, bouts.rows))
+    first_rows = np.full(count, np.nan)
+    np.fmin.at(first_rows, bouts.class_id, bouts.start)
+    columns = {
+        "bouts": counts,
+        "total_seconds": rows / fps,
+        "share": ratio(rows, np.full(len(classes), (~in_gaps).sum())),
+        "mean_seconds": ratio(rows / fps, counts),
+        "first_start": row_seconds(first_rows[classes], fps),
+        "measured_seconds": (~in_gaps).sum() / fps,
+        "unmeasured_seconds": in_gaps.sum() / fps,
+    }
+    return pd.DataFrame({"video": video, "label": description.action_names, **_rounded(columns)})
 
 
 def bin_table(
@@ -63,19 +71,18 @@ def bin_table(
             f"{MAX_BIN_LINES:,}. Choose longer bins."
         )
     own = [bouts.of_class(class_id) for class_id in classes]
-    table = pd.DataFrame(
-        {
-            "video": video,
-            "label": np.tile(description.action_names, bins),
-            "bouts": np.ravel([np.diff(np.searchsorted(each.start, edges)) for each in own], "F"),
-            "total_seconds": np.ravel([_rows_between(edges, each.start, each.stop) / fps for each in own], "F"),
-        }
-    )
-    measured, lost = (_rows_between(edges, *runs_of(rows).T).repeat(len(classes)) / fps for rows in (~in_gaps, in_gaps))
-    table = _with_shares(table, measured, lost)
-    table.insert(1, "bin_start", np.round(edges[:-1] / fps, 4).repeat(len(classes)))
-    table.insert(2, "bin_end", np.round(edges[1:] / fps, 4).repeat(len(classes)))
-    return table
+    rows = np.ravel([_rows_between(edges, each.start, each.stop) for each in own], "F")
+    measured, lost = (_rows_between(edges, *runs_of(mask).T).repeat(len(classes)) for mask in (~in_gaps, in_gaps))
+    times = {"bin_start": edges[:-1].repeat(len(classes)) / fps, "bin_end": edges[1:].repeat(len(classes)) / fps}
+    columns = {
+        "bouts": np.ravel([np.diff(np.searchsorted(each.start, edges)) for each in own], "F"),
+        "total_seconds": rows / fps,
+        "share": ratio(rows, measured),
+        "measured_seconds": measured / fps,
+        "unmeasured_seconds": lost / fps,
+    }
+    labels = np.tile(description.action_names, bins)
+    return pd.DataFrame({"video": video, **_rounded(times), "label": labels, **_rounded(columns)})
 
 
 def require_bin(bin_seconds: float, fps: float) -> None:
@@ -90,17 +97,21 @@ def _rows_between(edges: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.
     return np.diff(np.interp(edges, places, before))
 
 
-def _with_shares(totals: pd.DataFrame, measured: np.ndarray | float, unmeasured: np.ndarray | float) -> pd.DataFrame:
-    """Given in seconds. Where nothing was measured there is no share."""
-    totals = totals.assign(measured_seconds=measured, unmeasured_seconds=unmeasured)
-    totals.insert(4, "share", totals["total_seconds"] / totals["measured_seconds"])
-    return totals.round(4)
+def _rounded(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: np.round(values, 4) for name, values in columns.items()}
 
 
-def _span_table(video: str, start: np.ndarray, stop: np.ndarray, label: object, fps: float) -> pd.DataFrame:
-    times = {"start": row_seconds(start, fps), "end": row_seconds(stop, fps)}
-    table = pd.DataFrame({"video": video, **times, "label": label, "duration": np.round((stop - start) / fps, 6)})
-    return table.astype({"video": str, "label": str})
+def _span_table(video: str, spans: Bouts, labels: Sequence[str], fps: float) -> pd.DataFrame:
+    order = np.argsort(spans.start, kind="stable")
+    columns = {
+        "video": pd.array([video] * len(order), "str"),
+        "start": row_seconds(spans.start[order], fps),
+        "end": row_seconds(spans.stop[order], fps),
+        "label": pd.array([labels[i] for i in spans.class_id[order]], "str"),
+        "duration": np.round(spans.rows[order] / fps, 6),
+        "score": np.round(spans.mean_score[order], 4),
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 def row_seconds(rows: np.ndarray, fps: float) -> np.ndarray:

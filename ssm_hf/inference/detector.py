@@ -1,8 +1,8 @@
 """From a checkpoint and a recording to a result. Every command, the pipeline and the demo go through here."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import repeat
+from functools import cached_property, partial
+from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
@@ -14,6 +14,7 @@ from ssm_hf.events.bout_fitting import fit_bout_rules
 from ssm_hf.events.debouncer import Debouncer, EventRules
 from ssm_hf.events.decoding import BoutDecoder, BoutRules
 from ssm_hf.formats.folders import recording_name
+from ssm_hf.inference.batching import Named, in_batches
 from ssm_hf.inference.inputs import are_several
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
@@ -56,7 +57,9 @@ class Detector:
         self.horizon_seconds = tuple(model.config["horizon_seconds"])
         self.horizon_rows = tuple(round(seconds * self.description.fps) for seconds in self.horizon_seconds)
         self.rules = EventRules.stored(self.description, len(self.horizon_rows), model.config.get("events"))
-        self.bout_rules = BoutRules.stored(self.description, model.config, self._bout_source)
+        self.bout_rules = BoutRules.stored(
+            self.description, model.config.get("bout_rules"), self._bout_source, self.rules
+        )
 
     @classmethod
     def from_pretrained(
@@ -117,13 +120,28 @@ class Detector:
                 By default, those of the training videos.
             live: Give the bouts that a live detector would have, in place of those of hindsight.
         """
-        processor, results = self.processor.with_crops(parse_crops(crop), self.name), []
-        several = are_several(recording)
-        for each in recording if several else [recording]:
-            name = recording_name(each) if isinstance(each, str | Path) else "array"
-            for cage, rows in processor.process_cages(each, fps).items():
-                results.append(self.detect(rows, cage_name(name, cage), live=live))
+        processor, several = self.processor.with_crops(parse_crops(crop), self.name), are_several(recording)
+        named = (
+            (cage_name(recording_name(each) if isinstance(each, str | Path) else "array", cage), rows)
+            for each in (recording if several else [recording])
+            for cage, rows in processor.process_cages(each, fps).items()
+        )
+        results = list(self.detect_all(named, live=live))
         return results if several or len(results) > 1 else results[0]
+
+    def detect_all(
+        self, recordings: Iterable[Named], *, live: bool = False, best_only: bool = False
+    ) -> Iterator[Result]:
+        """What `detect` gives for each name and its rows, in order. Short recordings share a call of the model."""
+        detect = partial(self.detect, live=live, best_only=best_only)
+        for batch in in_batches(recordings, self.runtime.batch_rows):
+            if len(batch) == 1:
+                yield from (detect(rows, name) for name, rows in batch)
+                continue
+            videos = [rows.features for _, rows in batch]
+            finished = self.runtime.finished_together(videos) if self._uses_hindsight(live) else []
+            for (name, rows), scores, later in zip_longest(batch, self.runtime.run_together(videos), finished):
+                yield detect(rows, name, live_scores=[scores], hindsight_scores=[later])
 
     def detect(
         self,
@@ -134,6 +152,7 @@ class Detector:
         best_only: bool = False,
         watched_rows: np.ndarray | None = None,
         live_scores: Iterable[Scores] | None = None,
+        hindsight_scores: Iterable[np.ndarray] | None = None,
     ) -> Result:
         """The result of rows that were made already.
 
@@ -142,11 +161,13 @@ class Detector:
             best_only: Of very many classes keep only each row's best few, since the rest would fill the memory.
             watched_rows: The rows at which to note what the memory holds.
             live_scores: Those of the rows in consecutive chunks, if the model has given them already.
+            hindsight_scores: Likewise, of the hindsight network.
         """
         run = self.runtime.run(rows.features, watched_rows) if live_scores is None else zip(live_scores, repeat(None))
         classes, shown = len(self.description.classes), 1 + shown_horizon(self.horizon_seconds)
         debouncer, detected, foreseen = Debouncer(self.rules), BoutFinder(classes), BoutFinder(classes)
-        decoder, in_gap = BoutDecoder(self.bout_rules), in_gaps(rows.measured, rows.fps)
+        in_gap = in_gaps(rows.measured, rows.fps)
+        decoder = BoutDecoder(self.bout_rules, in_gap)
         kept, views, stop = [], [], 0
         for chunk, memory in run:
             scores, start, stop = chunk.stacked(), stop, stop + len(chunk)
@@ -157,10 +178,11 @@ class Detector:
             kept.append(KeptScores.of(scores, best_only))
             views += [memory] if memory else []
             if not live and not self.runtime.has_hindsight:
-                decoder.add(chunk.detection, in_gap[start:stop])
+                decoder.add(chunk.detection)
         hindsight = None
-        if not live and self.runtime.has_hindsight:
-            hindsight = self._feed_hindsight(decoder, rows.features, in_gap, best_only)
+        if self._uses_hindsight(live):
+            finished = self.runtime.finished_scores(rows.features) if hindsight_scores is None else hindsight_scores
+            hindsight = _feed(decoder, finished, best_only)
         live_bouts = detected.bouts()
         return Result(
             name,
@@ -192,13 +214,14 @@ class Detector:
     def _bout_source(self) -> str:
         return "hindsight" if self.runtime.has_hindsight else "live"
 
-    def _feed_hindsight(
-        self, decoder: BoutDecoder, features: np.ndarray, in_gap: np.ndarray, best_only: bool
-    ) -> KeptScores:
-        """Give the decoder the hindsight network's probabilities, and return them."""
-        kept, stop = [], 0
-        for scores in self.runtime.finished_scores(features):
-            start, stop = stop, stop + len(scores)
-            decoder.add(scores, in_gap[start:stop])
-            kept.append(KeptScores.of(scores[:, None], best_only))
-        return KeptScores.joined(kept)
+    def _uses_hindsight(self, live: bool) -> bool:
+        return self.runtime.has_hindsight and not live
+
+
+def _feed(decoder: BoutDecoder, chunks: Iterable[np.ndarray], best_only: bool) -> KeptScores:
+    """Give the decoder these probabilities, and return them."""
+    kept = []
+    for scores in chunks:
+        decoder.add(scores)
+        kept.append(KeptScores.of(scores[:, None], best_only))
+    return KeptScores.joined(kept)

@@ -1,6 +1,7 @@
 """What to check next: the stretches of which the model is least sure."""
 
 import math
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,7 @@ from ssm_hf.metrics.bouts import edges_of, runs_of
 MIN_SECONDS, MAX_SECONDS = 0.5, 3.0
 # With more recordings than this, the list is as long as there are recordings.
 STRETCHES = 50
+_VALUES_AT_ONCE = 2**15
 
 
 def doubtful_stretches(result: Result) -> pd.DataFrame:
@@ -22,23 +24,20 @@ def doubtful_stretches(result: Result) -> pd.DataFrame:
 
     A stretch's doubt is how far its bouts depart from its mean probabilities, for the class where they depart most.
     """
-    description, (start, stop) = result.description, _stretches(result)
-    classes, names = np.array(description.action_classes, np.int64), np.array(description.action_names, object)
-    guesses, doubts = [], []
-    for first, after in zip(start, stop, strict=True):
-        active = result.detected.active_at(first, classes)
-        probabilities = result.bout_scores.mean(first, after, len(description.classes))[classes]
-        guesses.append(AND.join(names[active]) or BACKGROUND_LABEL)
-        doubts.append(np.abs(active - probabilities).max(initial=0))
-    times = {"start": row_seconds(start, description.fps), "end": row_seconds(stop, description.fps)}
-    table = pd.DataFrame({"video": result.name, **times, "label": "", "guess": guesses, "doubt": np.round(doubts, 4)})
-
-    before, later = table.shift(1), table.shift(-1)
-    outdone = (
-        (before["end"] == table["start"]) & (before["guess"] == table["guess"]) & (before["doubt"] >= table["doubt"])
-    )
-    outdone |= (later["start"] == table["end"]) & (later["guess"] == table["guess"]) & (later["doubt"] > table["doubt"])
-    return table[~outdone].sort_values("doubt", ascending=False, kind="stable").groupby("guess").head(STRETCHES)
+    start, stop = _stretches(result)
+    guesses, doubts = _judge(result, start, stop)
+    alike = (stop[:-1] == start[1:]) & (guesses[:-1] == guesses[1:])
+    outdone = np.zeros(len(start), bool)
+    outdone[1:] |= alike & (doubts[:-1] >= doubts[1:])
+    outdone[:-1] |= alike & (doubts[:-1] < doubts[1:])
+    kept, listed = [], Counter[str]()
+    for index in np.argsort(-doubts, kind="stable"):
+        if not outdone[index] and listed[guesses[index]] < STRETCHES:
+            listed[guesses[index]] += 1
+            kept.append(index)
+    fps = result.description.fps
+    times = {"start": row_seconds(start[kept], fps), "end": row_seconds(stop[kept], fps)}
+    return pd.DataFrame({"video": result.name, **times, "label": "", "guess": guesses[kept], "doubt": doubts[kept]})
 
 
 def choose_to_check(candidates: pd.DataFrame) -> pd.DataFrame:
@@ -53,6 +52,21 @@ def choose_to_check(candidates: pd.DataFrame) -> pd.DataFrame:
         doubt[best] = -np.inf
         chosen.append(best)
     return candidates.iloc[chosen].reset_index(drop=True)
+
+
+def _judge(result: Result, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each stretch's guess and doubt."""
+    description = result.description
+    classes, names = np.array(description.action_classes, np.int64), np.array(description.action_names, object)
+    guesses, doubts = [], []
+    size = math.ceil(_VALUES_AT_ONCE / len(description.classes))
+    for first in range(0, len(start), size):
+        starts, stops = start[first : first + size], stop[first : first + size]
+        active = result.detected.active_at(starts[:, None], classes)
+        means = [result.bout_scores.mean(*span, len(description.classes)) for span in zip(starts, stops, strict=True)]
+        guesses += [AND.join(names[each]) or BACKGROUND_LABEL for each in active]
+        doubts += np.abs(active - np.array(means, float)[:, classes]).max(axis=1, initial=0).tolist()
+    return np.array(guesses, object), np.round(doubts, 4)
 
 
 def _stretches(result: Result) -> np.ndarray:

@@ -57,9 +57,20 @@ class OnlineActionPipeline(Pipeline):
             raise InputError(f"{', '.join(unknown)}: this pipeline has no such option. It takes only fps and live.")
         return {} if fps is None else {"fps": fps}, {} if live is None else {"live": live}, {}
 
-    def get_iterator(self, inputs: Any, num_workers: int, batch_size: int, *options: Any, **named: Any) -> Any:
-        """Whatever the batch size, recordings run one by one: the rows of each are a batch already."""
-        return super().get_iterator(inputs, num_workers, 1, *options, **named)
+    def get_iterator(
+        self,
+        inputs: Any,
+        num_workers: int,
+        batch_size: int,
+        preprocess_params: dict[str, Any],
+        forward_params: dict[str, Any],
+        postprocess_params: dict[str, Any],
+    ) -> Any:
+        """Whatever the batch size, the detector batches a list as suits it. Other inputs are answered one by one."""
+        if num_workers or not isinstance(inputs, list):
+            return super().get_iterator(inputs, num_workers, 1, preprocess_params, forward_params, postprocess_params)
+        named = (("", self.preprocess(each, **preprocess_params)["rows"]) for each in inputs)
+        return map(self.postprocess, self.detector.detect_all(named, **forward_params))
 
     def preprocess(self, input_: Any, **options: Any) -> dict[str, Any]:
         return {"rows": self.detector.processor.process(input_, options.get("fps"))}

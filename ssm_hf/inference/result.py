@@ -139,11 +139,11 @@ class Result:
     @property
     def annotations(self) -> pd.DataFrame:
         """The `bouts` as bouts.csv holds them: with the lines that `prepare` needs to take them for labels."""
-        return annotation_table(self.name, self.bouts, self.in_gaps, self.description)
+        return annotation_table(self.name, self.detected, self.in_gaps, self.description)
 
     @property
     def totals(self) -> pd.DataFrame:
-        return total_table(self.name, self.bouts, self.in_gaps, self.description)
+        return total_table(self.name, self.detected, self.in_gaps, self.description)
 
     def totals_by_bin(self, bin_seconds: float) -> pd.DataFrame:
         """The totals of each stretch of this length from the recording's start. The last may be shorter."""
@@ -156,16 +156,22 @@ class Result:
         A row in a gap has only its time.
         """
         names, class_ids = np.array(self.description.classes, object), self.kept.class_ids
-        columns = []
+        columns = [("time", self.seconds)]
+
+        def add(name: str, values: np.ndarray) -> None:
+            columns.append((name, np.where(self.in_gaps, np.nan, values)))
+
         for lane, when in enumerate(["", *(f" +{seconds:.4g}s" for seconds in self.horizon_seconds)]):
             for place, values in enumerate(self.kept.values[:, lane].T):
                 if class_ids is None:
-                    columns.append(pd.Series(values, name=f"{names[place]}{when}"))
+                    add(f"{names[place]}{when}", values)
                 else:
-                    columns.append(pd.Series(names[class_ids[:, lane, place]], name=f"label {place + 1}{when}"))
-                    columns.append(pd.Series(values, name=f"score {place + 1}{when}"))
-        scores = pd.concat(columns, axis=1)[~self.in_gaps]
-        return pd.concat([pd.Series(self.seconds, name="time"), scores], axis=1)
+                    add(f"label {place + 1}{when}", names[class_ids[:, lane, place]])
+                    add(f"score {place + 1}{when}", values)
+        # By place, since a class may be called "time".
+        table = pd.DataFrame({place: values for place, (_, values) in enumerate(columns)}, copy=False)
+        table.columns = [name for name, _ in columns]
+        return table
 
     def __repr__(self) -> str:
         return f"Result({self.name!r}, {self.duration_seconds:g} s, {len(self.bouts)} bouts)"

@@ -50,6 +50,8 @@ class Runtime(ABC):
     name: str
     config: Mapping[str, Any]
     has_hindsight = False
+    # How many rows it can take at once, from several short videos. With none, videos run one by one.
+    batch_rows = 0
 
     @abstractmethod
     def new_batch(self, streams: int) -> Batch:
@@ -64,6 +66,14 @@ class Runtime(ABC):
     def finished_scores(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """The best detection probabilities [rows, classes] for a video that is over, in consecutive chunks."""
         return (scores.detection for scores, _ in self.run(features))
+
+    def run_together(self, videos: Sequence[np.ndarray]) -> list[Scores]:
+        """The scores of each of some short videos, which fit in `batch_rows` when padded to the longest."""
+        return [Scores.joined([scores for scores, _ in self.run(features)]) for features in videos]
+
+    def finished_together(self, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Their `finished_scores`, likewise."""
+        return [scores.detection for scores in self.run_together(videos)]
 
 
 def refuse_nan(probabilities: np.ndarray) -> np.ndarray:

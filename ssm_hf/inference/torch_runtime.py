@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from ssm_hf.inference.result import MemoryViews
 from ssm_hf.inference.runtime import Batch, Runtime, State, refuse_nan
 from ssm_hf.metrics.scores import Scores
-from ssm_hf.modeling import SSMModel
+from ssm_hf.modeling import SSMModel, SSMOutput
 
 MAX_CHUNK_ROWS = 4096
 MAX_CHUNK_VALUES = 2**22
+# Unlike a chunk, which the model cuts up further, a batch of short videos is worked on all at once.
+MAX_BATCH_ROWS = 2560
 # Hindsight sees this many rows beyond each end of a chunk, which is more than its averages span.
 CONTEXT_ROWS = 512
 
@@ -21,8 +24,12 @@ CONTEXT_ROWS = 512
 class TorchRuntime(Runtime):
     def __init__(self, model: SSMModel, name: str | None = None) -> None:
         self.model, self.name, self.config = model, name or model.name_or_path or "in memory", vars(model.config)
-        hindsight = getattr(model, "hindsight", None)
-        self.has_hindsight = hindsight is not None and bool(hindsight.trained)
+        self.has_hindsight = model.hindsight is not None and bool(model.hindsight.trained)
+        # Fewer rows for thousands of classes or wide features, so that a chunk stays small.
+        config = model.config
+        values_per_row = cast(int, config.num_labels) * (1 + len(config.horizon_rows)) + config.feature_size
+        self._chunk_rows = int(np.clip(MAX_CHUNK_VALUES // values_per_row, 1, MAX_CHUNK_ROWS))
+        self.batch_rows = min(self._chunk_rows, MAX_BATCH_ROWS)
 
     def new_batch(self, streams: int) -> Batch:
         return _TorchBatch(self.model, streams)
@@ -30,22 +37,16 @@ class TorchRuntime(Runtime):
     def run(
         self, features: np.ndarray, watched_rows: np.ndarray | None = None
     ) -> Iterator[tuple[Scores, MemoryViews | None]]:
-        config, state = self.model.config, None
-        # Fewer rows for thousands of classes or wide features, so that a chunk stays small.
-        values_per_row = cast(int, config.num_labels) * (1 + len(config.horizon_rows)) + config.feature_size
-        size = int(np.clip(MAX_CHUNK_VALUES // values_per_row, 1, MAX_CHUNK_ROWS))
-        options = {"output_memory": True} if watched_rows is not None and config.memory_rows else {}
+        state, size = None, self._chunk_rows
+        options = {"output_memory": True} if watched_rows is not None and self.model.config.memory_rows else {}
         for start in range(0, len(features), size):
-            chunk = torch.from_numpy(features[start : start + size].astype(np.float32)).to(self.model.device)
-            with self._evaluating():
-                output = self.model(chunk[None], state=state, **options)
+            (scores,), output = self._forward([features[start : start + size]], state=state, **options)
             state, memory = output.state, None
             if watched_rows is not None and options:
                 rows = watched_rows[watched_rows // size == start // size]
-                parts = output.critical_rows, output.attention.float(), output.memory_features.float()
+                parts = output["critical_rows"], output["attention"].float(), output["memory_features"].float()
                 memory = MemoryViews(rows, *(part[0, (rows - start).tolist()].cpu().numpy() for part in parts))
-            logits = output.detection_logits[0], output.anticipation_logits[0]
-            yield Scores(*(_probabilities(self.model, each) for each in logits)), memory
+            yield scores, memory
 
     def finished_scores(self, features: np.ndarray) -> Iterator[np.ndarray]:
         if not self.has_hindsight:
@@ -53,21 +54,47 @@ class TorchRuntime(Runtime):
             return
         for start in range(0, len(features), MAX_CHUNK_ROWS):
             first = max(0, start - CONTEXT_ROWS)
-            chunk = features[first : start + MAX_CHUNK_ROWS + CONTEXT_ROWS].astype(np.float32)
-            with self._evaluating():
-                logits = self.model.hindsight_logits(torch.from_numpy(chunk).to(self.model.device)[None])
-            yield _probabilities(self.model, logits[0, start - first :][:MAX_CHUNK_ROWS])
+            (scores,) = self.finished_together([features[first : start + MAX_CHUNK_ROWS + CONTEXT_ROWS]])
+            yield scores[start - first :][:MAX_CHUNK_ROWS]
+
+    def run_together(self, videos: Sequence[np.ndarray]) -> list[Scores]:
+        return self._forward(videos)[0]
+
+    def finished_together(self, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
+        if not self.has_hindsight:
+            return super().finished_together(videos)
+        features, lengths = self._padded(videos), torch.tensor([len(video) for video in videos])
+        mask = torch.arange(features.shape[1]) < lengths[:, None]
+        with self._evaluating():
+            logits = self.model.hindsight_logits(features, None if mask.all() else mask.to(features.device))
+        return self._unpadded(logits, videos)
+
+    def _forward(self, videos: Sequence[np.ndarray], **options: Any) -> tuple[list[Scores], SSMOutput]:
+        """The live model needs no mask, since no row's scores depend on the padding after it."""
+        with self._evaluating():
+            output = self.model(self._padded(videos), **options)
+        parts = (self._unpadded(logits, videos) for logits in (output.detection_logits, output.anticipation_logits))
+        return list(map(Scores, *parts)), output
+
+    def _padded(self, videos: Sequence[np.ndarray]) -> torch.Tensor:
+        # NumPy is several times slower than torch at widening float16.
+        rows = [torch.from_numpy(video.copy()).float() for video in videos]
+        return pad_sequence(rows, batch_first=True).to(self.model.device)
+
+    def _unpadded(self, logits: torch.Tensor, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [_probabilities(self.model, each[: len(video)]) for each, video in zip(logits, videos, strict=True)]
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
         """A model that is being trained is left as it was found."""
         was_training = self.model.training
         try:
-            with torch.no_grad():
+            with torch.inference_mode():
                 self.model.eval()
                 yield
         finally:
-            self.model.train(was_training)
+            if was_training:
+                self.model.train()
 
 
 class _TorchBatch(Batch):

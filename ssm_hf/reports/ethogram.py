@@ -1,5 +1,6 @@
 """The ethogram: a strip for each video, coloured by what happens in it."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,9 +15,10 @@ from ssm_hf.reports.figures import (
     PALETTE,
     TRACK,
     add_legend,
+    boxes_of,
     class_colors,
+    draw_boxes,
     draw_gaps,
-    draw_spans,
     label_time,
     new_figure,
     plain,
@@ -49,7 +51,7 @@ def draw_ethogram(
     tidy(axes, f"The first {len(shown)} of {len(durations)} videos" if len(durations) > len(shown) else "")
     draw_strips(axes, table, shown, colors)
     for video, gaps in unscored.groupby("video"):
-        draw_gaps(axes, gaps[["start", "end"]].to_numpy(), list(shown).index(video) - STRIP_HEIGHT / 2, STRIP_HEIGHT)
+        draw_gaps(axes, on_strip(gaps[["start", "end"]].to_numpy(), list(shown).index(video)))
     label_time(axes, max(shown.values()))
     others = {} if table["label"].isin(list(colors)).all() else {"other classes": OTHER}
     add_legend(figure, colors | others, hatched=UNSCORED_LABEL if len(unscored) else "")
@@ -65,27 +67,46 @@ def bout_colors(table: pd.DataFrame, classes: Sequence[str]) -> dict[str, str]:
     return class_colors(name for name in classes if name in longest)
 
 
-def draw_strips(axes: Axes, table: pd.DataFrame, durations: Mapping[str, float], colors: Mapping[str, str]) -> None:
-    """A strip for each name in `durations`, from the top down, holding the bouts whose "video" has that name."""
-    axes.barh(range(len(durations)), list(durations.values()), STRIP_HEIGHT, color=TRACK)
-    for index, video in enumerate(durations):
-        bouts = table[table["video"] == video]
-        layers = _layers(bouts)
+def on_strip(spans: np.ndarray, index: int) -> np.ndarray:
+    """Boxes as high as the strip with this index, from [spans, (start, end)]."""
+    return boxes_of(spans, index - STRIP_HEIGHT / 2, STRIP_HEIGHT)
+
+
+def strip_boxes(
+    table: pd.DataFrame, durations: Mapping[str, float], colors: Mapping[str, str]
+) -> dict[str, np.ndarray]:
+    """By colour, from the back: a strip for each name in `durations`, and on it the bouts whose "video" has that name.
+
+    Each is [boxes, (start, end, top, bottom)], in seconds across and in strips down from the middle of the first.
+    """
+    by_video, boxes = defaultdict(list), defaultdict(list)
+    for video, start, end, label in zip(
+        *(table[key].tolist() for key in ("video", "start", "end", "label")), strict=True
+    ):
+        by_video[video].append((start, end, label))
+    for index, (video, seconds) in enumerate(durations.items()):
+        top, layers = index - STRIP_HEIGHT / 2, _layers(by_video[video])
         height = STRIP_HEIGHT / (max(layers.values(), default=0) + 1)
-        looks = [bouts["label"].map(lambda label: colors.get(label, OTHER)), bouts["label"].map(layers)]
-        for (color, layer), alike in bouts.groupby(looks):
-            top = index - STRIP_HEIGHT / 2 + layer * height
-            draw_spans(axes, alike["start"].to_numpy(), alike["end"].to_numpy(), top, height, color)
+        boxes[TRACK].append((0, seconds, top, top + STRIP_HEIGHT))
+        for start, end, label in by_video[video]:
+            own_top = top + layers[label] * height
+            boxes[colors.get(label, OTHER)].append((start, end, own_top, own_top + height))
+    return {color: np.array(boxes[color]) for color in sorted(boxes, key=lambda color: (color != TRACK, color))}
+
+
+def draw_strips(axes: Axes, table: pd.DataFrame, durations: Mapping[str, float], colors: Mapping[str, str]) -> None:
+    for color, boxes in strip_boxes(table, durations, colors).items():
+        draw_boxes(axes, boxes, color)
     axes.set_yticks(range(len(durations)), [plain(video) for video in durations])
     axes.tick_params(axis="y", labelcolor=INK)
     axes.set_ylim(len(durations) - 0.5, -0.5)
 
 
-def _layers(bouts: pd.DataFrame) -> dict[str, int]:
+def _layers(bouts: Sequence[tuple[float, float, str]]) -> dict[str, int]:
     """A layer of the strip for each label, such that labels which ever overlap do not hide one another."""
-    clashes: dict[str, set[str]] = {label: set() for label in sorted(set(bouts["label"]))}
+    clashes: dict[str, set[str]] = {label: set() for label in sorted({label for *_, label in bouts})}
     ends: dict[str, float] = {}
-    for start, end, label in sorted(zip(bouts["start"], bouts["end"], bouts["label"], strict=True)):
+    for start, end, label in sorted(bouts):
         ends = {other: its_end for other, its_end in ends.items() if its_end > start + 1e-6}
         for other in ends:
             clashes[label].add(other)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
@@ -20,7 +21,8 @@ PALETTE = (
     *("#2f6fb5", "#ee8a26", "#2e9e6b", "#d6455d", "#8661c5", "#17a9bd", "#c9a812", "#e377c2", "#8c564b", "#7fb32e"),
     *("#15366b", "#f5b98a", "#14593c", "#7d1a33", "#bda6e6", "#8fd3e0", "#6b5d05", "#f4aac0", "#c49c94", "#b5dc94"),
 )
-_GAP_LOOK: dict[str, Any] = {"facecolor": "white", "edgecolor": OTHER, "hatch": "////", "linewidth": 0}
+HATCH, EDGE_POINTS = "////", 0.25
+_GAP_LOOK: dict[str, Any] = {"facecolor": "white", "edgecolor": OTHER, "hatch": HATCH, "linewidth": 0}
 
 
 def class_colors(names: Iterable[str]) -> dict[str, str]:
@@ -28,12 +30,15 @@ def class_colors(names: Iterable[str]) -> dict[str, str]:
     return {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(names)}
 
 
-def plain(text: str, length: int = MAX_TEXT_LENGTH) -> str:
-    """Users' text on one short line, with no dollar sign that matplotlib would take for mathematics."""
+def shortened(text: str, length: int = MAX_TEXT_LENGTH) -> str:
+    """Users' text on one short line."""
     text = " ".join(text.split())
-    if len(text) > length:
-        text = f"{text[: length // 2]}…{text[len(text) - length // 2 + 1 :]}"
-    return text.replace("$", r"\$")
+    return f"{text[: length // 2]}…{text[len(text) - length // 2 + 1 :]}" if len(text) > length else text
+
+
+def plain(text: str, length: int = MAX_TEXT_LENGTH) -> str:
+    """`shortened`, with no dollar sign that a figure would take for mathematics."""
+    return shortened(text, length).replace("$", r"\$")
 
 
 def new_figure(height_inches: float, title: str) -> Figure:
@@ -68,15 +73,25 @@ def label_time(axes: Axes, seconds: float) -> None:
     axes.set_xlabel(f"Time ({unit})", color=MUTED, fontsize=9)
 
 
-def draw_spans(axes: Axes, start: np.ndarray, end: np.ndarray, y: float, height: float, color: str) -> None:
-    """Bars from `start` to `end`. Their thin edge keeps a bout that is narrower than a pixel in sight."""
-    spans = list(zip(start, end - start, strict=True))
-    axes.broken_barh(spans, (y, height), facecolor=color, edgecolor=color, linewidth=0.25)
+def boxes_of(spans: np.ndarray, top: float, height: float) -> np.ndarray:
+    """[boxes, (left, right, top, bottom)] from [spans, (start, end)]."""
+    return np.column_stack([spans, np.broadcast_to([top, top + height], spans.shape)])
 
 
-def draw_gaps(axes: Axes, gaps: np.ndarray, y: float, height: float) -> None:
-    """Hatch over [gaps, (start, end)] in seconds, of which nothing is known."""
-    axes.broken_barh([(start, end - start) for start, end in gaps], (y, height), zorder=3, **_GAP_LOOK)
+def corners(boxes: np.ndarray) -> np.ndarray:
+    """[boxes, 4, (x, y)]"""
+    return boxes[:, [[0, 2], [1, 2], [1, 3], [0, 3]]]
+
+
+def draw_boxes(axes: Axes, boxes: np.ndarray, color: str) -> None:
+    """Their thin edge keeps a bout that is narrower than a pixel in sight."""
+    shapes = PolyCollection(list(corners(boxes)), facecolor=color, edgecolor=color, linewidth=EDGE_POINTS)
+    axes.add_collection(shapes, autolim=False)
+
+
+def draw_gaps(axes: Axes, boxes: np.ndarray) -> None:
+    """Hatch over time of which nothing is known."""
+    axes.add_collection(PolyCollection(list(corners(boxes)), zorder=3, **_GAP_LOOK), autolim=False)
 
 
 def gap_patch() -> Patch:

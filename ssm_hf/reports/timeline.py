@@ -1,31 +1,20 @@
 """The timeline: one video's bouts, and each class's probability now and ahead, against the truth if it is known."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from ssm_hf.events.tables import bout_table
 from ssm_hf.inference.result import Result
-from ssm_hf.metrics.bouts import Bouts
-from ssm_hf.reports.ethogram import STRIP_HEIGHT, bout_colors, draw_strips
-from ssm_hf.reports.figures import (
-    INK,
-    MUTED,
-    OTHER,
-    draw_gaps,
-    draw_spans,
-    gap_patch,
-    label_time,
-    new_figure,
-    plain,
-    tidy,
-)
+from ssm_hf.metrics.bouts import Bouts, runs_of
+from ssm_hf.reports.canvas import Canvas, text_inches
+from ssm_hf.reports.ethogram import bout_colors, draw_strips, on_strip, strip_boxes
+from ssm_hf.reports.figures import INK, MUTED, OTHER, WIDTH_INCHES, boxes_of, draw_gaps, shortened, tidy, time_ticks
 
 TRUTH, DETECTED = "Truth", "Detected"
 # Up to this many classes each get a lane. Of more, only those that are true or detected somewhere do.
@@ -33,6 +22,10 @@ MAX_IDLE_LANES = 12
 MAX_POINTS = 1500
 LANE_HEIGHT = 0.84
 TRUE_SHADE = "#dde2e8"
+# In inches: the margin at each side, and the room for the title, for a panel's heading and for the time axis.
+MARGIN, TITLE_ROOM, HEADING_ROOM, AXIS_ROOM = 0.12, 0.28, 0.3, 0.55
+STRIP_INCHES = 0.4
+LABEL_POINTS = 8.5
 
 
 @dataclass(frozen=True)
@@ -57,53 +50,99 @@ class Strips:
 
     @property
     def inches(self) -> float:
-        return 0.36 * len(self.durations)
+        return STRIP_INCHES * len(self.durations)
 
-    def draw(self, axes: Axes, heading: str = "") -> None:
-        tidy(axes, heading)
+    @property
+    def gap_boxes(self) -> np.ndarray:
+        return on_strip(self.gaps, list(self.durations).index(DETECTED))
+
+    def draw(self, axes: Axes) -> None:
+        tidy(axes)
         axes.tick_params(axis="x", length=0)
         draw_strips(axes, self.table, self.durations, self.colors)
-        draw_gaps(axes, self.gaps, list(self.durations).index(DETECTED) - STRIP_HEIGHT / 2, STRIP_HEIGHT)
+        draw_gaps(axes, self.gap_boxes)
+
+
+@dataclass(frozen=True)
+class _Panel:
+    """A part of the picture, in inches. Seconds run across it, and its lanes lie at 0, 1, 2 and so on from the top."""
+
+    left: float
+    top: float
+    lane_inches: float
+    seconds: float
+
+    def x(self, seconds: Any) -> Any:
+        return self.left + (WIDTH_INCHES - MARGIN - self.left) * seconds / self.seconds
+
+    def y(self, lanes: Any) -> Any:
+        return self.top + (lanes + 0.5) * self.lane_inches
+
+    def placed(self, boxes: np.ndarray) -> np.ndarray:
+        return np.hstack([self.x(boxes[:, :2]), self.y(boxes[:, 2:])])
+
+    def label(self, canvas: Canvas, heading: str, names: Iterable[str]) -> None:
+        canvas.text(self.left, self.top - 0.11, heading, 9.5, MUTED)
+        for index, name in enumerate(names):
+            canvas.text(self.left - 0.06, self.y(index), name, LABEL_POINTS, INK, align=1)
 
 
 def gap_seconds(result: Result) -> np.ndarray:
     """[gaps, (start, end)] of the time in which nothing was measured."""
-    edges = np.flatnonzero(np.diff(result.in_gaps, prepend=False, append=False))
-    return edges.reshape(-1, 2) / result.description.fps
+    return runs_of(result.in_gaps) / result.description.fps
 
 
-def draw_timeline(result: Result, truth: Bouts | None = None) -> Figure:
+def draw_timeline(result: Result, truth: Bouts | None = None) -> Canvas:
     strips = Strips.of(result, truth)
     lanes = _choose_lanes(result, strips)
-    lane_inches = float(np.clip(3.6 / len(lanes), 0.3, 0.8)) * len(lanes)
-    figure = new_figure(1.65 + strips.inches + lane_inches, result.name)
-    top, axes = figure.subplots(2, sharex=True, height_ratios=[strips.inches, lane_inches])
-    strips.draw(
-        top, "Bouts, as detected live" if result.detected is result.live_bouts else "Bouts, detected in hindsight"
-    )
-    tidy(axes, "Live probability of each class, from 0 to 1")
+    names = [shortened(name, 30) for name in lanes]
+    left = MARGIN + 0.06 + max(text_inches(name, LABEL_POINTS) for name in (*names, *strips.durations))
+    upper = _Panel(left, TITLE_ROOM + HEADING_ROOM, STRIP_INCHES, result.duration_seconds)
+    lane_inches = float(np.clip(4 / len(lanes), 0.33, 0.9))
+    lower = _Panel(left, upper.top + strips.inches + HEADING_ROOM, lane_inches, result.duration_seconds)
+    bottom = lower.y(len(lanes) - 0.5)
 
-    true_bouts = strips.table[strips.table["video"] == TRUTH]
+    canvas = Canvas(bottom + AXIS_ROOM)
+    canvas.text(MARGIN, TITLE_ROOM / 2, shortened(result.name, 100), 13, INK, bold=True)
+    heading = "Bouts, as detected live" if result.detected is result.live_bouts else "Bouts, detected in hindsight"
+    upper.label(canvas, heading, strips.durations)
+    for color, boxes in strip_boxes(strips.table, strips.durations, strips.colors).items():
+        canvas.boxes(upper.placed(boxes), color)
+    canvas.hatch(upper.placed(strips.gap_boxes))
+
+    lower.label(canvas, "Live probability of each class, from 0 to 1", names)
     for index, (name, color) in enumerate(lanes.items()):
-        floor = -index - LANE_HEIGHT / 2
-        bouts = true_bouts[true_bouts["label"] == name]
-        draw_spans(axes, bouts["start"].to_numpy(), bouts["end"].to_numpy(), floor, LANE_HEIGHT, TRUE_SHADE)
-        seconds, curves = _thinned(result.kept.of_class(result.description.classes.index(name)), result.description.fps)
-        heights = floor + LANE_HEIGHT * curves
-        axes.axhline(floor, color=color, linewidth=0.7, alpha=0.55, zorder=0)
-        axes.fill_between(seconds, floor, heights[:, 0], color=color, alpha=0.8, linewidth=0)
-        # Left out where it is all but 0, or a dark line would underline every lane.
-        ahead = np.where(curves[:, 1 + result.shown_horizon] > 0.02, heights[:, 1 + result.shown_horizon], np.nan)
-        axes.plot(seconds, ahead, color=INK, linewidth=0.55, alpha=0.85)
-    draw_gaps(axes, strips.gaps, 0.5 - len(lanes), len(lanes))
-    axes.set_yticks(-np.arange(len(lanes)), [plain(name, 30) for name in lanes])
-    axes.tick_params(axis="y", labelcolor=INK)
-    axes.set_ylim(0.5 - len(lanes), 0.5)
-    label_time(axes, result.duration_seconds)
-    _add_key(
-        axes, result.horizon_seconds[result.shown_horizon], has_truth=truth is not None, has_gaps=bool(len(strips.gaps))
-    )
-    return figure
+        _draw_lane(canvas, lower, index, result, truth, result.description.classes.index(name), color)
+    canvas.hatch(lower.placed(boxes_of(strips.gaps, -0.5, len(lanes))))
+    _draw_time_axis(canvas, lower, bottom)
+    horizon_seconds = result.horizon_seconds[result.shown_horizon]
+    _draw_key(canvas, lower.top - 0.11, horizon_seconds, has_truth=truth is not None, has_gaps=bool(len(strips.gaps)))
+    return canvas
+
+
+def _draw_lane(
+    canvas: Canvas, panel: _Panel, index: int, result: Result, truth: Bouts | None, class_id: int, color: str
+) -> None:
+    fps, floor = result.description.fps, index + LANE_HEIGHT / 2
+    if truth is not None:
+        own = truth.of_class(class_id)
+        spans = np.column_stack([own.start, own.stop]) / fps
+        canvas.boxes(panel.placed(boxes_of(spans, floor - LANE_HEIGHT, LANE_HEIGHT)), TRUE_SHADE)
+    seconds, curves = _thinned(result.kept.of_class(class_id)[:, [0, 1 + result.shown_horizon]], fps)
+    x, (now, ahead) = panel.x(seconds), panel.y(floor - LANE_HEIGHT * curves.T)
+    canvas.line([x[0], x[-1]], [panel.y(floor)] * 2, color, 0.7, alpha=0.55)
+    canvas.area(x, now, panel.y(floor), color, alpha=0.8)
+    # Left out where it is all but 0, or a dark line would underline every lane.
+    canvas.line(x, np.where(curves[:, 1] > 0.02, ahead, np.nan), INK, 0.55, alpha=0.85)
+
+
+def _draw_time_axis(canvas: Canvas, panel: _Panel, y: float) -> None:
+    unit, ticks = time_ticks(panel.seconds)
+    for seconds, label in ticks.items():
+        canvas.line([panel.x(seconds)] * 2, [y, y + 0.05], MUTED, 0.8)
+        x = min(panel.x(seconds), WIDTH_INCHES - 0.02 - text_inches(label, LABEL_POINTS) / 2)
+        canvas.text(x, y + 0.15, label, LABEL_POINTS, MUTED, align=0.5)
+    canvas.text(panel.x(panel.seconds / 2), y + 0.35, f"Time ({unit})", 9, MUTED, align=0.5)
 
 
 def _choose_lanes(result: Result, strips: Strips) -> dict[str, str]:
@@ -132,25 +171,19 @@ def _thinned(curves: np.ndarray, fps: float) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[0, middles, len(curves)] / fps, np.pad(means, ((1, 1), (0, 0)), "edge")
 
 
-def _add_key(axes: Axes, horizon_seconds: float, has_truth: bool, has_gaps: bool) -> None:
-    key = {
-        "now (in colour)": Patch(color=MUTED),
-        f"expected {horizon_seconds:.3g} s later": Line2D([], [], color=INK, linewidth=0.8),
-    }
+def _draw_key(canvas: Canvas, y: float, horizon_seconds: float, has_truth: bool, has_gaps: bool) -> None:
+    # Each entry's name, how its swatch is drawn, and half of the swatch's height.
+    key: list[tuple[str, Callable[[np.ndarray], None], float]] = [
+        ("now (in colour)", partial(canvas.boxes, color=MUTED), 0.045),
+        (f"expected {horizon_seconds:.3g} s later", partial(canvas.boxes, color=INK), 0.004),
+    ]
     if has_truth:
-        key["truly active"] = Patch(color=TRUE_SHADE)
+        key.append(("truly active", partial(canvas.boxes, color=TRUE_SHADE), 0.045))
     if has_gaps:
-        key["not measured"] = gap_patch()
-    axes.legend(
-        list(key.values()),
-        list(key),
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        borderaxespad=0,
-        borderpad=0.2,
-        ncols=len(key),
-        frameon=False,
-        fontsize=8.5,
-        labelcolor=MUTED,
-        handlelength=1.3,
-    )
+        key.append(("not measured", canvas.hatch, 0.045))
+    right = WIDTH_INCHES - MARGIN
+    for name, draw, reach in reversed(key):
+        canvas.text(right, y, name, LABEL_POINTS, MUTED, align=1)
+        right -= text_inches(name, LABEL_POINTS) + 0.09
+        draw(np.array([[right - 0.16, right, y - reach, y + reach]]))
+        right -= 0.38

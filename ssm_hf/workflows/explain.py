@@ -67,7 +67,7 @@ def explain(
 
     watched_rows = np.arange(0, len(rows.features), math.ceil(len(rows.features) / MAX_SAMPLES))
     result = detector.detect(rows, name, best_only=True, watched_rows=watched_rows)
-    figures, strips = {"scores.png": draw_timeline(result, truth)}, Strips.of(result, truth)
+    figures, strips = {}, Strips.of(result, truth)
     if result.memory is None:
         logger.warning("The model has no memory to show, so only its scores are drawn.")
     else:
@@ -77,9 +77,10 @@ def explain(
         else:
             logger.warning("%s has too few rows for t-SNE.", name)
     with output_folder(out, "explain", overwrite) as stage:
+        draw_timeline(result, truth).save(stage / "scores.png")
         for file_name, figure in figures.items():
             save_figure(figure, stage / file_name)
-    return [out / file_name for file_name in figures]
+    return [out / file_name for file_name in ("scores.png", *figures)]
 
 
 def _is_recording(path: Path) -> bool:

@@ -15,13 +15,13 @@ from ssm_hf.events.tables import require_bin
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.formats.folders import recording_name, video_beside
 from ssm_hf.formats.tables.table import write_table
+from ssm_hf.inference.batching import Named
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.doubt import choose_to_check, doubtful_stretches
 from ssm_hf.inference.result import Result
 from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.processing.crops import GivenCrops, cage_name, name_cages, parse_crops
 from ssm_hf.processing.processor import Processor
-from ssm_hf.processing.rows import Rows
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.labelled_video import write_labelled_video
@@ -90,7 +90,7 @@ def predict(
     if bin_seconds is not None:
         require_bin(bin_seconds, description.fps)
     paths = processor.find(source, ignore=tuple(out.rglob("*")))
-    name_cages((path, cage) for path in paths for cage in processor.for_file(path).cages)
+    cages = name_cages((path, cage) for path in paths for cage in processor.for_file(path).cages)
     footage = {path: _footage(path) for path in paths} if video else {}
     # Reading every header first means that a wrong file is not found hours into the work.
     for path in paths if processor.is_slow else ():
@@ -99,14 +99,12 @@ def predict(
 
     parts, durations = [], {}
     with output_folder(out, "predict", overwrite) as stage:
-        for path, cage, rows in _cages(processor, paths, fps):
-            name = cage_name(recording_name(path), cage)
-            if rows.missing_share > MOSTLY_MISSING:
-                logger.warning("%s: %.0f%% of it is missing, so doubt its bouts.", path, 100 * rows.missing_share)
-            result = detector.detect(rows, name, live=live, best_only=True)
+        for result in detector.detect_all(_read(processor, paths, fps), live=live, best_only=True):
+            name = result.name
             write_table(result.scores, _in(stage / "scores", f"{name}.csv"), float_format="%.6f")
-            save_figure(draw_timeline(result), _in(stage / "timelines", f"{name}.png"))
+            draw_timeline(result).save(_in(stage / "timelines", f"{name}.png"))
             if video:
+                path, cage = cages[name]
                 box = processor.cages.get(cage)
                 write_labelled_video(footage[path], _in(stage / "videos", f"{name}.mp4"), result, fps, box)
             parts.append(_tables(result, bin_seconds))
@@ -120,10 +118,12 @@ def predict(
     return Prediction(out, **tables)
 
 
-def _cages(processor: Processor, paths: list[Path], fps: float | None) -> Iterator[tuple[Path, str, Rows]]:
+def _read(processor: Processor, paths: list[Path], fps: float | None) -> Iterator[Named]:
     for path in with_bar(paths, "Predicting"):
         for cage, rows in processor.process_cages(path, fps).items():
-            yield path, cage, rows
+            if rows.missing_share > MOSTLY_MISSING:
+                logger.warning("%s: %.0f%% of it is missing, so doubt its bouts.", path, 100 * rows.missing_share)
+            yield cage_name(recording_name(path), cage), rows
 
 
 def _tables(result: Result, bin_seconds: float | None) -> dict[str, pd.DataFrame]:

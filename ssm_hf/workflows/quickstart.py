@@ -9,7 +9,6 @@ from ssm_hf.inference.detector import Detector
 from ssm_hf.metrics.bouts import true_bouts
 from ssm_hf.outputs import output_folder
 from ssm_hf.preparing.prepare import prepare
-from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.timeline import draw_timeline
 from ssm_hf.sample import SAMPLE_FOLDER, unseen_recordings
 from ssm_hf.shards.store import Shards
@@ -44,5 +43,5 @@ def quickstart(out: Path | str = "ssm-quickstart", *, steps: int = STEPS, overwr
 
         shards = Shards.open(data)
         video = next(video for video in shards.videos if video.name == recording.stem)
-        save_figure(draw_timeline(model(recording), true_bouts(shards, video)), stage / "timeline.png")
+        draw_timeline(model(recording), true_bouts(shards, video)).save(stage / "timeline.png")
     return Quickstart(out, scores)

@@ -9,16 +9,18 @@ from ssm_hf import InputError, Shards
 from ssm_hf.description import Description
 from ssm_hf.events.bout_fitting import fit_bout_rules
 from ssm_hf.events.decoding import BoutDecoder, BoutRules
+from ssm_hf.events.rules import EventRules
 from ssm_hf.metrics.agreement import score_bouts
 from tests.shard_builders import write_toy_shards
 
 THREE = Description(("background", "a", "b"), 10, {"features": 1}, background_class=0)
+ALARMS = EventRules.default(THREE, 0)
 
 
 def decoded(scores, rules, in_gap=None, chunk_rows=10**6):
-    decoder, in_gap = BoutDecoder(rules), np.zeros(len(scores), bool) if in_gap is None else in_gap
+    decoder = BoutDecoder(rules, np.zeros(len(scores), bool) if in_gap is None else in_gap)
     for start in range(0, len(scores), chunk_rows):
-        decoder.add(scores[start : start + chunk_rows], in_gap[start : start + chunk_rows])
+        decoder.add(scores[start : start + chunk_rows])
     return decoder.bouts()
 
 
@@ -50,23 +52,25 @@ def test_bouts_start_on_time_and_overlap_only_where_labels_may(exclusive, expect
     assert spans(decoded(scores, BoutRules(5, np.array([-np.inf, 0, 0]), exclusive))) == expected
 
 
-def test_no_bout_reaches_into_time_that_was_not_measured():
+@pytest.mark.parametrize("chunk_rows", [7, 90])
+def test_no_bout_reaches_into_time_that_was_not_measured(chunk_rows):
     scores, rows = np.tile([0.01, 0.98, 0.01], (90, 1)), np.arange(90)
     in_gap = (rows >= 30) & (rows < 40)
-    assert spans(decoded(scores, BoutRules.default(THREE), in_gap)) == [(1, 0, 30), (1, 40, 90)]
+    assert spans(decoded(scores, BoutRules.default(THREE), in_gap, chunk_rows)) == [(1, 0, 30), (1, 40, 90)]
 
 
 def test_stored_rules_hold_only_for_the_scores_that_they_were_fitted_to():
     stored = BoutRules(7, np.array([-np.inf, 0, -0.5]), True).to_config(THREE, "hindsight")
-    rules = BoutRules.stored(THREE, {"bout_rules": stored}, "hindsight")
+    rules = BoutRules.stored(THREE, stored, "hindsight", ALARMS)
     assert (rules.switch_penalty, rules.biases.tolist()) == (7, [-np.inf, 0, -0.5])
-    assert BoutRules.stored(THREE, {"bout_rules": stored}, "live").biases.tolist() == [-np.inf, 0, 0]
+    assert BoutRules.stored(THREE, stored, "live", ALARMS).biases.tolist() == [-np.inf, 0, 0]
     with pytest.raises(InputError, match="bout_rules needs"):
-        BoutRules.stored(THREE, {"bout_rules": stored | {"biases": [1]}}, "hindsight")
+        BoutRules.stored(THREE, stored | {"biases": [1]}, "hindsight", ALARMS)
 
 
 def test_a_format_1_class_is_on_above_its_own_threshold():
-    rules = BoutRules.stored(THREE, {"events": {"a": {"threshold": 0.2}}}, "live")
+    events = {"a": {"threshold": 0.2, "anticipation_thresholds": [], "on_rows": 1, "off_rows": 1}}
+    rules = BoutRules.stored(THREE, None, "live", EventRules.stored(THREE, 0, events))
     scores = np.repeat([[0.7, 0.15, 0.15], [0.4, 0.3, 0.3]], 50, axis=0)
     assert spans(decoded(scores, rules)) == [(1, 50, 100)]
 
@@ -88,7 +92,5 @@ def test_fitted_rules_suit_short_bouts_and_lift_a_timid_class(tmp_path):
 
 def test_two_classes_that_are_both_on_do_not_flicker():
     scores = np.tile([[0.1, 0.5, 0.4], [0.1, 0.44, 0.46]], (20, 1))
-    decoder = BoutDecoder(BoutRules(3.0, np.array([-np.inf, 1, 1]), exclusive=True))
-    decoder.add(scores, np.zeros(len(scores), bool))
-    bouts = decoder.bouts()
+    bouts = decoded(scores, BoutRules(3.0, np.array([-np.inf, 1, 1]), exclusive=True))
     assert (bouts.class_id.tolist(), bouts.rows.tolist()) == ([1], [40])

@@ -29,8 +29,8 @@ def test_a_path_an_array_and_a_list_give_what_predict_writes_and_leave_no_file(t
     for name, table in (("bouts", result.bouts), ("totals", result.totals), ("scores/pair", result.scores)):
         pd.testing.assert_frame_equal(pd.read_csv(written / f"{name}.csv"), table, check_dtype=False, atol=1e-5)
     again, from_rows = detector([str(path), result.rows.features])
-    np.testing.assert_array_equal(again.anticipation, result.anticipation)
-    np.testing.assert_array_equal(from_rows.detection, result.detection)
+    np.testing.assert_allclose(again.anticipation, result.anticipation, atol=1e-5)
+    np.testing.assert_allclose(from_rows.detection, result.detection, atol=1e-5)
 
 
 def test_an_export_scores_a_recording_as_its_checkpoint_does():
@@ -58,6 +58,22 @@ def test_hindsight_in_chunks_equals_the_whole_and_leaves_the_live_scores_alone(m
     assert (live.hindsight, result.live_bouts.start.tolist()) == (None, live.detected.start.tolist())
 
 
+@pytest.mark.parametrize(("trained", "live"), [(1, False), (1, True), (0, False)])
+def test_short_recordings_share_calls_of_the_model_and_each_gets_its_own_result(monkeypatch, trained, live):
+    monkeypatch.setattr(torch_runtime, "MAX_BATCH_ROWS", 200)
+    model, shapes = with_hindsight(), []
+    model.hindsight.trained.fill_(trained)
+    detector = Detector(model)
+    given = [np.random.default_rng(rows).normal(size=(rows, 6)) for rows in (40, 1, 61, 300, 9, 33)]
+    alone = [detector(features, live=live) for features in given]
+    model.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[:2]))
+    for result, expected in zip(detector(given, live=live), alone, strict=True):
+        np.testing.assert_allclose(result.kept.values, expected.kept.values, atol=1e-5)
+        np.testing.assert_allclose(result.bout_scores.values, expected.bout_scores.values, atol=1e-5)
+        pd.testing.assert_frame_equal(result.bouts, expected.bouts, atol=2e-4)
+    assert shapes == [(3, 61), (1, 300), (2, 33)]
+
+
 def test_hindsight_that_was_never_trained_is_not_used():
     model = with_hindsight()
     model.hindsight.reset_parameters()
@@ -76,6 +92,6 @@ def test_recordings_are_taken_as_a_data_set_gives_them():
     np.testing.assert_array_equal(pipe(one)["detection"], expected)
     np.testing.assert_array_equal(processor(one)["features"], features[1:])
     for several in (data["features"], data[:]["features"], features, uneven.with_format("numpy")[:]["features"]):
-        np.testing.assert_array_equal(detector(several)[1].detection, expected)
-        np.testing.assert_array_equal(pipe(several)[1]["detection"], expected)
+        np.testing.assert_allclose(detector(several)[1].detection, expected, atol=1e-5)
+        np.testing.assert_allclose(pipe(several)[1]["detection"], expected, atol=1e-5)
         np.testing.assert_array_equal(processor(several)["features"][1], features[1])

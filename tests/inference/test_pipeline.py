@@ -76,7 +76,7 @@ def test_a_batch_size_changes_no_result():
     )
     for results in (run(given), run((each for each in given), batch_size=3)):
         for result, features in zip(results, given, strict=True):
-            np.testing.assert_array_equal(result["detection"], run(features)["detection"])
+            np.testing.assert_allclose(result["detection"], run(features)["detection"], atol=1e-5)
 
 
 def test_live_gives_the_bouts_of_a_live_detector():

@@ -5,14 +5,16 @@ import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
+from PIL import Image
 
 from ssm_hf.description import Description
 from ssm_hf.inference.detector import Detector
 from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.processing.rows import Rows
+from ssm_hf.reports.canvas import Canvas
 from ssm_hf.reports.ethogram import draw_ethogram
-from ssm_hf.reports.figures import PALETTE, TRACK
-from ssm_hf.reports.timeline import draw_timeline
+from ssm_hf.reports.figures import DOTS_PER_INCH, PALETTE, TRACK
+from ssm_hf.reports.timeline import TRUE_SHADE, draw_timeline
 from tests.score_builders import Echo, one_hot, runs
 
 
@@ -22,6 +24,25 @@ def color_at(figure, axes, x, y):
     canvas.draw()
     column, row = axes.transData.transform((x, y)).astype(int)
     return to_hex(np.asarray(canvas.buffer_rgba())[-row, column] / 255)
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The height in inches of each text that is written on a timeline."""
+    heights, write = {}, Canvas.text
+
+    def noting(canvas, x, y, text, *others, **options):
+        heights[text] = y
+        write(canvas, x, y, text, *others, **options)
+
+    monkeypatch.setattr(Canvas, "text", noting)
+    return heights
+
+
+def colors_beside(timeline, y_inches, *shares):
+    """The colours at this height, at these shares of the picture's width."""
+    pixels = np.asarray(timeline.image)
+    return [to_hex(pixels[round(y_inches * DOTS_PER_INCH), int(share * pixels.shape[1])] / 255) for share in shares]
 
 
 def bouts(*lines):
@@ -42,17 +63,28 @@ def test_an_ethogram_tells_unmeasured_time_from_quiet_time():
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["run", "unscored"]
 
 
-def test_the_timeline_hides_scores_where_nothing_was_measured_and_says_how_bouts_were_found():
+def test_the_timeline_hides_scores_where_nothing_was_measured_and_says_how_bouts_were_found(written):
     model = Echo(Description(("rest", "run"), 4, {"x": 4}, background_class=0), [4])
     said = one_hot(runs((1, 40)), 2)
     rows = replace(Rows.ready_made(np.hstack([said, said]), 4), measured=np.arange(40) // 10 != 2)
     result = Detector(model).detect(rows, "a", live=True)
-    figure = draw_timeline(result)
-    strips, curves = figure.axes
-    assert color_at(figure, curves, 3, 0) == color_at(figure, curves, 9, 0) != color_at(figure, curves, 6, 0)
-    assert "not measured" in [text.get_text() for text in curves.get_legend().get_texts()]
-    assert "live" in strips.get_title("left")
-    assert "hindsight" in draw_timeline(Detector(model).detect(rows, "a")).axes[0].get_title("left")
+    timeline = draw_timeline(result)
+    before, after, *within = colors_beside(timeline, written["run"], 0.3, 0.9, *np.arange(0.6, 0.7, 0.001))
+    assert before == after != "#ffffff" and before not in within
+    assert "#ffffff" in within and len(set(within)) > 1
+    assert {"not measured", "Bouts, as detected live"} <= set(written)
+    draw_timeline(Detector(model).detect(rows, "a"))
+    assert "Bouts, detected in hindsight" in written
+
+
+def test_a_timeline_takes_any_name_as_text_and_shows_a_bout_that_is_narrower_than_a_pixel(written, tmp_path):
+    model = Echo(Description(("rest", "$\\bad{$", " "), 4, {"x": 6}, background_class=0), [4])
+    said = one_hot(runs((0, 10_000), (1, 1), (0, 10_000)), 3)
+    timeline = draw_timeline(Detector(model).detect(Rows.ready_made(np.hstack([said, said]), 4), "$v^$"))
+    assert {"$v^$", "$\\bad{$", "Time (minutes)"} <= set(written)
+    assert set(colors_beside(timeline, written["Detected"], *np.arange(0.4, 0.6, 0.0005))) > {TRACK}
+    timeline.save(tmp_path / "timeline.png")
+    np.testing.assert_array_equal(Image.open(tmp_path / "timeline.png"), timeline.image)
 
 
 def test_an_ethogram_says_what_it_leaves_out():
@@ -63,11 +95,13 @@ def test_an_ethogram_says_what_it_leaves_out():
     assert [text.get_text() for text in figure.legends[0].get_texts()] == [*names[60:80], "other classes"]
 
 
-@pytest.mark.parametrize(("classes", "lanes"), [(4, ["1", "2", "3"]), (30, ["1", "2"])])
-def test_the_timeline_shows_the_truth_above_what_was_detected(classes, lanes):
-    model = Echo(Description(tuple(map(str, range(classes))), 4, {"x": 2 * classes}, background_class=0), [4])
+@pytest.mark.parametrize(("classes", "lanes"), [(4, ["c1", "c2", "c3"]), (30, ["c1", "c2"])])
+def test_the_timeline_shows_the_truth_above_what_was_detected(written, classes, lanes):
+    model = Echo(Description(tuple(f"c{i}" for i in range(classes)), 4, {"x": 2 * classes}, background_class=0), [4])
     said = one_hot(runs((0, 20), (2, 20)), classes)
-    figure = draw_timeline(Detector(model)(np.hstack([said, said])), Bouts(*np.array([[1], [10], [40], [0]])))
-    strips, curves = figure.axes
-    assert [color_at(figure, strips, 7, y) for y in (0, 1)] == list(PALETTE[:2])
-    assert [label.get_text() for label in curves.get_yticklabels()] == lanes
+    timeline = draw_timeline(Detector(model)(np.hstack([said, said])), Bouts(*np.array([[1], [10], [40], [0]])))
+    assert written["Truth"] < written["Detected"]
+    assert colors_beside(timeline, written["Truth"], 0.2, 0.4, 0.7) == [TRACK, PALETTE[0], PALETTE[0]]
+    assert colors_beside(timeline, written["Detected"], 0.2, 0.4, 0.7) == [TRACK, TRACK, PALETTE[1]]
+    assert colors_beside(timeline, written["c1"], 0.2, 0.4) == ["#ffffff", TRUE_SHADE]
+    assert [text for text in written if text.startswith("c")] == lanes
