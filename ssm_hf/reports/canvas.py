@@ -68,7 +68,7 @@ class Canvas:
 
     def save(self, path: Path) -> None:
         # Flat colours come out hardly smaller at the usual level, which takes twice as long.
-        self.image.save(path, compress_level=1, dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
+        self.image.save(path, "png", compress_level=1, dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
 
     def _pen(self, color: str = "white", points: float = 0, alpha: float = 1) -> GraphicsContextBase:
         pen = self._renderer.new_gc()
