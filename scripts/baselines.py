@@ -66,7 +66,8 @@ class RecurrentBaseline(PreTrainedModel):
             loss = classification_loss(logits, targets, self.config, self.training)
         return Output(loss, logits[:, :, 0], logits[:, :, 1:], state)
 
-    def hindsight_logits(self, features: Tensor) -> Tensor:
+    def hindsight_logits(self, features: Tensor, attention_mask: None = None) -> Tensor:
+        """Of one video at a time, so with no padding."""
         return self(features).detection_logits
 
     def probabilities(self, logits: Tensor) -> Tensor:

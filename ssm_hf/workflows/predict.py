@@ -14,6 +14,7 @@ from ssm_hf.errors import InputError, import_extra
 from ssm_hf.events.tables import require_bin
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.formats.folders import recording_name, video_beside
+from ssm_hf.formats.remembering import remembering
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.inference.batching import Named
 from ssm_hf.inference.detector import Detector, ModelSource
@@ -49,6 +50,7 @@ class Prediction:
         return f"Bouts: {len(self.bouts):,}. Recordings: {len(unmeasured):,}.{lost} Written to {self.folder}."
 
 
+@remembering()
 def predict(
     model: ModelSource,
     input: Path | str,
@@ -101,7 +103,7 @@ def predict(
     with output_folder(out, "predict", overwrite) as stage:
         for result in detector.detect_all(_read(processor, paths, fps), live=live, best_only=True):
             name = result.name
-            write_table(result.scores, _in(stage / "scores", f"{name}.csv"), float_format="%.6f")
+            write_table(result.scores, _in(stage / "scores", f"{name}.csv"), decimals=6)
             draw_timeline(result).save(_in(stage / "timelines", f"{name}.png"))
             if video:
                 path, cage = cages[name]

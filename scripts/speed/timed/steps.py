@@ -43,6 +43,7 @@ def training_step(name: str, steps: int, device: str) -> dict[str, float]:
     """In a bare loop, on as many windows and rows as the `thumos` recipe scores in a step."""
     torch.set_flush_denormal(True)
     model = _model(name, device).train()
+    model.standardiser.fit(thumos.rows(1, _WINDOW_ROWS))
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
 
     def learn(windows: np.ndarray) -> None:
