@@ -11,7 +11,7 @@ import pandas as pd
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
 from ssm_hf.formats.spool import spooled
-from ssm_hf.formats.tables.clocks import Clocks, Role, find_clocks
+from ssm_hf.formats.tables.clocks import Clocks, Role, find_clocks, refuse_damaged_clock
 from ssm_hf.formats.tables.columns import LABEL_COLUMNS, SUBJECT_COLUMNS
 from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.numbers import MISSING
@@ -27,6 +27,7 @@ HOW_TO_READ = "Name its measurements with --channels A,B, and its clock with --c
 # A model that was given these as input would look perfect, and be useless live.
 _LABELS = re.compile(f"(?:{'|'.join((*LABEL_COLUMNS, *SUBJECT_COLUMNS))}|target)(?: ?id)?")
 _MOST_LABELS = 20
+_FEW_RATE_CHANGES = 10
 _SWITCH = {"true": "1", "false": "0"}
 _SOURCES = re.compile(f"(?:{'|'.join(SUBJECT_COLUMNS)}|sensor|device|track|tag|channel)(?: id| name| type)?|id")
 
@@ -127,6 +128,9 @@ def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None)
     if not chosen:
         names = some(filter(None, table.header))
         raise NoMeasurementsError(f"{table.source}: none of its columns ({names}) holds measurements. {HOW_TO_READ}")
+    has_times = clocks.best is not None and clocks.best.role == "time"
+    if not has_times:
+        refuse_damaged_clock(table, sorted({*columns} - {*chosen} - not_clocks))
     untimed = Samples(
         path,
         tuple(table.header[column] for column in chosen),
@@ -136,7 +140,8 @@ def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None)
         tuple(roles),
         len(columns) * unnamed,
     )
-    return SampleTable(table, clocks, fps or _rate_in_column(table, rates) or stated_rate(table.top), untimed)
+    fps = fps or _rate_in_column(table, rates, has_times) or stated_rate(table.top)
+    return SampleTable(table, clocks, fps, untimed)
 
 
 def as_measured(values: np.ndarray) -> np.ndarray:
@@ -223,11 +228,17 @@ def _require_one_source(table: LongTable, clocks: Clocks, columns: Sequence[int]
             raise table.cell_error(turns.argmax() + 1, column, cause)
 
 
-def _rate_in_column(table: LongTable, columns: Sequence[int]) -> float | None:
-    for column in columns:
-        cells = table.filled_cells(column)
-        if cells.nunique() == 1 and re.fullmatch(r"[1-9]\d*(?:\.\d+)?", cells.iloc[0]):
-            return float(cells.iloc[0])
+def _rate_in_column(table: LongTable, columns: Sequence[int], has_times: bool) -> float | None:
+    """A rate that was set holds still. One that keeps changing was measured, and states nothing."""
+    for column in (c for c in columns if table.filled_cells(c).str.fullmatch(r"[\d.,]+").any()):
+        rates = table.numbers([column], missing=True)[:, 0]
+        rows = np.flatnonzero(rates >= 1)
+        changes = rows[1:][np.diff(rates[rows]) != 0]
+        if len(rows) and not len(changes):
+            return float(rates[rows[0]])
+        if 0 < len(changes) <= _FEW_RATE_CHANGES and not has_times:
+            cause = "changes the rate, and no column tells the time. Give each recording its own file"
+            raise table.cell_error(changes[0], column, cause)
     return None
 
 

@@ -5,6 +5,7 @@ import mmap
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
@@ -44,6 +45,9 @@ class Spool:
             self._file.writelines(block.data for block in self._held)
             self._file.flush()
         except OSError as error:
+            if self._file is not None:
+                with suppress(OSError):  # Closing tries the write again.
+                    self._file.close()
             raise InputError(
                 f"{tempfile.gettempdir()}: cannot hold a long recording while it is read ({error.strerror}). "
                 "Make room there, or name another folder in the environment variable TMPDIR."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.shards.provenance import TrainedOn, rows_digest, seen_videos
+from ssm_hf.shards.provenance import TrainedOn, seen_videos
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.shards.validation import choose_validation
 
@@ -83,7 +83,7 @@ def make_folds(shards: Shards, count: int) -> list[Fold]:
 
 def _subjects(shards: Shards, videos: Sequence[Video]) -> dict[Video, str]:
     """As `subject_of`, but a copy without a group is known by its rows too, as one in a `Dataset` has no file."""
-    digests = {video: rows_digest(shards, video) for video in videos}
+    digests = {video: shards.rows_digest(video) for video in videos}
     # Of several copies the last counts, and those with a group come last.
     originals = {digests[video]: subject_of(video) for video in sorted(videos, key=lambda video: bool(video.group))}
     return {video: video.group or originals[digests[video]] for video in videos}

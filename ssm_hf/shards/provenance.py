@@ -10,22 +10,14 @@ from ssm_hf.errors import InputError, some
 from ssm_hf.shards.store import MANIFEST, Shards, Video
 
 DIGEST_LETTERS = 12
-_DIGESTED_VALUES = 2**18
 
 # A config's `trained_on`: digests under "train" and "validation".
 TrainedOn = Mapping[str, Sequence[str]]
 
 
-def rows_digest(shards: Shards, video: Video) -> str:
-    """The same for every copy of a recording. Of a long one it reads evenly spread rows."""
-    stride = 1 + video.rows * shards.description.feature_size // _DIGESTED_VALUES
-    rows = shards.features(video)[::stride].astype(np.float32)
-    return hashlib.sha256(str(video.rows).encode() + rows.tobytes()).hexdigest()
-
-
 def digests(shards: Shards, video: Video) -> set[str]:
     """One of its rows, and one of the file that they were made from, which stays the same at another rate."""
-    return {digest[:DIGEST_LETTERS] for digest in (rows_digest(shards, video), video.fingerprint) if digest}
+    return {digest[:DIGEST_LETTERS] for digest in (shards.rows_digest(video), video.fingerprint) if digest}
 
 
 def run_digest(shards: Shards, videos: Iterable[Video], weights: Iterable[ArrayLike]) -> str:
@@ -33,7 +25,7 @@ def run_digest(shards: Shards, videos: Iterable[Video], weights: Iterable[ArrayL
     digest = hashlib.sha256((shards.path / MANIFEST).read_bytes())
     for video in videos:
         labels = shards.labels(video)
-        digest.update(f"{video.split} {rows_digest(shards, video)}".encode())
+        digest.update(f"{video.split} {shards.rows_digest(video)}".encode())
         digest.update(labels.active.tobytes() + labels.unscored.tobytes())
     for weight in weights:
         digest.update(np.asarray(weight).tobytes())

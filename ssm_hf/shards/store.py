@@ -1,5 +1,6 @@
 """Reading shards: Arrow files that are mapped in place and never loaded whole."""
 
+import hashlib
 import json
 import logging
 from bisect import bisect_right
@@ -26,6 +27,7 @@ FORMAT_VERSION = 2
 MANIFEST = "shards.json"
 SEGMENTS = "segments.arrow"
 SPLITS = ("train", "validation", "test", "challenge")
+_DIGESTED_VALUES = 2**18
 
 logger = logging.getLogger(__name__)
 
@@ -101,6 +103,7 @@ class Shards:
         self._file_bytes: dict[str, list[int]] = {split: list(sizes) for split, sizes in manifest["file_bytes"].items()}
         self._has_segments = bool(manifest["has_segments"])
         self._mapped: dict[str, list[_Batch]] = {}
+        self._digests: dict[str, str] = {}
 
     @classmethod
     def open(cls, data: "Shards | Path | str") -> "Shards":
@@ -169,6 +172,14 @@ class Shards:
     def class_rows(self, video: Video) -> np.ndarray:
         """int64 [classes]: in how many of the video's rows each class is active."""
         return self.labels(video).class_rows(len(self.description.classes))
+
+    def rows_digest(self, video: Video) -> str:
+        """The same for every copy of a recording. Of a long one it reads evenly spread rows."""
+        if video.name not in self._digests:
+            stride = 1 + video.rows * self.description.feature_size // _DIGESTED_VALUES
+            rows = self.features(video)[::stride].astype(np.float32)
+            self._digests[video.name] = hashlib.sha256(str(video.rows).encode() + rows.tobytes()).hexdigest()
+        return self._digests[video.name]
 
     @cached_property
     def segments(self) -> "pd.DataFrame | None":

@@ -197,6 +197,16 @@ def test_a_persons_correction_replaces_its_prediction_as_in_sleap_io(tmp_path, t
     np.testing.assert_array_equal(tracks.points[..., :2], expected)
 
 
+def test_a_correction_copied_from_another_frame_leaves_that_frames_prediction(tmp_path):
+    labels, path = sleap_labels(walk(2, missing=0), sleap_io.Video("a.mp4", open_backend=False)), tmp_path / "a.slp"
+    for instance in labels.instances:
+        instance.track = None
+    for frame, old in zip(labels, labels[0].instances[:], strict=True):
+        frame.instances.append(sleap_io.Instance.from_numpy(old.numpy() + 9, old.skeleton, from_predicted=old))
+    sleap_io.save_slp(labels, str(path))
+    assert require_format(path).read(path, ReadOptions()).frames.tolist() == [0, 0, 1, 1, 1]
+
+
 @pytest.mark.parametrize("version", [2, 3, 4])
 def test_jabs_is_read_as_sleap_io_reads_it(tmp_path, version):
     rng, path, shape = np.random.default_rng(0), tmp_path / "a.h5", (20, 12) if version == 2 else (20, 3, 12)

@@ -213,3 +213,63 @@ def test_sensors_that_share_no_time_are_refused(tmp_path):
     write_sensor(tmp_path / "b.csv", [5000, 5100])
     with pytest.raises(InputError, match=r"b\.csv: runs from .* but a\.csv"):
         read_sensor_folder(tmp_path, ReadOptions())
+
+
+def with_cells(text, changes):
+    """`changes` has the new text of cells by line and column, from 0."""
+    rows = [line.split(",") for line in text.splitlines()]
+    for (line, column), cell in changes.items():
+        rows[line][column] = cell
+    return "\n".join(map(",".join, rows))
+
+
+@pytest.mark.parametrize("bad", ["#DIV/0!", "#WERT!", "Err:502", "oops", "-", "n/v"])
+@pytest.mark.parametrize("top", ["time,x,y\n", "time,x,y\ns,g,g\n", "Rat 7\ntime,450,660\n", "0,1,2\n", ""])
+def test_text_in_the_first_samples_is_refused_as_anywhere_else(tmp_path, top, bad):
+    text, first = top + table(None, lambda n: n / 50), top.count("\n")
+    for lines, columns in [(1, [0]), (1, [2]), (1, [1, 2]), (3, [0]), (30, [1])]:
+        changes = {(first + line, column): bad for line in range(lines) for column in columns}
+        with pytest.raises(InputError, match=f"row {first + 1}: '{bad}'"):
+            read(tmp_path, with_cells(text, changes))
+    with pytest.raises(InputError, match=f"row {first + 1}: '{bad}'"):
+        read(tmp_path, with_cells(text, {(first, 1): bad, (first, 2): ""}))
+
+
+@pytest.mark.parametrize("top", ["x\n#DIV/0!", "#DIV/0!", "x,y\n#DIV/0!,#DIV/0!", "x,y\n#NAME?,", "#REF!,#NUM!"])
+def test_a_first_sample_of_failed_formulas_is_no_header_and_no_row_of_units(tmp_path, top):
+    sample = "\n1.5,2.5" if "," in top else "\n1.5"
+    with pytest.raises(InputError, match=f"row {len(top.splitlines())}: '#"):
+        read(tmp_path, top + sample * 9)
+
+
+@pytest.mark.parametrize(
+    ("top", "channels"),
+    [("time,103,57", ("103", "57")), ("time,x,2.5", ("x", "2.5")), ("time,x,y\ns,1/s,1", ("x (1/s)", "y (1)"))],
+)
+def test_numbers_may_be_names_and_units(tmp_path, top, channels):
+    samples = read(tmp_path, f"{top}\n" + table(None, lambda n: n / 50))
+    assert (samples.channels, samples.values.tolist()) == (channels, VALUES.tolist())
+
+
+def test_samples_whose_label_is_a_word_at_first_are_not_lost(tmp_path):
+    text = "x,label\n" + "".join(f"{n % 7},{'rest' if n < 40 else 2}\n" for n in range(300))
+    assert read(tmp_path, text).values[:, 0].tolist() == [n % 7 for n in range(300)]
+
+
+@pytest.mark.parametrize("line", [1, 600])
+@pytest.mark.parametrize(("header", "clock"), [("Zeit", lambda n: n / 50), ("sample", int), ("fs", lambda n: 50)])
+def test_a_bad_cell_does_not_cost_a_table_its_clock_or_rate(tmp_path, header, clock, line):
+    with pytest.raises(InputError, match=f"row {line + 1}: '#REF!' in column '{header}'"):
+        read(tmp_path, with_cells(table(header, clock), {(line, 0): "#REF!"}), 50, channels=("x", "y"))
+
+
+@pytest.mark.parametrize("at", [300, 2500])
+@pytest.mark.parametrize(("header", "cause"), [("Zeit", "falls"), ("fs", "changes the rate")])
+def test_a_reset_of_any_clock_and_a_change_of_rate_are_refused(tmp_path, header, cause, at):
+    cells = [n / 50 if header == "Zeit" else 50 for n in range(at)] + [0.5 if header == "Zeit" else 25] * 9
+    with pytest.raises(InputError, match=f"row {at + 2}: .* {cause}"):
+        read(tmp_path, f"{header},x\n" + "".join(f"{cell},1\n" for cell in cells), channels=("x",))
+
+
+def test_a_rate_in_a_column_may_have_a_decimal_comma(tmp_path):
+    assert read(tmp_path, "fs;x\n" + "12,5;1\n" * 9).fps == 12.5

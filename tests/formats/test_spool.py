@@ -1,4 +1,5 @@
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,6 +43,16 @@ def test_a_temporary_folder_that_cannot_be_written_is_named(tmp_path, monkeypatc
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
     with pytest.raises(InputError, match=r"gone: cannot hold.*TMPDIR"):
         spool.spooled([VALUES])
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_gives_one_message_and_leaves_nothing_to_fail_later(monkeypatch):
+    file = Path("/dev/full").open("wb")  # noqa: SIM115
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: file)
+    growing = spool.Spool()
+    with pytest.raises(InputError, match="No space left"):
+        growing.add(VALUES[:30])
+    assert file.closed
 
 
 def test_a_file_is_remembered_within_one_job_only(tmp_path):

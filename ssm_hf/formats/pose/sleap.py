@@ -83,12 +83,10 @@ def _detections(frames: np.ndarray, instances: np.ndarray) -> tuple[np.ndarray, 
     own = instances[starts[places] + np.arange(len(places)) - np.searchsorted(places, places)]
     predicted, tracks = own["instance_type"] == _PREDICTED, own["track"].astype(np.int64)
     # Where a person has corrected a prediction, the file holds both: with one track or, with none, a link between them.
-    keys = np.where(tracks < 0, -1, places * (tracks.max(initial=0) + 1) + tracks)
-    corrected = np.where(
-        np.isin(places, places[tracks >= 0]),
-        np.isin(keys, keys[~predicted & (tracks >= 0)]),
-        np.isin(own["instance_id"], own["from_predicted"]) & np.isin(places, places[~predicted]),
-    )
+    is_tracked = np.isin(places, places[tracks >= 0])
+    ids, links = (np.where(is_tracked, tracks, own[key]).astype(np.int64) for key in ("instance_id", "from_predicted"))
+    offsets = places * (max(ids.max(initial=0), links.max(initial=0)) + 1)  # Only within a frame.
+    corrected = (ids >= 0) & np.isin(offsets + ids, (offsets + links)[~predicted & (links >= 0)])
     order = np.lexsort((predicted, places))
     order = order[~(predicted & corrected)[order]]
     return places[order], own[order]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -33,6 +33,7 @@ _PART = re.compile(
 )
 _FRACTIONS = {"ms": 1e-3, "milli": 1e-3, "micro": 1e-6, "nano": 1e-9}
 _FEWEST_ROWS = 20  # Fewer rise steadily by chance.
+_STEADY_ROWS = 200  # A column that rises like a clock for so long is one, whatever it does later.
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,22 @@ def find_clocks(table: LongTable, columns: Sequence[int], chosen: Mapping[Role, 
     return Clocks(best, frames, frozenset([*named, *dates, *parts.values(), *(clock.column for clock in clocks)]))
 
 
+def refuse_damaged_clock(table: LongTable, columns: Iterable[int]) -> None:
+    """Raise if one of these unused columns is a clock but for a bad cell or a reset. Lost time would go unnoticed."""
+    for column in (c for c in columns if not _PART.fullmatch(name_words(table.header[c]))):
+        cells = table.filled_cells(column)
+        cells = cells[cells.str.fullmatch(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")].iloc[:_STEADY_ROWS]
+        try:
+            clocks = _unnamed_clock(_only(table, cells), column, "", cells)
+        except InputError:
+            continue
+        for clock in clocks:
+            ticks = _unwrapped(_numbers(table, column), "packet")
+            if clock.role == "time" and (falls := ticks[1:] < ticks[:-1]).any():
+                cause = "falls, but the column rose like a clock until then. Give each recording its own file"
+                raise table.cell_error(falls.argmax() + 1, column, f"{cause}, or delete the column if it is no clock")
+
+
 def counts_from_start(name: str) -> bool:
     """Whether a time column's name says that its zero is the recording's start."""
     return bool(re.search(r"elapsed|\b(?:since|from) start|\brel(?:ative)?\b", name_words(name)))
@@ -140,7 +157,7 @@ def _unnamed_clock(table: LongTable, column: int, words: str, top: pd.Series) ->
     hint = next((role for role, names in _HINTS.items() if re.fullmatch(names, words)), None)
     if len(top) < (2 if hint else _FEWEST_ROWS) or not top.iloc[0][-1].isdigit():
         return []
-    for part in (LongTable.of(replace(table.top, cells=top.to_frame())), table):
+    for part in (_only(table, top), table):
         ticks = _unwrapped(_numbers(part, column), "packet")
         steps = np.diff(ticks)
         if (steps < 0).any() or not (steps > 0).any():
@@ -153,6 +170,10 @@ def _unnamed_clock(table: LongTable, column: int, words: str, top: pd.Series) ->
     unit = units[0] if len(units) == 1 else _unit_by_size(ticks)
     counts = unit is None and hint != "time" and _usual_step(steps) == 1
     return [Clock(column, "packet" if counts else "time", ticks, unit)]
+
+
+def _only(table: LongTable, cells: pd.Series) -> LongTable:
+    return LongTable.of(replace(table.top, cells=cells.to_frame()))
 
 
 def _from_parts(table: LongTable, parts: Mapping[str, int]) -> list[Clock]:

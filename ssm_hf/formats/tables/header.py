@@ -12,6 +12,8 @@ from ssm_hf.formats.tables.sheets import Row
 _VALUE = re.compile(
     r"[-+−(]?(?:[.,]?\d[-+\d.,/'’\s_)]*(?:e[-+]?\d+)?(?:\s?s)?|inf|infinity)|(?:.*\d\W*t?)?\d:\d\d.{0,22}"
 )
+# What a spreadsheet shows in place of a number, in any language: #DIV/0!, #NAME?, #WERT!, #NV, Err:502.
+_FAILED_FORMULA = re.compile(r"#\S+[!?]|#n/?[a-z]|err:\d+")
 _UNIT = re.compile(
     r"[\[(].*[\])]|.*[/°%²^].*|[hkmnuμ]?(?:s|secs?|g|v|pa|t|m|n|hz)|seconds|min|deg|rad|bpm|c|no.units|-"
 )
@@ -55,27 +57,33 @@ def head_of_samples(top: list[Row]) -> Head:
     body = next((at for at in range(len(top)) if _starts_body(shapes[at : at + 5])), None)
     if not numeric or body is None:
         return guess_head(top)
-    if _numbers_its_columns(top[body : body + 2]):
-        return Head.at(top, body)
 
     def is_wide(at: int) -> bool:
         return at >= 0 and _width(top[at][1]) > numeric[-1] and 2 * shapes[at].count(" ") <= len(numeric)
 
+    def is_sample(at: int) -> bool:
+        """Of a row with text where numbers belong. It must reach the reader of numbers, which names the cell."""
+        numbers = [top[at][1][column].strip() for column, kind in zip(numeric, shapes[at], strict=True) if kind == "n"]
+        if not numbers or shapes[at][0] == "n":
+            return bool(numbers)
+        if is_wide(at - 1):
+            return not ({number.strip("()") for number in numbers} <= {"1", "1/s"} and _holds_units(top[at][1]))
+        return 2 * len(numbers) >= len(numeric) and not _may_be_names(numbers)
+
+    while body and not _numbers_its_columns(top[body : body + 2]) and is_sample(body - 1):
+        body -= 1
+    if _numbers_its_columns(top[body : body + 2]):
+        return Head.at(top, body)
     header = next((at for at in range(body - 1, body - 4, -1) if is_wide(at)), None)
     if header is None:
         # Names over rows that have more cells, as with decimal commas between commas, must not pass for a title.
         adjacent = body and top[body - 1][0] == top[body][0] - 1
         too_few = adjacent and kinds[body - 1].count("t") > 1 and "n" not in kinds[body - 1]
         return Head.at(top, body - 1) if too_few else Head([], body, body)
-    if is_wide(header - 1) and "n" not in kinds[header - 1]:
-        if _holds_units(top[header][1]):
-            units = [cell.strip(" []()") for cell in top[header][1]] + [""] * len(top[header - 1][1])
-            names = [f"{n.strip()} ({u})" if u else n for n, u in zip(top[header - 1][1], units, strict=False)]
-            return Head(names, header - 1, body)
-        if "n" in shapes[header]:  # It is the first sample, with a bad cell.
-            return Head.at(top, header - 1)
-    if shapes[header][0] == "n" and 2 * shapes[header].count("n") >= len(numeric):  # The same, with no header.
-        return Head([], header, header)
+    if is_wide(header - 1) and "n" not in kinds[header - 1] and _holds_units(top[header][1]):
+        units = [cell.strip(" []()") for cell in top[header][1]] + [""] * len(top[header - 1][1])
+        names = [f"{n.strip()} ({u})" if u else n for n, u in zip(top[header - 1][1], units, strict=False)]
+        return Head(names, header - 1, body)
     return Head(top[header][1], header, body)
 
 
@@ -86,7 +94,9 @@ def _width(cells: list[str]) -> int:
 def _kind(cell: str) -> str:
     """One letter: a number or time, text, a mark of a missing value, or a space for an empty cell."""
     text = cell.strip().lower()
-    return " " if not text else "m" if text in MISSING else "n" if _VALUE.fullmatch(text) else "t"
+    if text in MISSING:
+        return "m" if text else " "
+    return "n" if _VALUE.fullmatch(text) or _FAILED_FORMULA.fullmatch(text) else "t"
 
 
 def _starts_body(shapes: list[str]) -> bool:
@@ -101,6 +111,15 @@ def _numbers_its_columns(rows: list[Row]) -> bool:
     counted = names[not names[0] :]
     fractions_follow = any(re.search(r"\d[.,]\d", cell) for cell in rows[-1][1])
     return len(names) > 1 and counted == list(map(str, range(len(counted)))) and len(counted) > 2 and fractions_follow
+
+
+def _may_be_names(numbers: list[str]) -> bool:
+    """Channels and animals are called by whole numbers, and the many bands of a spectrum by rising ones."""
+    if not all(re.fullmatch(r"\d+(?:[.,]\d+)?", number) for number in numbers):
+        return False
+    values = [float(number.replace(",", ".")) for number in numbers]
+    is_spectrum = len(values) > 4 and values == sorted(values)
+    return len(set(values)) == len(values) and (is_spectrum or all(map(str.isdigit, numbers)))
 
 
 def _holds_units(cells: list[str]) -> bool:

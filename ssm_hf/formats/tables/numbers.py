@@ -22,25 +22,17 @@ def parse_numbers(columns: Sequence[pd.Series], separator: str, refuse: Callable
     `refuse(position, cause)` makes the error for a cell that is no number, or that could be two.
     """
     plain = PlainNumbers()
-    if (values := plain.read(*(pa.array(column.array) for column in columns))) is not None and are_certain(
-        plain.marks, separator
-    ):
+    values = plain.read(*(pa.array(column.array) for column in columns))
+    if values is not None and are_certain(plain.marks, separator):
         return values
-    texts = pd.concat(columns, ignore_index=True)
-    known = texts.str.fullmatch(_PLAIN).to_numpy()
-    if not known.all():
-        missing = texts.str.lower().isin(MISSING).to_numpy()
-        if not (known | missing).all():
-            texts = _with_decimal_points(texts, separator, refuse)
-            known = texts.str.fullmatch(_PLAIN).to_numpy()
-        if not (known | missing).all():
-            raise refuse(int(np.argmin(known | missing)), "is not a number")
-        texts = texts.where(known, "nan")
-    return texts.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan, copy=True)
+    texts = _with_decimal_points(pd.concat(columns, ignore_index=True), separator, refuse)
+    if (values := PlainNumbers().read(pa.array(texts.array))) is None:
+        raise refuse(int(np.argmin(texts.str.fullmatch(_PLAIN) | texts.str.lower().isin(MISSING))), "is not a number")
+    return values
 
 
 class PlainNumbers:
-    """The quick way, for numbers with at most one point or comma. Their `marks` tell whether they `are_certain`."""
+    """Reads numbers with at most one point or comma. Their `marks` tell whether they `are_certain`."""
 
     def __init__(self) -> None:
         self.marks: set[str] = set()
@@ -49,9 +41,7 @@ class PlainNumbers:
         """Float64 values, NaN where missing; None if some cell is no such number."""
         values, start = np.empty(sum(map(len, columns))), 0
         for chunk in filter(len, (chunk for column in columns for chunk in getattr(column, "chunks", [column]))):
-            chunk = self._with_points_and_nulls(
-                chunk if chunk.type == pa.large_string() else chunk.cast(pa.large_string())
-            )
+            chunk = self._with_points_and_nulls(chunk.cast(pa.large_string()))
             numbers = _cast(chunk)
             if numbers is None:
                 numbers = _cast(pc.if_else(pc.is_in(pc.utf8_lower(chunk), pa.array(MISSING)), None, chunk))

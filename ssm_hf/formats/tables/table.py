@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 MAX_TABLE_BYTES = 2_000_000_000
 MAX_COLUMNS = 20_000
 _CELLS_AT_ONCE = 500_000
-# A spreadsheet runs text that starts with one of these signs, unless an apostrophe comes first.
 _LINES_AT_ONCE = 8192
+# A spreadsheet runs text that starts with one of these signs, unless an apostrophe comes first.
 _FORMULA = r"'*\s*[=+\-@]"
 _WORD = re.compile(r"[^\W_]+")
 
