@@ -14,7 +14,7 @@ from ssm_hf.formats.spool import spooled
 from ssm_hf.formats.tables.clocks import Clocks, Role, find_clocks, refuse_damaged_clock
 from ssm_hf.formats.tables.columns import LABEL_COLUMNS, SUBJECT_COLUMNS
 from ssm_hf.formats.tables.long_table import LongTable
-from ssm_hf.formats.tables.numbers import MISSING
+from ssm_hf.formats.tables.numbers import LIKE_A_NUMBER, MISSING
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
 from ssm_hf.formats.tables.table import name_key, open_sample_table
 from ssm_hf.formats.tables.timing import RATE_NAME, Timing, require_same_rate, stated_rate, time_samples, usual_step
@@ -230,7 +230,7 @@ def _require_one_source(table: LongTable, clocks: Clocks, columns: Sequence[int]
 
 def _rate_in_column(table: LongTable, columns: Sequence[int], has_times: bool) -> float | None:
     """A rate that was set holds still. One that keeps changing was measured, and states nothing."""
-    for column in (c for c in columns if table.filled_cells(c).str.fullmatch(r"[\d.,]+").any()):
+    for column in (c for c in columns if table.filled_cells(c).str.fullmatch(LIKE_A_NUMBER).any()):
         rates = table.numbers([column], missing=True)[:, 0]
         rows = np.flatnonzero(rates >= 1)
         changes = rows[1:][np.diff(rates[rows]) != 0]

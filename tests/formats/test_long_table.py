@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats import spool
+from ssm_hf.formats.pose import sleap, tracks
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.sensors import read_samples
 from ssm_hf.formats.tables import dates, long_table, sheets
 from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.table import open_table, read_table
-from tests.recording_builders import processor_for, walk, write_dlc, write_simba
+from tests.recording_builders import processor_for, walk, write_dlc, write_simba, write_sleap
 
 
 def make_short_files_long(patch):
@@ -19,6 +20,8 @@ def make_short_files_long(patch):
     patch.setattr(dates, "_ROWS_AT_ONCE", 70)
     patch.setattr(spool, "MAX_HELD_BYTES", 1000)
     patch.setattr(spool, "BLOCK_VALUES", 100)
+    patch.setattr(tracks, "BLOCK_VALUES", 100)
+    patch.setattr(sleap, "_VALUES_AT_ONCE", 100)
 
 
 def outcome(table, columns, missing):
@@ -85,3 +88,15 @@ def test_long_tracks_out_of_order_give_the_rows_of_short_ones(tmp_path, monkeypa
     assert isinstance(rows.features.base, np.memmap)
     np.testing.assert_array_equal(rows.features, expected.features)
     assert rows.missing_share == expected.missing_share
+
+
+def test_an_animal_keeps_its_place_when_its_track_is_renumbered_far_down_a_file(tmp_path, monkeypatch):
+    points = walk(400, missing=0) + np.array([[[0, 0, 0]], [[5000, 0, 0]]])
+    whole = write_sleap(tmp_path / "whole.h5", points)
+    broken = np.full((400, 4, *points.shape[2:]), np.nan)
+    broken[:333, :2], broken[333:, 2:] = points[:333], points[333:, ::-1]
+    processor = processor_for([whole], fps=30)
+    expected = processor.process(whole)
+    make_short_files_long(monkeypatch)
+    rows = processor.process(write_sleap(tmp_path / "broken.h5", broken))
+    np.testing.assert_array_equal(rows.features, expected.features)

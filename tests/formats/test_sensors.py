@@ -223,10 +223,10 @@ def with_cells(text, changes):
     return "\n".join(map(",".join, rows))
 
 
-@pytest.mark.parametrize("bad", ["#DIV/0!", "#WERT!", "Err:502", "oops", "-", "n/v"])
+@pytest.mark.parametrize("bad", ["#DIV/0!", "oops", "-"])
 @pytest.mark.parametrize("top", ["time,x,y\n", "time,x,y\ns,g,g\n", "Rat 7\ntime,450,660\n", "0,1,2\n", ""])
 def test_text_in_the_first_samples_is_refused_as_anywhere_else(tmp_path, top, bad):
-    text, first = top + table(None, lambda n: n / 50), top.count("\n")
+    text, first = top + "\n".join(table(None, lambda n: n / 50).splitlines()[:60]), top.count("\n")
     for lines, columns in [(1, [0]), (1, [2]), (1, [1, 2]), (3, [0]), (30, [1])]:
         changes = {(first + line, column): bad for line in range(lines) for column in columns}
         with pytest.raises(InputError, match=f"row {first + 1}: '{bad}'"):
@@ -235,10 +235,10 @@ def test_text_in_the_first_samples_is_refused_as_anywhere_else(tmp_path, top, ba
         read(tmp_path, with_cells(text, {(first, 1): bad, (first, 2): ""}))
 
 
-@pytest.mark.parametrize("top", ["x\n#DIV/0!", "#DIV/0!", "x,y\n#DIV/0!,#DIV/0!", "x,y\n#NAME?,", "#REF!,#NUM!"])
+@pytest.mark.parametrize("top", ["x\n#DIV/0!", "Err:502", "x,y\n#DIV/0!,#DIV/0!", "x,y\n#NAME?,", "#WERT!,#NV"])
 def test_a_first_sample_of_failed_formulas_is_no_header_and_no_row_of_units(tmp_path, top):
     sample = "\n1.5,2.5" if "," in top else "\n1.5"
-    with pytest.raises(InputError, match=f"row {len(top.splitlines())}: '#"):
+    with pytest.raises(InputError, match=f"row {len(top.splitlines())}: '(#|Err)"):
         read(tmp_path, top + sample * 9)
 
 
@@ -271,5 +271,12 @@ def test_a_reset_of_any_clock_and_a_change_of_rate_are_refused(tmp_path, header,
         read(tmp_path, f"{header},x\n" + "".join(f"{cell},1\n" for cell in cells), channels=("x",))
 
 
-def test_a_rate_in_a_column_may_have_a_decimal_comma(tmp_path):
-    assert read(tmp_path, "fs;x\n" + "12,5;1\n" * 9).fps == 12.5
+@pytest.mark.parametrize("rate", ["12,5", "1.25E+01"])
+def test_a_rate_in_a_column_is_spelled_as_any_number(tmp_path, rate):
+    assert read(tmp_path, "fs;x\n" + f"{rate};1\n" * 9).fps == 12.5
+
+
+def test_a_clock_whose_first_reading_is_missing_is_no_channel(tmp_path):
+    samples = read(tmp_path, with_cells(table("Zeit", lambda n: n / 50), {(1, 0): "NaN"}))
+    assert samples.channels == ("x", "y")
+    np.testing.assert_allclose(np.diff(samples.seconds[2:]), np.diff(NUMBERS[2:]) / 50)

@@ -13,6 +13,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS
 from ssm_hf.formats.tables.dates import DATE, DAY_SECONDS, holds_moments, past_midnight, read_moments
 from ssm_hf.formats.tables.long_table import FIRST_ROWS, LongTable
+from ssm_hf.formats.tables.numbers import LIKE_A_NUMBER
 from ssm_hf.formats.tables.times import name_words, read_times, stated_units, time_columns
 
 Role = Literal["time", "frame", "packet", "index"]
@@ -98,7 +99,7 @@ def refuse_damaged_clock(table: LongTable, columns: Iterable[int]) -> None:
     """Raise if one of these unused columns is a clock but for a bad cell or a reset. Lost time would go unnoticed."""
     for column in (c for c in columns if not _PART.fullmatch(name_words(table.header[c]))):
         cells = table.filled_cells(column)
-        cells = cells[cells.str.fullmatch(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")].iloc[:_STEADY_ROWS]
+        cells = cells[cells.str.fullmatch(LIKE_A_NUMBER)].iloc[:_STEADY_ROWS]
         try:
             clocks = _unnamed_clock(_only(table, cells), column, "", cells)
         except InputError:
@@ -155,7 +156,9 @@ def _named_clock(table: LongTable, column: int, role: Role, date: int | None, pa
 def _unnamed_clock(table: LongTable, column: int, words: str, top: pd.Series) -> list[Clock]:
     """A column of any name is a clock if it rises as steadily as one."""
     hint = next((role for role, names in _HINTS.items() if re.fullmatch(names, words)), None)
-    if len(top) < (2 if hint else _FEWEST_ROWS) or not top.iloc[0][-1].isdigit():
+    if len(top) < (2 if hint else _FEWEST_ROWS) or not any(
+        cell[-1].isdigit() for cell in top.iloc[:_STEADY_ROWS].tolist()
+    ):
         return []
     for part in (_only(table, top), table):
         ticks = _unwrapped(_numbers(part, column), "packet")

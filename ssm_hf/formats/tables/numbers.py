@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
+LIKE_A_NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"  # Enough to tell what a row or column is for.
 
 _PLAIN = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+(?:{decimal}[0-9]*)?"
