@@ -156,9 +156,8 @@ def _named_clock(table: LongTable, column: int, role: Role, date: int | None, pa
 def _unnamed_clock(table: LongTable, column: int, words: str, top: pd.Series) -> list[Clock]:
     """A column of any name is a clock if it rises as steadily as one."""
     hint = next((role for role, names in _HINTS.items() if re.fullmatch(names, words)), None)
-    if len(top) < (2 if hint else _FEWEST_ROWS) or not any(
-        cell[-1].isdigit() for cell in top.iloc[:_STEADY_ROWS].tolist()
-    ):
+    has_numbers = any(cell[-1].isdigit() for cell in top.iloc[:_STEADY_ROWS].tolist())
+    if len(top) < (2 if hint else _FEWEST_ROWS) or not has_numbers:
         return []
     for part in (_only(table, top), table):
         ticks = _unwrapped(_numbers(part, column), "packet")
