@@ -10,7 +10,7 @@ from ssm_hf.errors import InputError, import_extra
 from ssm_hf.formats.video import Picture, open_video
 from ssm_hf.live.clock import ArrivalClock, with_waits
 from ssm_hf.live.feeds import Arrival, Feed, at_real_pace
-from ssm_hf.processing.processor import KIND_NAMES, Processor
+from ssm_hf.processing.processor import Processor
 
 _RETRY_SECONDS = 0.5
 _USUAL_FPS = 30.0
@@ -29,7 +29,7 @@ def reconnecting(connect: Connect, reconnect_seconds: float) -> Iterator[Feed]:
 
 @contextmanager
 def connect_url(url: str, processor: Processor, fps: float | None) -> Iterator[tuple[Feed, bool]]:
-    _require_video_model(processor, "The URL")
+    processor.require_pictures("The URL")
     with open_video(url, fps) as video:
         if not (video.has_times or fps or video.is_recorded):
             yield Feed(video.name, _timed(video.frames(), processor, video.fps), video.fps, "arrival", "live"), False
@@ -43,7 +43,7 @@ def connect_url(url: str, processor: Processor, fps: float | None) -> Iterator[t
 @contextmanager
 def connect_camera(number: int, processor: Processor, fps: float | None) -> Iterator[tuple[Feed, bool]]:
     name = f"Camera {number}"
-    _require_video_model(processor, name)
+    processor.require_pictures(name)
     cv2 = import_extra("cv2", "video")
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     capture = cv2.VideoCapture(number)
@@ -96,11 +96,3 @@ def _timed(pictures: Iterator[Any], processor: Processor, fps: float) -> Iterato
     for picture, moment, waited in with_waits(pictures):
         seconds, until_seconds, moments = clock.times(1, moment, waited)
         yield Arrival(processor.frames(seconds, [picture], until_seconds), moments)
-
-
-def _require_video_model(processor: Processor, name: str) -> None:
-    if not processor.takes_pictures:
-        raise InputError(
-            f"{name} gives video, but the model uses {KIND_NAMES[processor.kind]}. "
-            "Give a file of that kind, or send a line for each frame to standard input with the source '-'."
-        )

@@ -47,8 +47,8 @@ class Source:
     address: str
 
     def gives_rows(self, processor: Processor) -> bool:
-        """Whether it gives rows that were made already. Pictures cannot be sent as lines, so those are rows."""
-        return self.address.lower().endswith(".npy") or (self._is_pipe and processor.takes_pictures)
+        """Whether it gives rows that were made already."""
+        return self.address.lower().endswith(".npy") or (self._is_pipe and processor.for_lines() is not processor)
 
     def open(self, processor: Processor, options: FeedOptions) -> AbstractContextManager[Feed]:
         address, fps = self.address, options.fps

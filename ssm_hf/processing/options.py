@@ -16,6 +16,7 @@ class FeatureOptions(ReadOptions):
     Attributes:
         recipe_rate: The rows a second that the recipe asks for, which `rate` overrules.
         identity: Whether the labels concern one of several animals, which the rows must then tell apart.
+        features_version: An earlier version of the features, for a model that was trained on it.
     """
 
     rate: float | None = None
@@ -24,6 +25,7 @@ class FeatureOptions(ReadOptions):
     streams: Sequence[str] = ()
     identity: bool = False
     crops: tuple[Crop, ...] = ()
+    features_version: int | None = None
 
     def choose_rate(self, usual: float, source_fps: float) -> float:
         return self.rate or self.recipe_rate or min(usual, source_fps)

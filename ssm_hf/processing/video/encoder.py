@@ -1,68 +1,114 @@
 """A pretrained image model from the Hub or a folder, as a function from a picture to a vector."""
 
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import astuple
 from functools import lru_cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 from transformers import AutoImageProcessor, AutoModel, PreTrainedModel
-from transformers.utils import cached_file
 
 from ssm_hf.bars import quiet_transformers
-from ssm_hf.errors import InputError, import_extra, some
-from ssm_hf.hub.locate import is_hub_id
+from ssm_hf.errors import import_extra, some
+from ssm_hf.processing.cache import Arrays, Entry
+from ssm_hf.processing.video.integers import INTEGER_PRODUCT, has_integer_products, integer_graph, run_graph
+from ssm_hf.processing.video.pinning import PinnedEncoder, as_input_error
+from ssm_hf.processing.video.rounding import RoundedWeights, round_weights
 
 cv2 = import_extra("cv2", "video")
+logger = logging.getLogger(__name__)
 
-DEFAULT_ENCODER = "facebook/dinov2-small"
+# How far integers may move a vector, as a share of the distance between those of two unlike pictures.
+_MAX_ERROR = 0.1
 
 
 class Encoder:
-    """Holds no state between pictures, so streams can share one."""
+    """Takes one picture at a time and holds no state, so streams can share one and no picture affects another.
 
-    def __init__(self, name: str, revision: str | None) -> None:
-        options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-        with _as_input_error(name), quiet_transformers():
-            self._processor = AutoImageProcessor.from_pretrained(name, backend="pil", **options)
+    If it is `rounded`, its weights have 8 bits, and it multiplies integers where that is quick and close to float32.
+    """
+
+    def __init__(self, pinned: PinnedEncoder, rounded: bool) -> None:
+        options: dict[str, Any] = {"revision": pinned.revision, "trust_remote_code": False}
+        with as_input_error(pinned.name), quiet_transformers():
+            self._processor = AutoImageProcessor.from_pretrained(pinned.name, backend="pil", **options)
             model, loading = AutoModel.from_pretrained(
-                name, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **options
+                pinned.name, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **options
             )
         # Weights that the checkpoint lacks are drawn anew at each loading. As NaN, they show if a row depends on them.
         for key, weights in model.named_parameters():
             if key in loading["missing_keys"]:
                 weights.data.fill_(torch.nan)
-        # Of a model for images and text, such as CLIP, only the first half is needed.
-        self._model = getattr(model, "vision_model", model).to("cuda" if torch.cuda.is_available() else "cpu").eval()
-        with _as_input_error(name):
-            self._arguments = _unmask(self._model)
-            picture = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
-            square = self._processor(picture, return_tensors="pt").pixel_values
-            self._size = square.shape[-1], square.shape[-2]
+        with as_input_error(pinned.name):
+            # Of a model for images and text, such as CLIP, only the first half is needed.
+            network = _Network(getattr(model, "vision_model", model)).eval()
+            layers = round_weights(network) if rounded else {}
+            self._run: Callable[[np.ndarray], np.ndarray] = network.vector
+            network.to("cuda" if torch.cuda.is_available() else "cpu")
+            picture = _test_pictures()[0]
+            self._size = self._processor(picture, return_tensors="pt").pixel_values.shape[:-3:-1]
             first, second = self(picture), self(picture)
             if np.isnan(first).any():
                 raise ValueError(f"its checkpoint lacks weights: {some(sorted(loading['missing_keys']), 3)}")
             # Not exactly alike, since a GPU may add in another order.
             if np.abs(first - second).max() > 1e-4 * np.abs(first).max():
                 raise ValueError("it gives different rows for the same picture")
+        if layers and not torch.cuda.is_available() and has_integer_products():
+            self._use_integers(pinned, network, layers)
 
-    @torch.inference_mode()
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
+        return self._run(self._pixels(rgb))
+
+    def _pixels(self, rgb: np.ndarray) -> np.ndarray:
         # The whole frame is squeezed in: the usual centre crop would hide the sides of a cage.
         small = cv2.resize(rgb, self._size, interpolation=cv2.INTER_AREA)
-        pixels = self._processor(small, do_resize=False, do_center_crop=False, return_tensors="pt").pixel_values
+        return self._processor(small, do_resize=False, do_center_crop=False, return_tensors="pt").pixel_values.numpy()
+
+    def _use_integers(self, pinned: PinnedEncoder, network: "_Network", layers: Mapping[str, RoundedWeights]) -> None:
+        """Unless the model cannot be converted, or its rows would then stray from those of other machines."""
+        pictures = list(map(self._pixels, _test_pictures()))
+
+        def convert() -> Arrays:
+            logger.info("Converting %s to integers, which are quicker on this processor.", pinned.name)
+            return {"graph": np.frombuffer(integer_graph(network, pictures[0], layers), np.uint8)}
+
+        entry = Entry("graph", astuple(pinned), INTEGER_PRODUCT)
+        try:
+            run = run_graph(entry.read_or_make(convert)["graph"].tobytes())
+            exact, quick = (np.array(list(map(each, pictures))) for each in (network.vector, run))
+        except Exception as error:  # The exporter and ONNX Runtime raise many kinds.
+            logger.info("%s runs in float32, since it cannot be converted (%s).", pinned.name, type(error).__name__)
+            return
+        if np.linalg.norm(quick - exact, axis=1).max() <= _MAX_ERROR * np.linalg.norm(exact[0] - exact[1]):
+            self._run = run
+        else:
+            logger.info("%s runs in float32, since integers would change its rows too much.", pinned.name)
+
+
+class _Network(nn.Module):
+    """From one picture's pixel values [1, 3, height, width] to its vector."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        super().__init__()
+        self.model, self._arguments = model, _unmask(model)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        arguments = {name: value.to(pixels.device) for name, value in self._arguments.items()}
         # Not the pooler's output, whose weights are random in many checkpoints.
-        hidden = self._model(pixel_values=pixels.to(self._model.device), **self._arguments).last_hidden_state[0]
+        hidden = self.model(pixel_values=pixels, **arguments).last_hidden_state[0]
         # A convolutional network gives [channels, height, width], and a transformer [tokens, channels].
-        vector = hidden.mean((1, 2)) if hidden.ndim == 3 else torch.cat([hidden[0], hidden[1:].mean(0)])
-        return vector.cpu().numpy()
+        return hidden.mean((1, 2)) if hidden.ndim == 3 else torch.cat([hidden[0], hidden[1:].mean(0)])
+
+    @torch.inference_mode()
+    def vector(self, pixels: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(pixels).to(self.model.device)).cpu().numpy()
 
 
-def _unmask(model: PreTrainedModel) -> dict[str, torch.Tensor]:
+def _unmask(model: PreTrainedModel) -> dict[str, Tensor]:
     """Make a masked autoencoder, which hides and shuffles patches at random, see all of them in order.
 
     Returns what its `forward` must be given for that.
@@ -71,40 +117,17 @@ def _unmask(model: PreTrainedModel) -> dict[str, torch.Tensor]:
         return {}
     model.config.mask_ratio = 0.0
     patches = cast(int, model.get_submodule("embeddings.patch_embeddings").num_patches)
-    return {"noise": torch.arange(patches, dtype=torch.float32, device=model.device)[None]}
+    return {"noise": torch.arange(patches, dtype=torch.float32)[None]}
+
+
+def _test_pictures() -> tuple[np.ndarray, np.ndarray]:
+    """One with detail at every scale, and one as of a dark animal on a plain floor."""
+    random = np.random.default_rng(0)
+    scales = [cv2.resize(random.normal(0, 50, (cells, cells, 3)), (224, 224)) / cells**0.25 for cells in (3, 14, 56)]
+    plain = cv2.ellipse(np.full((224, 224, 3), 230, np.uint8), (90, 100), (20, 9), 30, 0, 360, (30, 30, 30), cv2.FILLED)
+    return np.clip(128 + sum(scales), 0, 255).astype(np.uint8), plain
 
 
 @lru_cache(maxsize=1)
-def load_encoder(name: str, revision: str | None) -> Encoder:
-    _require_place(name)
-    return Encoder(name, revision)
-
-
-def pin_encoder(name: str | None) -> tuple[str, str | None]:
-    """The name and revision that find this encoder again: new weights under one Hub id would give other rows."""
-    name = str(name or DEFAULT_ENCODER)
-    _require_place(name)
-    if Path(name).is_dir():
-        return str(Path(name).resolve()), None
-    with _as_input_error(name):
-        return name, Path(str(cached_file(name, "config.json"))).parent.name
-
-
-def _require_place(name: str) -> None:
-    if not Path(name).is_dir() and not is_hub_id(name):
-        raise InputError(f"{name}: the image encoder is neither a folder nor a Hub id such as {DEFAULT_ENCODER}.")
-
-
-@contextmanager
-def _as_input_error(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # transformers raises many kinds, for a missing repository as for a text model.
-        named = [each for each in ("timm", "torchvision") if each in str(error).lower() and not find_spec(each)]
-        if named:
-            raise InputError(f"{name}: this image encoder needs more. Run: pip install {' '.join(named)}") from error
-        cause = str(error).strip().partition("\n")[0][:300]
-        raise InputError(
-            f"{name}: cannot be used as the image encoder ({cause}). It must be a transformers image model with "
-            f"safetensors weights and no code of its own, such as {DEFAULT_ENCODER}."
-        ) from error
+def load_encoder(pinned: PinnedEncoder, rounded: bool) -> Encoder:
+    return Encoder(pinned, rounded)

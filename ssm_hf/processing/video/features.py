@@ -1,6 +1,6 @@
 """The paper's RGB and flow streams: what a row's last frame shows, and what moved since the row before."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,15 +13,11 @@ from ssm_hf.processing.video.flow import Flow
 class VideoFeatures:
     """Turns the pictures of one stream into rows, one at a time, so that a file and a camera give the same."""
 
-    def __init__(self, streams: Sequence[str], encoder: str | None, revision: str | None) -> None:
-        self._streams = streams
+    def __init__(self, streams: Sequence[str], encoder: Callable[[np.ndarray], np.ndarray] | None) -> None:
+        self._streams, self._encoder = streams, encoder
         self._past = Past()
         self._flow = Flow(self._past)
         self._encoded: tuple[object, np.ndarray] | None = None
-        if "rgb" in streams:
-            from ssm_hf.processing.video.encoder import load_encoder
-
-            self._encoder = load_encoder(str(encoder), revision)
 
     def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
         rows = [self._row(cut.seconds[last], cut.frames[last]) for last in cut.lasts]
@@ -31,7 +27,7 @@ class VideoFeatures:
         rgb, row = picture.rgb(), {}
         if "flow" in self._streams:
             row["flow"] = self._flow(seconds, rgb)
-        if "rgb" in self._streams:
+        if self._encoder:
             if self._encoded is None or self._encoded[0] is not picture:  # A pause repeats the picture.
                 self._encoded = picture, self._encoder(rgb)
             row["rgb"] = self._encoded[1]

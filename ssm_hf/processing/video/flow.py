@@ -10,6 +10,7 @@ cv2 = import_extra("cv2", "video")
 _SIDE = 144
 _GRID = 6
 _DIRECTIONS = 8
+_QUANTILES = np.array([0.5, 0.9, 0.99, 1])
 _SLOW = 0.02  # In frame sides a second. Speeds are kept as they are below about this, and compressed above it.
 
 
@@ -33,11 +34,11 @@ class Flow:
 def _summary(flow: np.ndarray) -> np.ndarray:
     """Each grid cell's mean velocity and speed; then, wherever in the frame it is, how the motion is directed, how
     fast it is, and its centre and spread."""
-    speed = np.hypot(flow[..., 0], flow[..., 1])
-    cells = np.dstack([flow, speed]).reshape(_GRID, _SIDE // _GRID, _GRID, _SIDE // _GRID, 3).mean((1, 3))
+    speed = np.sqrt(flow[..., 0] ** 2 + flow[..., 1] ** 2)
+    cells = np.dstack([flow, speed]).reshape(_GRID, _SIDE // _GRID, _GRID, -1, 3).mean(1).mean(2)
     sectors = np.round(np.arctan2(flow[..., 1], flow[..., 0]) * _DIRECTIONS / (2 * np.pi)).astype(int) % _DIRECTIONS
     directed = np.bincount(sectors.ravel(), speed.ravel(), _DIRECTIONS) / speed.size
-    fastest = np.quantile(speed, [0.5, 0.9, 0.99, 1])
+    fastest = np.interp(_QUANTILES * (speed.size - 1), np.arange(speed.size), np.sort(speed, None))
     # The 1 draws a still picture's centre to the middle, where noise alone would throw it about.
     weights = np.stack([speed.sum(0), speed.sum(1)]) / (speed.sum() + 1)
     places = np.linspace(-1, 1, _SIDE)

@@ -2,29 +2,31 @@
 
 import io
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from PIL import Image
 from pydantic import AfterValidator
 
 from ssm_hf.description import Extractor
-from ssm_hf.errors import InputError, some
+from ssm_hf.errors import InputError, import_extra, some
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.video import Picture, VideoFrame, open_video
+from ssm_hf.processing.cache import Arrays, Entry, content_digest, stamp
 from ssm_hf.processing.crops import Crop, require_distinct
 from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.processor import Processor, ReadyMadeProcessor
 from ssm_hf.processing.rates import nominal_rate
-from ssm_hf.processing.recording import Frames, Recording
-from ssm_hf.processing.rows import Features
+from ssm_hf.processing.recording import Frames, Recording, require_length
+from ssm_hf.processing.rows import Features, Rows
+from ssm_hf.processing.video.pinning import DEFAULT_ENCODER, PinnedEncoder
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ class VideoProcessor(Processor):
     """A frame is a picture.
 
     Attributes:
+        version: Of the features. In version 1 the encoder's weights are as published, and in 2 they have 8 bits.
         encoder: The Hub id or folder of the image model.
         revision: Its commit.
         crops: The cages to take from each frame; by default the whole of it.
@@ -59,7 +62,9 @@ class VideoProcessor(Processor):
     takes_pictures = is_slow = True
     hub_task = "video-classification"
     uses_last_frame_only = True
+    newest_version = 2
 
+    version: Literal[1, 2] = 1
     encoder: str | None = None
     revision: str | None = None
     crops: Annotated[tuple[Crop, ...], AfterValidator(require_distinct)] = ()
@@ -85,11 +90,14 @@ class VideoProcessor(Processor):
         processor = replace(processor, crops=options.crops, frame_size=min(sizes, default=None))
         processor.require_source_rate(rates[slowest], slowest)
         if "rgb" in streams:
-            from ssm_hf.processing.video.encoder import pin_encoder
-
-            encoder, revision = pin_encoder(options.encoder)
-            processor = replace(processor, encoder=encoder, revision=revision)
-        return processor._with_widths(Picture(np.zeros((8, 8, 3), np.uint8)))
+            pinned = PinnedEncoder.find(str(options.encoder or DEFAULT_ENCODER))
+            version = options.features_version or cls.newest_version
+            processor = replace(processor, version=version, encoder=pinned.name, revision=pinned.revision)
+        # Kept like rows, so that the encoder is not loaded when it has nothing else to do.
+        widths = Entry("widths", processor._settings()).read_or_make(
+            lambda: processor._with_widths(Picture(np.zeros((8, 8, 3), np.uint8))).streams
+        )
+        return replace(processor, streams={name: int(width) for name, width in widths.items()})
 
     @property
     def extractor(self) -> Extractor:
@@ -117,6 +125,12 @@ class VideoProcessor(Processor):
         """The crops of training are in such rows already, but a user's own would go unheeded."""
         ReadyMadeProcessor.require_croppable(() if self.frame_size else self.crops, "The input")
         return super().ready_made()
+
+    def require_pictures(self, source: str) -> None:
+        pass
+
+    def for_lines(self) -> Processor:
+        return self.ready_made()
 
     @property
     def usual_source_fps(self) -> float:
@@ -163,10 +177,49 @@ class VideoProcessor(Processor):
                 piece = replace(piece, seconds=np.zeros(1), measured=np.zeros(1, bool))
             yield piece
 
+    def _rows_of(
+        self, recording: Recording, source: object, cages: Collection[str], with_thumbnails: bool, max_seconds: float
+    ) -> dict[str, Rows]:
+        """Rows that were made before are taken from the cache. With thumbnails, as in the demo, it is left alone."""
+        if with_thumbnails:
+            return super()._rows_of(recording, source, cages, with_thumbnails, max_seconds)
+        path = Path(str(source))
+        stamped, settings = stamp(path), self._settings()
+        facts = content_digest(path), path.suffix.lower(), recording.fps, settings
+        entries = {cage: Entry("rows", facts, (crop := self.cages[cage]) and crop.box) for cage in cages}
+        rows = {cage: _as_rows(arrays) for cage, entry in entries.items() if (arrays := entry.read())}
+        for kept in rows.values():
+            require_length(source, kept.duration_seconds, max_seconds)
+        if lacking := [cage for cage in cages if cage not in rows]:
+            rows |= super()._rows_of(recording, source, lacking, False, max_seconds)
+            with suppress(OSError, InputError):  # The file or the encoder may have changed meanwhile, or be gone.
+                if (stamp(path), self._settings()) == (stamped, settings):
+                    for cage in lacking:
+                        entries[cage].write(vars(rows[cage]))
+        return {cage: rows[cage] for cage in cages}
+
+    def _settings(self) -> list[object]:
+        """All that shapes the rows, apart from the file and the crop."""
+        pinned, opencv = self._pinned_encoder(), import_extra("cv2", "video").__version__
+        own = {name: value for name, value in asdict(self).items() if name not in ("crops", "frame_size")}
+        return [own, pinned and astuple(pinned), opencv]
+
+    def _pinned_encoder(self) -> PinnedEncoder | None:
+        return PinnedEncoder.find(str(self.encoder), self.revision) if "rgb" in self.streams else None
+
     def _new_features(self) -> Features:
         from ssm_hf.processing.video.features import VideoFeatures
 
-        return VideoFeatures(list(self.streams), self.encoder, self.revision)
+        if not (pinned := self._pinned_encoder()):
+            return VideoFeatures(list(self.streams), None)
+        from ssm_hf.processing.video.encoder import load_encoder
+
+        return VideoFeatures(list(self.streams), load_encoder(pinned, rounded=self.version > 1))
+
+
+def _as_rows(arrays: Arrays) -> Rows:
+    values: dict[str, Any] = {name: value if np.ndim(value) else float(value) for name, value in arrays.items()}
+    return replace(Rows(**values), thumbnails=[])
 
 
 def _checked_size(pixels: np.ndarray, crops: Sequence[Crop], source: object) -> tuple[int, int]:
