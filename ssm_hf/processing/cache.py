@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from ssm_hf import __version__
 from ssm_hf.errors import InputError, quote
 
 logger = logging.getLogger(__name__)
@@ -23,7 +22,7 @@ LIMIT_VARIABLE = "SSM_HF_CACHE_GB"
 DEFAULT_LIMIT_GB = 4.0
 # What a small entry counts for, so that there are never too many to look through at each writing.
 _LEAST_BYTES = 250_000
-_LIBRARIES = ("av", "numpy", "onnxruntime", "onnxscript", "torch", "transformers")
+_LIBRARIES = ("av", "numpy", "onnxruntime", "onnxscript", "ssm-hf", "torch", "transformers")
 
 Arrays = Mapping[str, Any]
 
@@ -32,7 +31,7 @@ class Entry:
     """The place of whatever follows from these `facts`, which are JSON values, and from the installed libraries."""
 
     def __init__(self, *facts: object) -> None:
-        text = json.dumps([facts, __version__, _library_versions()])
+        text = json.dumps([facts, _library_versions()])
         self._name, self._limit_bytes = f"{hashlib.sha256(text.encode()).hexdigest()}.npz", _limit_bytes()
 
     def read(self) -> Arrays | None:
