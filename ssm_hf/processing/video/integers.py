@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import torch
@@ -78,7 +79,7 @@ def integer_graph(network: nn.Module, pixels: np.ndarray, rounded: Mapping[str, 
             verbose=False,
         )  # fmt: skip
     assert program
-    graph = program.model.graph
+    graph: Any = program.model.graph
     for node in graph:
         # A linear layer is exported as MatMul(tokens, Transpose(weights)).
         before = node.inputs[1].producer() if node.op_type == "MatMul" else None

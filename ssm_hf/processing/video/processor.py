@@ -8,7 +8,7 @@ from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from PIL import Image
@@ -64,7 +64,7 @@ class VideoProcessor(Processor):
     uses_last_frame_only = True
     newest_version = 2
 
-    version: Literal[1, 2] = 1
+    version: int = 1
     encoder: str | None = None
     revision: str | None = None
     crops: Annotated[tuple[Crop, ...], AfterValidator(require_distinct)] = ()
