@@ -108,7 +108,8 @@ class Description:
         if len(self.streams) > 1 and len(data.streams) > 1 and list(data.streams) != list(self.streams):
             raise differ("the streams are", ",".join(self.streams), ",".join(data.streams))
         for key, (ours, theirs) in self.feature_differences(data).items():
-            raise differ(f"features were made with {key} =", ours, theirs)
+            mend = f". Prepare it again with --features-version {ours}" if key == "version" else ""
+            raise differ(f"features were made with {key} =", f"{ours}{mend}", theirs)
 
     def feature_differences(self, other: "Description") -> dict[str, tuple[Any, Any]]:
         """The settings in which the two make their rows differently, where both say how they make them."""

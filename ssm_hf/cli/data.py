@@ -21,6 +21,9 @@ def prepare(
     rate: Annotated[float | None, Option(help="Rows a second to make.")] = None,
     streams: Annotated[str | None, Option(metavar="A,B", help="The feature streams to use.")] = None,
     encoder: Annotated[str | None, Option(metavar="ID", help="The image encoder for videos.")] = None,
+    features_version: Annotated[
+        int | None, Option(help="Make the features that an earlier model was trained on.")
+    ] = None,
     rename: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Rename or merge a label; OLD= drops it. May be repeated.")
     ] = None,

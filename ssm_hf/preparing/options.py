@@ -25,6 +25,7 @@ class PrepareOptions:
         rate: Rows a second to make.
         streams: The feature streams to use.
         encoder: Hub id or folder of the image encoder, for videos.
+        features_version: An earlier version of the features, for a model that was trained on it.
         rename: New names for labels; an empty new name drops the label.
         subject: Keep only this subject's events.
         times: "seconds" or "frames", where a table does not say what its numbers are.
@@ -44,6 +45,7 @@ class PrepareOptions:
     rate: float | None = None
     streams: tuple[str, ...] = ()
     encoder: str | None = None
+    features_version: int | None = None
     rename: dict[str, str] = field(default_factory=dict)
     subject: str | None = None
     times: str | None = None
@@ -92,6 +94,7 @@ class PrepareOptions:
             self.streams,
             identity=self.subject is not None,
             crops=self.crop,
+            features_version=self.features_version,
         )
 
     def allow_only(self, layout: str, *names: str) -> None:

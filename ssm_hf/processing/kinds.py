@@ -34,6 +34,11 @@ def choose_processor(paths: Sequence[Path], options: FeatureOptions) -> Processo
         raise InputError(
             f"{paths[0]}: is {KIND_NAMES[chosen.kind]}, and --encoder applies only to videos. Leave it out."
         )
+    if options.features_version not in (None, *range(1, chosen.newest_version + 1)):
+        raise InputError(
+            f"--features-version {options.features_version}: the newest for {KIND_NAMES[chosen.kind]} is "
+            f"{chosen.newest_version}, and the first is 1."
+        )
     return chosen.for_recordings(paths, options)
 
 
@@ -41,7 +46,7 @@ def stored_processor(description: Description) -> Processor:
     """The processor that made the rows of a data set or a model."""
     stored = description.extractor or {"kind": ReadyMadeProcessor.kind, "version": FEATURES_VERSION}
     kind, version = str(stored.get("kind")), stored.get("version")
-    if kind not in PROCESSORS or version != FEATURES_VERSION:
+    if kind not in PROCESSORS or version not in range(1, PROCESSORS[kind].newest_version + 1):
         raise InputError(
             f"The model's features ({kind}, version {version}) are not the ones that this ssm-hf makes. "
             "Install the version that trained it, or prepare and train again."

@@ -57,6 +57,8 @@ class Processor(ABC):
     # What the Hub calls a model of such recordings.
     hub_task: ClassVar[str] = "other"
     uses_last_frame_only: ClassVar[bool] = False
+    # It makes the features of every version from 1 to this.
+    newest_version: ClassVar[int] = FEATURES_VERSION
 
     fps: float
     streams: dict[str, int]
@@ -133,6 +135,17 @@ class Processor(ABC):
 
     def ready_made(self) -> "Processor":
         return ReadyMadeProcessor(fps=self.fps, streams=self.streams, precision=self.precision)
+
+    def for_lines(self) -> "Processor":
+        """The processor that takes lines of numbers: this one, unless a line cannot hold one of its frames."""
+        return self
+
+    def require_pictures(self, source: str) -> None:
+        """Raise unless a camera's pictures can be its frames."""
+        raise InputError(
+            f"{source} gives video, but the model uses {KIND_NAMES[self.kind]}. "
+            "Give a file of that kind, or send a line for each frame to standard input with the source '-'."
+        )
 
     def for_file(self, path: Path) -> "Processor":
         """The processor that reads this file: this one, unless the file holds rows that were made already."""

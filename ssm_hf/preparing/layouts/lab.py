@@ -204,6 +204,7 @@ _OPTIONS = (
     "labels",
     "streams",
     "encoder",
+    "features_version",
     "rename",
     "subject",
     "times",
