@@ -98,13 +98,15 @@ def _lane_losses(logits: Tensor, targets: Tensor, config: SSMConfig, training: b
 def _cross_entropy(logits: Tensor, targets: Tensor, config: SSMConfig) -> Tensor:
     """Against the targets, scaled to sum to 1; and likewise for each factor, such as verbs and nouns."""
     shares = F.normalize(targets, p=1, dim=-1, eps=1e-6)
-    log_probabilities = logits.log_softmax(-1)
-    losses = -(shares * log_probabilities).sum(-1)
-    for factor in (config.factors or {}).values():
-        of_class = _indices(factor["of_class"], logits.device)
+    losses = -(shares * logits.log_softmax(-1)).sum(-1)
+    if not config.factors:
+        return losses
+    probabilities = logits.softmax(-1)
+    for factor in config.factors.values():
+        of_class, count = _indices(factor["of_class"], logits.device), len(factor["names"])
         wanted, given = (
-            values.new_zeros(*values.shape[:-1], len(factor["names"])).index_add(-1, of_class, values)
-            for values in (shares, log_probabilities.exp())
+            values.new_zeros(*values.shape[:-1], count).scatter_add_(-1, of_class.expand_as(values), values)
+            for values in (shares, probabilities)
         )
         losses = losses - (wanted * given.clamp(min=1e-12).log()).sum(-1)
     return losses
