@@ -2,10 +2,7 @@
 
 import copy
 import json
-import logging
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ssm_hf.bars import quiet_exporter
 from ssm_hf.errors import InputError, import_extra
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.onnx_runtime import CONFIG_KEY, NEXT
@@ -76,7 +74,7 @@ def export(model: ModelSource, out: Path | str, *, revision: str | None = None, 
 def _trace(step: _Step, state: SSMState, feature_size: int) -> torch.onnx.ONNXProgram:
     parts = tuple(getattr(state, name) for name in step.parts)
     streams = {0: torch.export.Dim("streams")}
-    with _quiet_exporter():
+    with quiet_exporter():
         program = torch.onnx.export(
             step.eval(),
             (torch.zeros(2, feature_size), *parts),
@@ -91,16 +89,3 @@ def _trace(step: _Step, state: SSMState, feature_size: int) -> torch.onnx.ONNXPr
         node.metadata_props.clear()
     make_branches(program.model.graph)
     return program
-
-
-@contextmanager
-def _quiet_exporter() -> Iterator[None]:
-    """The exporter warns about its own internals, which a user can do nothing about."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)

@@ -15,7 +15,7 @@ from transformers import AutoImageProcessor, AutoModel, PreTrainedModel
 from ssm_hf.bars import quiet_transformers
 from ssm_hf.errors import import_extra, some
 from ssm_hf.processing.cache import Arrays, Entry
-from ssm_hf.processing.video.integers import INTEGER_PRODUCT, has_integer_products, integer_graph, run_graph
+from ssm_hf.processing.video.integers import has_integer_products, integer_graph, run_graph
 from ssm_hf.processing.video.pinning import PinnedEncoder, as_input_error
 from ssm_hf.processing.video.rounding import RoundedWeights, round_weights
 
@@ -66,7 +66,10 @@ class Encoder:
     def _pixels(self, rgb: np.ndarray) -> np.ndarray:
         # The whole frame is squeezed in: the usual centre crop would hide the sides of a cage.
         small = cv2.resize(rgb, self._size, interpolation=cv2.INTER_AREA)
-        return self._processor(small, do_resize=False, do_center_crop=False, return_tensors="pt").pixel_values.numpy()
+        planes = small.transpose(2, 0, 1).copy()  # These are normalised four times as fast as interleaved colours.
+        return self._processor(
+            planes, input_data_format="channels_first", do_resize=False, do_center_crop=False, return_tensors="np"
+        ).pixel_values
 
     def _use_integers(self, pinned: PinnedEncoder, network: "_Network", layers: Mapping[str, RoundedWeights]) -> None:
         """Unless the model cannot be converted, or its rows would then stray from those of other machines."""
@@ -76,7 +79,7 @@ class Encoder:
             logger.info("Converting %s to integers, which are quicker on this processor.", pinned.name)
             return {"graph": np.frombuffer(integer_graph(network, pictures[0], layers), np.uint8)}
 
-        entry = Entry("graph", astuple(pinned), INTEGER_PRODUCT)
+        entry = Entry("graph", astuple(pinned))
         try:
             run = run_graph(entry.read_or_make(convert)["graph"].tobytes())
             exact, quick = (np.array(list(map(each, pictures))) for each in (network.vector, run))

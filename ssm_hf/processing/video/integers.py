@@ -1,10 +1,7 @@
 """An encoder in ONNX Runtime, with products of 8-bit integers in its linear layers."""
 
-import io
-import logging
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,6 +10,7 @@ import torch
 from torch import nn
 from transformers import AttentionInterface, PreTrainedModel
 
+from ssm_hf.bars import quiet_exporter
 from ssm_hf.processing.video.rounding import RoundedWeights
 
 _OPSET = 20
@@ -20,7 +18,7 @@ _DOMAIN = "ssm_hf"
 _UNMASKED = "ssm_hf_unmasked"
 # A linear layer. Each token is rounded to 256 levels, in steps of its own size: one size for the whole picture doubles
 # the error. The level that stands for zero must be the same for all tokens, and is the mean of those that would suit.
-INTEGER_PRODUCT = f"""
+_INTEGER_PRODUCT = f"""
 <domain: "{_DOMAIN}", opset_import: ["": {_OPSET}, "com.microsoft": 1]>
 IntegerProduct (tokens, integers, steps) => (product) {{
     last = Constant <value_ints = [-1]> ()
@@ -92,7 +90,7 @@ def integer_graph(network: nn.Module, pixels: np.ndarray, rounded: Mapping[str, 
                 node.replace_input_with(place, value)
     graph.opset_imports.update({_DOMAIN: 1, "com.microsoft": 1})
     model = ir.to_proto(RemoveUnusedNodesPass()(program.model).model)
-    model.functions.append(onnx.parser.parse_function(INTEGER_PRODUCT))
+    model.functions.append(onnx.parser.parse_function(_INTEGER_PRODUCT))
     return model.SerializeToString()
 
 
@@ -103,7 +101,9 @@ def run_graph(graph: bytes) -> Callable[[np.ndarray], np.ndarray]:
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
     # Threads that spin while they wait would starve the video's decoder.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    slow = ["SkipLayerNormFusion"]  # Its kernel takes several times as long as the two that it replaces.
+    # Without a plan for the buffers, each result goes to memory that was just freed, and is still in the CPU's cache.
+    options.enable_mem_reuse = options.enable_mem_pattern = False
+    slow = ["BiasGeluFusion", "SkipLayerNormFusion"]  # Each of their kernels takes longer than the two it replaces.
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], disabled_optimizers=slow)
     return lambda pixels: session.run(None, {"pixels": pixels})[0]
 
@@ -121,16 +121,3 @@ def _without_masks(network: nn.Module) -> Iterator[None]:
     finally:
         for config in configs:
             config._attn_implementation = "sdpa"
-
-
-@contextmanager
-def quiet_exporter() -> Iterator[None]:
-    """The exporter's remarks are for a model's authors. Where it fails, it prints the whole graph."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        logger.setLevel(level)
