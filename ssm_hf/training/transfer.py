@@ -136,7 +136,9 @@ def _same_input(old: Description, new: Description) -> bool:
         return False
     if len(old.streams) > 1 and len(new.streams) > 1 and list(old.streams.items()) != list(new.streams.items()):
         return False
-    return old.feature_differences(new).keys() <= {"source_fps"}
+    differences = old.feature_differences(new)
+    # Version 2 only rounds the image encoder's weights, which moves each column a little. Training makes up for that.
+    return differences.keys() <= {"source_fps", "version"} and set(differences.get("version", ())) <= {1, 2}
 
 
 def _match_classes(old: Description, new: Description) -> dict[int, int]:

@@ -90,6 +90,22 @@ def test_the_input_layer_is_kept_only_for_features_of_the_same_meaning(width):
         torch.testing.assert_close(ours.layers.state_dict(), theirs.layers.state_dict())
 
 
+@pytest.mark.parametrize(
+    ("change", "new"),
+    [
+        ({"version": 2}, ()),
+        ({"version": 3}, ("the input layer",)),
+        ({"version": 2, "encoder": "b"}, ("the input layer",)),
+    ],
+)
+def test_a_model_of_the_first_video_features_keeps_what_it_learned_on_the_second(change, new):
+    old = replace(OLD, extractor={"kind": "video", "version": 1, "encoder": "a"})
+    source, model = tiny_model(old), tiny_model(replace(old, extractor=old.extractor | change), seed=1)
+    source.fit_scaling(FEATURES + 5)
+    assert transfer(source, model).new == new
+    assert torch.equal(model(FEATURES).detection_logits, source(FEATURES).detection_logits) == (not new)
+
+
 def test_fine_tuning_takes_the_checkpoints_shape_and_the_datas_description(tmp_path):
     tiny_model(OLD, preset="paper", clusters=2).save_pretrained(tmp_path / "base")
     data = write_toy_shards(tmp_path / "data", classes=("run", "sit", "rest"), fps=10)
