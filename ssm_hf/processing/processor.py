@@ -20,7 +20,7 @@ from ssm_hf.formats.arrays import read_features, require_storable, to_storage
 from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.recording_format import Kind
 from ssm_hf.formats.registry import require_format
-from ssm_hf.formats.spool import block_slices
+from ssm_hf.formats.spool import unload
 from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.processing.crops import ONLY_CAGE, Crop
 from ssm_hf.processing.cutting import RowCutter, RowFrames
@@ -30,7 +30,6 @@ from ssm_hf.processing.rates import RateLog
 from ssm_hf.processing.recording import Frames, Recording, as_numbers, require_length, require_rate
 from ssm_hf.processing.rows import Features, RowCollector, RowMaker, Rows
 
-# Raised whenever a feature changes its meaning: a checkpoint must not be fed rows that it was not trained on.
 FEATURES_VERSION = 1
 MAX_ROWS = 10_000_000
 KIND_NAMES = {"video": "a video", "pose": "pose tracks", "table": "a sensor table", "features": "ready-made features"}
@@ -57,7 +56,8 @@ class Processor(ABC):
     # What the Hub calls a model of such recordings.
     hub_task: ClassVar[str] = "other"
     uses_last_frame_only: ClassVar[bool] = False
-    # It makes the features of every version from 1 to this.
+    # Raised whenever a feature changes, since a checkpoint must get the rows that it was trained on. It goes on making
+    # those of every earlier version.
     newest_version: ClassVar[int] = FEATURES_VERSION
 
     fps: float
@@ -264,13 +264,16 @@ class Processor(ABC):
         """Without `seconds`, the frames come evenly. If they start late, nothing was measured until then."""
         seconds = np.arange(len(values)) / fps if seconds is None else seconds
         end_seconds = float(seconds[-1] + 1 / fps)
-        pieces: Iterator[Frames] = (
-            self.frames(seconds[at], values[at], float(seconds[at.stop]) if at.stop < len(seconds) else end_seconds)
-            for at in block_slices(values, max(_FRAMES_AT_ONCE, _VALUES_AT_ONCE // values[0].size))
-        )
+        pieces = self._in_pieces(Frames(seconds, values, np.broadcast_to(True, len(values)), end_seconds))
         if RowCutter(self.fps).row_at(seconds[0]) > 0:
             pieces = chain([self.frames([0], np.full((1, *values.shape[1:]), np.nan), float(seconds[0]))], pieces)
         return Recording(fps, pieces, end_seconds, missing_share, frame_seconds=seconds)
+
+    def _in_pieces(self, whole: Frames) -> Iterator[Frames]:
+        """What was measured is found piece by piece, so that a mapped array is never loaded whole."""
+        for piece in whole.split(max(_FRAMES_AT_ONCE, _VALUES_AT_ONCE // whole.values[0].size)):
+            yield self.frames(piece.seconds, piece.values, piece.until_seconds)
+            unload(whole.values)
 
     def _with_widths(self, frame: object) -> Self:
         """Find the width of each feature stream by making one row."""
