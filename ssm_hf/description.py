@@ -16,7 +16,7 @@ Precision = Literal["float16", "float32"]
 # How a file is read does not change what its rows mean.
 _READING_KEYS = {"columns", "unnamed_columns", "tracked", "animals_given", "crops", "frame_size"}
 # Format 1 did not record these, so leaving one out says nothing.
-_LATER_KEYS = {"likelihoods"}
+_LATER_KEYS = {"likelihoods", "digest"}
 
 
 @dataclass(frozen=True)

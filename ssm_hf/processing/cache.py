@@ -22,16 +22,17 @@ LIMIT_VARIABLE = "SSM_HF_CACHE_GB"
 DEFAULT_LIMIT_GB = 4.0
 # What a small entry counts for, so that there are never too many to look through at each writing.
 _LEAST_BYTES = 250_000
-_LIBRARIES = ("av", "numpy", "onnxruntime", "onnxscript", "ssm-hf", "torch", "transformers")
+_LIBRARIES = ("av", "numpy", "onnxruntime", "onnxscript", "torch", "transformers")
+_PACKAGE = Path(__file__).parents[1]
 
 Arrays = Mapping[str, Any]
 
 
 class Entry:
-    """The place of whatever follows from these `facts`, which are JSON values, and from the installed libraries."""
+    """The place of whatever follows from these `facts`, which are JSON values, and from the installed code."""
 
     def __init__(self, *facts: object) -> None:
-        text = json.dumps([facts, _library_versions()])
+        text = json.dumps([facts, _installed_code()])
         self._name, self._limit_bytes = f"{hashlib.sha256(text.encode()).hexdigest()}.npz", _limit_bytes()
 
     def read(self) -> Arrays | None:
@@ -118,8 +119,11 @@ def _limit_bytes() -> float:
 
 
 @cache
-def _library_versions() -> dict[str, str]:
-    return {name: each.version for name in _LIBRARIES for each in metadata.distributions(name=name)}
+def _installed_code() -> list[str]:
+    """The libraries' versions, and the source that makes rows: a checkout that is updated keeps its version."""
+    sources = sorted(path for part in ("formats", "processing") for path in (_PACKAGE / part).rglob("*.py"))
+    versions = [f"{name} {each.version}" for name in _LIBRARIES for each in metadata.distributions(name=name)]
+    return [*sorted(set(versions)), *map(content_digest, sources)]
 
 
 @cache

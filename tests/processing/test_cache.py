@@ -15,6 +15,7 @@ import ssm_hf
 from ssm_hf.demo.visitors import upload_html
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.processing import cache
 from ssm_hf.processing.cache import Entry
 from ssm_hf.processing.crops import parse_crops
 from ssm_hf.processing.video.features import VideoFeatures
@@ -101,7 +102,35 @@ def test_a_video_or_encoder_that_was_replaced_gives_new_rows(video, tmp_path):
     assert ((second := processor.process(video).features) != first).any()
     weights = {name: 2 * value for name, value in load_file(folder / "model.safetensors").items()}
     save_file(weights, folder / "model.safetensors")
-    assert (processor.process(video).features != second).any()
+    assert (processor_for([video], encoder=str(folder)).process(video).features != second).any()
+    assert (replace(processor, digest=None).process(video).features != second).any()  # As format 1 stored it.
+
+
+def test_a_model_is_not_run_on_other_weights_in_its_encoders_folder(video, tmp_path):
+    folder = save_tiny_encoder(tmp_path / "encoder")
+    model = model_for(processor_for([video], encoder=str(folder)))
+    (folder / "notes.json").write_text("{}")
+    ssm_hf.Detector(model)(video)
+    weights = {name: 2 * value for name, value in load_file(folder / "model.safetensors").items()}
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(InputError, match="no longer the image encoder"):
+        ssm_hf.Detector(model)(video)
+    with pytest.raises(InputError, match="no longer the image encoder"):
+        ssm_hf.LiveDetector(model).step(moving_square(1)[0])
+    later = model_for(processor_for([video], encoder=str(folder)))
+    with pytest.raises(InputError, match="made with digest"):
+        Description.from_config(model.config).require_match(Description.from_config(later.config), "model", "data")
+
+
+def test_nothing_is_reused_once_a_checkout_is_updated(tmp_path, monkeypatch):
+    (source := tmp_path / "formats" / "video.py").parent.mkdir()
+    monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(cache, "_installed_code", cache._installed_code.__wrapped__)
+    source.write_text("before")
+    Entry("a").write({"values": 1})
+    assert Entry("a").read()
+    source.write_text("after")
+    assert Entry("a").read() is None
 
 
 def test_rows_of_a_file_that_changed_as_it_was_read_are_not_kept(video, assets_cache, monkeypatch):

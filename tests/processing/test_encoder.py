@@ -134,14 +134,11 @@ def test_without_the_onnx_extra_the_rows_are_those_of_float32(monkeypatch, caplo
 
 
 @needs_integers
-def test_an_encoder_that_integers_would_harm_runs_in_float32(wide, tmp_path):
-    folder = shutil.copytree(wide, tmp_path / "spiky")
-    model = ViTModel.from_pretrained(folder)
-    last = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][6:12]
-    # One huge activation, which nothing reads, leaves the others no levels.
-    last[4].bias.data[0], last[5].weight.data[:, 0] = 1e4, 0
-    model.save_pretrained(folder)
-    np.testing.assert_array_equal(vectors(load(folder)), in_float32(folder))
+def test_an_encoder_whose_integers_stray_runs_in_float32(wide, monkeypatch):
+    # The graph that is kept knows nothing of this change, so it strays without a second conversion, which is slow.
+    forward = ViTModel.forward
+    monkeypatch.setattr(ViTModel, "forward", lambda self, pixel_values: forward(self, pixel_values + 0.3))
+    np.testing.assert_array_equal(vectors(load(wide)), in_float32(wide))
 
 
 @needs_integers

@@ -1,5 +1,6 @@
 """A checkpoint must be given the video features that it was trained on. Never rewrite the files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +37,9 @@ def test_each_version_gives_the_rows_that_it_gave():
 
 
 def test_new_shards_have_version_2_unless_an_older_model_needs_1():
-    assert processor_for([VIDEO], encoder=ENCODER).extractor == described(2).extractor
-    assert processor_for([VIDEO], encoder=ENCODER, features_version=1).extractor == described(1).extractor
+    for asked, version in ((None, 2), (1, 1)):
+        extractor = processor_for([VIDEO], encoder=ENCODER, features_version=asked).extractor
+        described(version).require_match(replace(described(version), extractor=extractor), "model", "data")
     assert processor_for([VIDEO], streams=["flow"]).extractor["version"] == 1
     with pytest.raises(InputError, match="again with --features-version 1"):
         described(1).require_match(described(2), "model", "data")

@@ -37,7 +37,7 @@ class PinnedEncoder:
         with as_input_error(name):
             if Path(name).is_dir():
                 folder = Path(name).resolve()
-                files = sorted(path for path in folder.iterdir() if path.suffix in (".json", ".safetensors"))
+                files = sorted(path for path in folder.iterdir() if path.name.endswith(("config.json", ".safetensors")))
                 return cls(str(folder), digest=_digest(tuple((path, stamp(path)) for path in files)))
             from huggingface_hub import hf_hub_download
 

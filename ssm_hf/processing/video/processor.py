@@ -53,7 +53,8 @@ class VideoProcessor(Processor):
     Attributes:
         version: Of the features. In version 1 the encoder's weights are as published, and in 2 they have 8 bits.
         encoder: The Hub id or folder of the image model.
-        revision: Its commit.
+        revision: Its commit, if it is from the Hub.
+        digest: Of its settings and weights, if it is a folder.
         crops: The cages to take from each frame; by default the whole of it.
         frame_size: The width and height of the training videos, if the crops are theirs and not a user's own.
     """
@@ -67,6 +68,7 @@ class VideoProcessor(Processor):
     version: int = 1
     encoder: str | None = None
     revision: str | None = None
+    digest: str | None = None
     crops: Annotated[tuple[Crop, ...], AfterValidator(require_distinct)] = ()
     frame_size: tuple[int, int] | None = None
 
@@ -92,7 +94,9 @@ class VideoProcessor(Processor):
         if "rgb" in streams:
             pinned = PinnedEncoder.find(str(options.encoder or DEFAULT_ENCODER))
             version = options.features_version or cls.newest_version
-            processor = replace(processor, version=version, encoder=pinned.name, revision=pinned.revision)
+            processor = replace(
+                processor, version=version, encoder=pinned.name, revision=pinned.revision, digest=pinned.digest
+            )
         # Kept like rows, so that the encoder is not loaded when it has nothing else to do.
         widths = Entry("widths", processor._settings()).read_or_make(
             lambda: processor._with_widths(Picture(np.zeros((8, 8, 3), np.uint8))).streams
@@ -101,8 +105,8 @@ class VideoProcessor(Processor):
 
     @property
     def extractor(self) -> Extractor:
-        """Without crops, as format 1 stored it."""
-        unused = () if self.crops else ("crops", "frame_size")
+        """Without what format 1 did not store, where that is not used."""
+        unused = ([] if self.crops else ["crops", "frame_size"]) + ([] if self.digest else ["digest"])
         return {name: value for name, value in (super().extractor or {}).items() if name not in unused}
 
     @property
@@ -205,7 +209,15 @@ class VideoProcessor(Processor):
         return [own, pinned and astuple(pinned), opencv]
 
     def _pinned_encoder(self) -> PinnedEncoder | None:
-        return PinnedEncoder.find(str(self.encoder), self.revision) if "rgb" in self.streams else None
+        if "rgb" not in self.streams:
+            return None
+        pinned = PinnedEncoder.find(str(self.encoder), self.revision)
+        if self.digest and pinned.digest not in (None, self.digest):
+            raise InputError(
+                f"{self.encoder}: is no longer the image encoder that the model's rows were made with. "
+                "Put the earlier weights and settings back, or prepare and train again."
+            )
+        return pinned
 
     def _new_features(self) -> Features:
         from ssm_hf.processing.video.features import VideoFeatures
