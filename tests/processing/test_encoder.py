@@ -80,6 +80,13 @@ def test_an_encoder_that_needs_another_package_names_it(folder, package, file, c
         load(folder)
 
 
+def test_an_encoder_that_was_never_downloaded_is_not_blamed_when_offline(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match="not on this machine, and the Hub cannot be reached"):
+        PinnedEncoder.find("facebook/dinov2-small")
+
+
 @pytest.fixture(scope="module")
 def converted():
     """The cache entry of an encoder that is wide enough for integers. It takes seconds to make."""

@@ -54,6 +54,13 @@ def as_input_error(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # transformers raises many kinds, for a missing repository as for a text model.
+        from huggingface_hub.errors import LocalEntryNotFoundError
+
+        if isinstance(error, LocalEntryNotFoundError):
+            raise InputError(
+                f"{name}: this image encoder is not on this machine, and the Hub cannot be reached. "
+                "Run the command once with a connection, and without HF_HUB_OFFLINE."
+            ) from error
         named = [each for each in ("timm", "torchvision") if each in str(error).lower() and not find_spec(each)]
         if named:
             raise InputError(f"{name}: this image encoder needs more. Run: pip install {' '.join(named)}") from error
