@@ -3,20 +3,18 @@
 A figure spends a tenth of a second on its axes, ticks and layout, which is longer than a short recording takes.
 """
 
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from matplotlib.backend_bases import GraphicsContextBase
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.colors import to_rgba
-from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path as Outline
-from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
-from PIL import Image
+from PIL import Image, ImageColor
 
-from ssm_hf.reports.figures import DOTS_PER_INCH, EDGE_POINTS, HATCH, OTHER, WIDTH_INCHES, corners
+from ssm_hf.reports.figures import DOTS_PER_INCH, EDGE_POINTS, HATCH, OTHER, PALETTE, WIDTH_INCHES, corners
+from ssm_hf.reports.lettering import outline_of, text_inches
 
 # From the top of a capital letter down to the line that it stands on, as a share of the font's size.
 _CAPITAL_HEIGHT = 0.72
@@ -57,18 +55,17 @@ class Canvas:
         self, x: float, y: float, text: str, points: float, color: str, align: float = 0, bold: bool = False
     ) -> None:
         """One line with its middle at `y`. `align` is the share of its width that lies left of `x`."""
-        letters, width = _letters(text, points, bold)
-        left, baseline = self._to_pixels.transform((x - align * width, y + _CAPITAL_HEIGHT * points / 72 / 2)).round()
-        place = Affine2D().scale(DOTS_PER_INCH).translate(left, baseline)
-        self._renderer.draw_path(self._pen(), letters, place, to_rgba(color))
+        start = x - align * text_inches(text, points, bold), y + _CAPITAL_HEIGHT * points / 72 / 2
+        place = Affine2D().scale(DOTS_PER_INCH).translate(*self._to_pixels.transform(start).round())
+        self._renderer.draw_path(self._pen(), outline_of(text, points, bold), place, to_rgba(color))
 
     @property
     def image(self) -> Image.Image:
         return Image.frombytes("RGB", self._size, self._renderer.buffer_rgba(), "raw", "RGBX")
 
     def save(self, path: Path) -> None:
-        # Flat colours come out hardly smaller at the usual level, which takes twice as long.
-        self.image.save(path, "png", compress_level=1, dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
+        # With a palette it is written three times as fast, and is a third of the size.
+        _with_palette(self.image).save(path, "png", compress_level=1, dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
 
     def _pen(self, color: str = "white", points: float = 0, alpha: float = 1) -> GraphicsContextBase:
         pen = self._renderer.new_gc()
@@ -84,13 +81,16 @@ class Canvas:
             self._renderer.draw_path(pen, outline, self._to_pixels, to_rgba(color))
 
 
-def text_inches(text: str, points: float) -> float:
-    return _letters(text, points, False)[1]
-
-
-@lru_cache(maxsize=512)
-def _letters(text: str, points: float, bold: bool) -> tuple[Outline, float]:
-    """Their outline in inches, and its width."""
-    vertices, codes = text_to_path.get_text_path(FontProperties(weight="bold" if bold else "normal"), text)
-    vertices = np.reshape(vertices, (-1, 2)) * points / 72 / text_to_path.FONT_SCALE
-    return Outline(vertices, codes), float(vertices[:, 0].max(initial=0))
+def _with_palette(image: Image.Image) -> Image.Image:
+    """In the classes' colours and the picture's commonest, so that only the blends along an edge can change."""
+    sample = image.resize((image.width // 3, image.height // 3), Image.Resampling.NEAREST)
+    commonest = [color for _, color in sorted(sample.getcolors(sample.width * sample.height) or [], reverse=True)]
+    colors = np.array([*map(ImageColor.getrgb, PALETTE), *commonest[:1024]], np.uint8)
+    # Pillow matches a pixel without its last two bits, so of colours that differ only there, the first stands for all.
+    coarse = colors & 0b11111100
+    chosen = np.sort(np.unique(coarse @ [1 << 16, 1 << 8, 1], return_index=True)[1])[:256]
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(coarse[chosen].tobytes())
+    matched = image.quantize(palette=palette, dither=Image.Dither.NONE)
+    matched.putpalette(colors[chosen].tobytes())
+    return matched

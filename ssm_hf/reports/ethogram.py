@@ -10,10 +10,15 @@ from matplotlib.figure import Figure
 
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.reports.figures import (
+    DOTS_PER_INCH,
     INK,
+    LABEL_POINTS,
+    NAME_INCHES,
     OTHER,
+    OTHER_CLASSES,
     PALETTE,
     TRACK,
+    WIDTH_INCHES,
     add_legend,
     boxes_of,
     class_colors,
@@ -21,12 +26,14 @@ from ssm_hf.reports.figures import (
     draw_gaps,
     label_time,
     new_figure,
-    plain,
     tidy,
 )
+from ssm_hf.reports.lettering import font_for, plain
 
 MAX_VIDEOS = 80
 STRIP_HEIGHT = 0.76
+# Fewer bouts than this seldom share a pixel.
+MIN_CROWD = 200
 
 
 def draw_ethogram(
@@ -53,7 +60,7 @@ def draw_ethogram(
     for video, gaps in unscored.groupby("video"):
         draw_gaps(axes, on_strip(gaps[["start", "end"]].to_numpy(), list(shown).index(video)))
     label_time(axes, max(shown.values()))
-    others = {} if table["label"].isin(list(colors)).all() else {"other classes": OTHER}
+    others = {} if table["label"].isin(list(colors)).all() else {OTHER_CLASSES: OTHER}
     add_legend(figure, colors | others, hatched=UNSCORED_LABEL if len(unscored) else "")
     return figure
 
@@ -84,8 +91,9 @@ def strip_boxes(
         *(table[key].tolist() for key in ("video", "start", "end", "label")), strict=True
     ):
         by_video[video].append((start, end, label))
+    apart = _layers_apart(table, max(durations.values()), colors)
     for index, (video, seconds) in enumerate(durations.items()):
-        top, layers = index - STRIP_HEIGHT / 2, _layers(by_video[video])
+        top, layers = index - STRIP_HEIGHT / 2, apart or _layers(by_video[video])
         height = STRIP_HEIGHT / (max(layers.values(), default=0) + 1)
         boxes[TRACK].append((0, seconds, top, top + STRIP_HEIGHT))
         for start, end, label in by_video[video]:
@@ -97,9 +105,20 @@ def strip_boxes(
 def draw_strips(axes: Axes, table: pd.DataFrame, durations: Mapping[str, float], colors: Mapping[str, str]) -> None:
     for color, boxes in strip_boxes(table, durations, colors).items():
         draw_boxes(axes, boxes, color)
-    axes.set_yticks(range(len(durations)), [plain(video) for video in durations])
+    names = [plain(video, NAME_INCHES, LABEL_POINTS) for video in durations]
+    axes.set_yticks(range(len(names)), names, fontproperties=font_for("".join(names), LABEL_POINTS))
     axes.tick_params(axis="y", labelcolor=INK)
     axes.set_ylim(len(durations) - 0.5, -0.5)
+
+
+def _layers_apart(table: pd.DataFrame, seconds: float, colors: Mapping[str, str]) -> dict[str, int]:
+    """A layer for each colour if most bouts are under two pixels wide, or the last to be drawn would hide the rest."""
+    widths = (table["end"].to_numpy(float) - table["start"].to_numpy(float)) / seconds * WIDTH_INCHES * DOTS_PER_INCH
+    if len(table) < MIN_CROWD or np.median(widths) >= 2:
+        return {}
+    labels = set(table["label"])
+    layers = {label: layer for layer, label in enumerate(name for name in colors if name in labels)}
+    return {label: layers.get(label, len(layers)) for label in labels}
 
 
 def _layers(bouts: Sequence[tuple[float, float, str]]) -> dict[str, int]:

@@ -12,11 +12,16 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from ssm_hf.reports.lettering import font_for, plain, text_inches
+
 WIDTH_INCHES = 11.0
 DOTS_PER_INCH = 140
-MAX_TEXT_LENGTH = 40
+# The most that a title, and the name of a class or a recording, may take.
+TITLE_INCHES, NAME_INCHES = 10.6, 2.8
+TITLE_POINTS, LABEL_POINTS = 13, 8.5
 
 INK, MUTED, OTHER, TRACK = "#1f2933", "#616e7c", "#9aa5b1", "#eef1f4"
+OTHER_CLASSES = "other classes"
 PALETTE = (
     *("#2f6fb5", "#ee8a26", "#2e9e6b", "#d6455d", "#8661c5", "#17a9bd", "#c9a812", "#e377c2", "#8c564b", "#7fb32e"),
     *("#15366b", "#f5b98a", "#14593c", "#7d1a33", "#bda6e6", "#8fd3e0", "#6b5d05", "#f4aac0", "#c49c94", "#b5dc94"),
@@ -30,29 +35,19 @@ def class_colors(names: Iterable[str]) -> dict[str, str]:
     return {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(names)}
 
 
-def shortened(text: str, length: int = MAX_TEXT_LENGTH) -> str:
-    """Users' text on one short line."""
-    text = " ".join(text.split())
-    return f"{text[: length // 2]}…{text[len(text) - length // 2 + 1 :]}" if len(text) > length else text
-
-
-def plain(text: str, length: int = MAX_TEXT_LENGTH) -> str:
-    """`shortened`, with no dollar sign that a figure would take for mathematics."""
-    return shortened(text, length).replace("$", r"\$")
-
-
 def new_figure(height_inches: float, title: str) -> Figure:
     layout = ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.07)
     figure = Figure((WIDTH_INCHES, height_inches), dpi=DOTS_PER_INCH, layout=layout, facecolor="white")
     if title:
-        figure.suptitle(plain(title, 100), x=0.011, ha="left", fontsize=13, fontweight="bold", color=INK)
+        title = plain(title, TITLE_INCHES, TITLE_POINTS, bold=True)
+        figure.suptitle(title, x=0.011, ha="left", color=INK, fontproperties=font_for(title, TITLE_POINTS, bold=True))
     return figure
 
 
 def tidy(axes: Axes, heading: str = "") -> None:
     """Quiet axes: no frame, small grey ticks, and a heading on the left."""
     axes.spines[:].set_visible(False)
-    axes.tick_params(colors=MUTED, labelsize=8.5)
+    axes.tick_params(colors=MUTED, labelsize=LABEL_POINTS)
     axes.tick_params(axis="y", length=0)
     if heading:
         axes.set_title(heading, loc="left", fontsize=9.5, color=MUTED, pad=4)
@@ -100,19 +95,19 @@ def gap_patch() -> Patch:
 
 def add_legend(figure: Figure, colors: Mapping[str, str], hatched: str = "") -> None:
     """Name the colours, and any hatching, below the picture, in as many columns as the longest name allows."""
-    key = [(plain(name), Patch(color=color)) for name, color in colors.items()]
+    key = [(plain(name, NAME_INCHES, LABEL_POINTS), Patch(color=color)) for name, color in colors.items()]
     key += [(hatched, gap_patch())] if hatched else []
     if not key:
         return
     names, patches = map(list, zip(*key, strict=True))
-    columns = int(np.clip(figure.get_figwidth() // (0.65 + 0.075 * max(map(len, names))), 1, len(names)))
+    columns = min(len(names), int(WIDTH_INCHES / (0.65 + max(text_inches(name, 9) for name in names))))
     figure.legend(
         patches,
         names,
         loc="outside lower center",
         ncols=columns,
         frameon=False,
-        fontsize=9,
+        prop=font_for("".join(names), 9),
         labelcolor=INK,
         handlelength=1.1,
     )

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from matplotlib.font_manager import findfont
+from matplotlib.font_manager import FontProperties, findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from ssm_hf.errors import import_extra
@@ -16,6 +16,7 @@ from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.processing.crops import Crop
 from ssm_hf.reports.ethogram import bout_colors
 from ssm_hf.reports.figures import INK, OTHER
+from ssm_hf.reports.lettering import font_for
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,6 @@ class Banner:
         self.result, self.width = result, width
         self.line_height = 2 * max(9, round(width / 48))
         self.height = 2 * self.line_height + 2 * (self.line_height // 6)
-        self.font = ImageFont.truetype(findfont("DejaVu Sans"), round(self.line_height * 0.56))
         self.colors = bout_colors(result.bouts, result.description.action_names)
         # Most frames have the labels of the one before.
         self._drawn = lru_cache(maxsize=1)(self._draw)
@@ -84,14 +84,19 @@ class Banner:
         gap = self.line_height / 3
         for line, (heading, names) in enumerate((("Now", now), (ahead, foreseen))):
             middle = self.height / 2 + (line - 0.5) * self.line_height
-            draw.text((gap, middle), heading, OTHER, self.font, anchor="lm")
-            left = 3 * gap + self.font.getlength(ahead)
+            draw.text((gap, middle), heading, OTHER, self._font(heading), anchor="lm")
+            left = 3 * gap + self._font(ahead).getlength(ahead)
             for name in names:
                 draw.circle((left + gap / 2, middle), gap * 0.65, self.colors.get(name, OTHER))
-                text = " ".join(name.split())
-                draw.text((left + 1.8 * gap, middle), text, "white", self.font, anchor="lm")
-                left += 3.6 * gap + self.font.getlength(text)
+                text, font = " ".join(name.split()), self._font(name)
+                draw.text((left + 1.8 * gap, middle), text, "white", font, anchor="lm")
+                left += 3.6 * gap + font.getlength(text)
         return np.asarray(image)
+
+    def _font(self, text: str) -> ImageFont.FreeTypeFont:
+        """Pillow writes a text in one font, so it gets the one that was needed last."""
+        font = font_for(text, round(self.line_height * 0.56))
+        return ImageFont.truetype(findfont(FontProperties(family=font.get_family()[-1:])), font.get_size())
 
     def _names(self, bouts: Bouts, row: int) -> tuple[str, ...]:
         going = np.flatnonzero((bouts.start <= row) & (row < bouts.stop))

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from ssm_hf.inference.result import MemoryViews
-from ssm_hf.reports.figures import INK, MUTED, OTHER, add_legend, label_time, new_figure, tidy
+from ssm_hf.reports.figures import INK, MUTED, OTHER, OTHER_CLASSES, add_legend, label_time, new_figure, tidy
 from ssm_hf.reports.timeline import TRUTH, Strips
 
 NO_ACTION = "#cbd2d9"
@@ -92,5 +92,5 @@ def _row_colors(rows: np.ndarray, strips: Strips, fps: float) -> np.ndarray:
 
 def _key(strips: Strips, used: np.ndarray) -> dict[str, str]:
     occurring = set(strips.table["label"])
-    greys = {name: color for name, color in (("other classes", OTHER), ("no action", NO_ACTION)) if color in used}
+    greys = {name: color for name, color in ((OTHER_CLASSES, OTHER), ("no action", NO_ACTION)) if color in used}
     return {name: color for name, color in strips.colors.items() if name in occurring} | greys

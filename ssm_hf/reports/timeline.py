@@ -12,9 +12,23 @@ from matplotlib.axes import Axes
 from ssm_hf.events.tables import bout_table
 from ssm_hf.inference.result import Result
 from ssm_hf.metrics.bouts import Bouts, runs_of
-from ssm_hf.reports.canvas import Canvas, text_inches
+from ssm_hf.reports.canvas import Canvas
 from ssm_hf.reports.ethogram import bout_colors, draw_strips, on_strip, strip_boxes
-from ssm_hf.reports.figures import INK, MUTED, OTHER, WIDTH_INCHES, boxes_of, draw_gaps, shortened, tidy, time_ticks
+from ssm_hf.reports.figures import (
+    INK,
+    LABEL_POINTS,
+    MUTED,
+    OTHER,
+    OTHER_CLASSES,
+    TITLE_INCHES,
+    TITLE_POINTS,
+    WIDTH_INCHES,
+    boxes_of,
+    draw_gaps,
+    tidy,
+    time_ticks,
+)
+from ssm_hf.reports.lettering import fitted, text_inches
 
 TRUTH, DETECTED = "Truth", "Detected"
 # Up to this many classes each get a lane. Of more, only those that are true or detected somewhere do.
@@ -25,7 +39,12 @@ TRUE_SHADE = "#dde2e8"
 # In inches: the margin at each side, and the room for the title, for a panel's heading and for the time axis.
 MARGIN, TITLE_ROOM, HEADING_ROOM, AXIS_ROOM = 0.12, 0.28, 0.3, 0.55
 STRIP_INCHES = 0.4
-LABEL_POINTS = 8.5
+# Any wider, and a heading would run into its key.
+LANE_NAME_INCHES = 2.4
+
+# An entry of a key: its name, how its swatch is drawn, and the swatch's height in inches.
+_Entry = tuple[str, Callable[[np.ndarray], None], float]
+_SWATCH_INCHES = 0.09
 
 
 @dataclass(frozen=True)
@@ -81,8 +100,15 @@ class _Panel:
     def placed(self, boxes: np.ndarray) -> np.ndarray:
         return np.hstack([self.x(boxes[:, :2]), self.y(boxes[:, 2:])])
 
-    def label(self, canvas: Canvas, heading: str, names: Iterable[str]) -> None:
-        canvas.text(self.left, self.top - 0.11, heading, 9.5, MUTED)
+    def label(self, canvas: Canvas, heading: str, names: Iterable[str], key: list[_Entry]) -> None:
+        """Its heading, with the key at the right end of that line, and the name of each lane."""
+        y, right = self.top - 0.11, WIDTH_INCHES - MARGIN
+        canvas.text(self.left, y, heading, 9.5, MUTED)
+        for name, draw, height in reversed(key):
+            canvas.text(right, y, name, LABEL_POINTS, MUTED, align=1)
+            right -= text_inches(name, LABEL_POINTS) + 0.09
+            draw(np.array([[right - 0.16, right, y - height / 2, y + height / 2]]))
+            right -= 0.38
         for index, name in enumerate(names):
             canvas.text(self.left - 0.06, self.y(index), name, LABEL_POINTS, INK, align=1)
 
@@ -95,7 +121,7 @@ def gap_seconds(result: Result) -> np.ndarray:
 def draw_timeline(result: Result, truth: Bouts | None = None) -> Canvas:
     strips = Strips.of(result, truth)
     lanes = _choose_lanes(result, strips)
-    names = [shortened(name, 30) for name in lanes]
+    names = [fitted(name, LANE_NAME_INCHES, LABEL_POINTS) for name in lanes]
     left = MARGIN + 0.06 + max(text_inches(name, LABEL_POINTS) for name in (*names, *strips.durations))
     upper = _Panel(left, TITLE_ROOM + HEADING_ROOM, STRIP_INCHES, result.duration_seconds)
     lane_inches = float(np.clip(4 / len(lanes), 0.33, 0.9))
@@ -103,20 +129,21 @@ def draw_timeline(result: Result, truth: Bouts | None = None) -> Canvas:
     bottom = lower.y(len(lanes) - 0.5)
 
     canvas = Canvas(bottom + AXIS_ROOM)
-    canvas.text(MARGIN, TITLE_ROOM / 2, shortened(result.name, 100), 13, INK, bold=True)
+    title = fitted(result.name, TITLE_INCHES, TITLE_POINTS, bold=True)
+    canvas.text(MARGIN, TITLE_ROOM / 2, title, TITLE_POINTS, INK, bold=True)
     heading = "Bouts, as detected live" if result.detected is result.live_bouts else "Bouts, detected in hindsight"
-    upper.label(canvas, heading, strips.durations)
-    for color, boxes in strip_boxes(strips.table, strips.durations, strips.colors).items():
+    bouts = strip_boxes(strips.table, strips.durations, strips.colors)
+    others: _Entry = OTHER_CLASSES, partial(canvas.boxes, color=OTHER), _SWATCH_INCHES
+    upper.label(canvas, heading, strips.durations, [others] if OTHER in bouts else [])
+    for color, boxes in bouts.items():
         canvas.boxes(upper.placed(boxes), color)
     canvas.hatch(upper.placed(strips.gap_boxes))
 
-    lower.label(canvas, "Live probability of each class, from 0 to 1", names)
+    lower.label(canvas, "Live probability of each class, from 0 to 1", names, _lane_key(canvas, result, truth))
     for index, (name, color) in enumerate(lanes.items()):
         _draw_lane(canvas, lower, index, result, truth, result.description.classes.index(name), color)
     canvas.hatch(lower.placed(boxes_of(strips.gaps, -0.5, len(lanes))))
     _draw_time_axis(canvas, lower, bottom)
-    horizon_seconds = result.horizon_seconds[result.shown_horizon]
-    _draw_key(canvas, lower.top - 0.11, horizon_seconds, has_truth=truth is not None, has_gaps=bool(len(strips.gaps)))
     return canvas
 
 
@@ -171,19 +198,14 @@ def _thinned(curves: np.ndarray, fps: float) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[0, middles, len(curves)] / fps, np.pad(means, ((1, 1), (0, 0)), "edge")
 
 
-def _draw_key(canvas: Canvas, y: float, horizon_seconds: float, has_truth: bool, has_gaps: bool) -> None:
-    # Each entry's name, how its swatch is drawn, and half of the swatch's height.
-    key: list[tuple[str, Callable[[np.ndarray], None], float]] = [
-        ("now (in colour)", partial(canvas.boxes, color=MUTED), 0.045),
-        (f"expected {horizon_seconds:.3g} s later", partial(canvas.boxes, color=INK), 0.004),
+def _lane_key(canvas: Canvas, result: Result, truth: Bouts | None) -> list[_Entry]:
+    horizon_seconds = result.horizon_seconds[result.shown_horizon]
+    key: list[_Entry] = [
+        ("now (in colour)", partial(canvas.boxes, color=MUTED), _SWATCH_INCHES),
+        (f"expected {horizon_seconds:.3g} s later", partial(canvas.boxes, color=INK), 0.008),
     ]
-    if has_truth:
-        key.append(("truly active", partial(canvas.boxes, color=TRUE_SHADE), 0.045))
-    if has_gaps:
-        key.append(("not measured", canvas.hatch, 0.045))
-    right = WIDTH_INCHES - MARGIN
-    for name, draw, reach in reversed(key):
-        canvas.text(right, y, name, LABEL_POINTS, MUTED, align=1)
-        right -= text_inches(name, LABEL_POINTS) + 0.09
-        draw(np.array([[right - 0.16, right, y - reach, y + reach]]))
-        right -= 0.38
+    if truth is not None:
+        key.append(("truly active", partial(canvas.boxes, color=TRUE_SHADE), _SWATCH_INCHES))
+    if result.in_gaps.any():
+        key.append(("not measured", canvas.hatch, _SWATCH_INCHES))
+    return key

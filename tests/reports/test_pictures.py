@@ -1,10 +1,14 @@
+import warnings
 from dataclasses import replace
+from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.font_manager import findfont, get_font
 from PIL import Image
 
 from ssm_hf.description import Description
@@ -13,7 +17,8 @@ from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.processing.rows import Rows
 from ssm_hf.reports.canvas import Canvas
 from ssm_hf.reports.ethogram import draw_ethogram
-from ssm_hf.reports.figures import DOTS_PER_INCH, PALETTE, TRACK
+from ssm_hf.reports.figures import DOTS_PER_INCH, PALETTE, TRACK, WIDTH_INCHES, save_figure
+from ssm_hf.reports.lettering import fitted, font_for, text_inches
 from ssm_hf.reports.timeline import TRUE_SHADE, draw_timeline
 from tests.score_builders import Echo, one_hot, runs
 
@@ -84,7 +89,61 @@ def test_a_timeline_takes_any_name_as_text_and_shows_a_bout_that_is_narrower_tha
     assert {"$v^$", "$\\bad{$", "Time (minutes)"} <= set(written)
     assert set(colors_beside(timeline, written["Detected"], *np.arange(0.4, 0.6, 0.0005))) > {TRACK}
     timeline.save(tmp_path / "timeline.png")
-    np.testing.assert_array_equal(Image.open(tmp_path / "timeline.png"), timeline.image)
+    saved = SimpleNamespace(image=Image.open(tmp_path / "timeline.png").convert("RGB"))
+    assert set(colors_beside(saved, written["Detected"], *np.arange(0.4, 0.6, 0.0005))) > {TRACK}
+
+
+def crowded_result(names, title="a"):
+    """Each class in turn, with a gap."""
+    model = Echo(Description(("rest", *names), 4, {"x": 2 + 2 * len(names)}, background_class=0), [4])
+    said = one_hot(runs(*((i, 20) for i in range(1 + len(names)))), 1 + len(names))
+    rows = replace(Rows.ready_made(np.hstack([said, said]), 4), measured=np.arange(len(said)) // 8 != 1)
+    return Detector(model).detect(rows, title)
+
+
+def test_a_saved_timeline_keeps_every_flat_colour_and_names_the_grey(written, tmp_path):
+    result = crowded_result([f"c{i}" for i in range(25)])
+    timeline = draw_timeline(result, result.detected)
+    timeline.save(tmp_path / "timeline.png")
+    saved, drawn = np.asarray(Image.open(tmp_path / "timeline.png").convert("RGB")), np.asarray(timeline.image)
+    flat = np.all([(np.roll(drawn, step, axis) == drawn).all(-1) for step in (-1, 1) for axis in (0, 1)], axis=0)
+    np.testing.assert_array_equal(saved[flat], drawn[flat])
+    assert np.abs(saved.astype(int) - drawn).mean() < 0.3
+    assert "other classes" in written
+
+
+def test_no_text_of_a_timeline_leaves_the_picture_or_runs_into_another(monkeypatch):
+    places = []
+
+    def noting(_, x, y, text, points, color, align=0, bold=False):
+        width = text_inches(text, points, bold)
+        places.append((x - align * width, x + (1 - align) * width, y, text))
+
+    monkeypatch.setattr(Canvas, "text", noting)
+    result = crowded_result(["W" * 50], "MOUSE_" * 30 + "17")
+    draw_timeline(result, result.detected)
+    assert all(left > 0 and right < WIDTH_INCHES for left, right, *_ in places)
+    assert not [(a, b) for a, b in combinations(places, 2) if a[2] == b[2] and a[0] < b[1] and b[0] < a[1]]
+    assert places[0][3].startswith("MOUSE_") and places[0][3].endswith("MOUSE_17")
+    assert fitted(" short\nname ", 2, 9) == "short name"
+
+
+def test_a_letter_that_the_usual_font_lacks_is_taken_from_another(tmp_path):
+    # Of the fonts that come with matplotlib, STIX has this one.
+    name = "rat の"
+    assert ord("の") not in get_font(findfont("DejaVu Sans")).get_charmap()
+    assert font_for("rat é", 9).get_family() == ["sans-serif"]
+    assert ord("の") in get_font(findfont(font_for(name, 9).get_family()[-1])).get_charmap()
+    with warnings.catch_warnings(action="error"):
+        save_figure(draw_ethogram(bouts((name, 0, 6, name)), {name: 10}, [name], name), tmp_path / "ethogram.png")
+
+
+def test_no_class_hides_another_where_many_bouts_share_each_pixel():
+    table = bouts(*(("a", start, start + 1, "xy"[start % 2]) for start in range(6000)))
+    figure = draw_ethogram(table, {"a": 6000}, ["x", "y"])
+    upper, lower = (to_rgb(color_at(figure, figure.axes[0], 3000, y)) for y in (-0.2, 0.2))
+    # Blue above orange.
+    assert (np.argmax(upper), np.argmax(lower)) == (2, 0) and np.ptp(upper) > 0.2
 
 
 def test_an_ethogram_says_what_it_leaves_out():
