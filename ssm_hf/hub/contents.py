@@ -20,6 +20,8 @@ SPACE_MANIFEST = "space.json"
 PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 # The line of a card's snippet that names the checkpoint, which has no id until it is published.
 CHECKPOINT_LINE = 'checkpoint = "."  # this folder'
+# transformers can follow these too, but importing it would take ten times as long as all the rest of a dry run.
+_RELATIVE_IMPORT = re.compile(r"^\s*from\s+\.(\w+)\s+import", re.MULTILINE)
 _LOCAL_PATH = re.compile(r"""(?<![^\s"'`=])(?:~?/|[A-Za-z]:[\\/]+|\\\\+)[\w.-][\w. -]*(?<! )[\\/]+[\w.-][^\s"'`]*""")
 
 
@@ -103,16 +105,15 @@ def _metric(folder: Path, script: str, repo_name: str) -> Contents:
 
 def _remote_code(folder: Path) -> list[str]:
     """The modules that the config names, and those that they import: what `trust_remote_code` will ask for."""
-    from transformers.dynamic_module_utils import get_relative_import_files
-
     references = _read_json(folder / "config.json").get("auto_map", {}).values()
-    named = [folder / f"{name}.py" for name in re.findall(r"(\w+)\.\w+$", "\n".join(references), re.MULTILINE)]
+    wanted, found = set(re.findall(r"(\w+)\.\w+$", "\n".join(references), re.MULTILINE)), set[str]()
     try:
-        return sorted({Path(file).name for path in named for file in (str(path), *get_relative_import_files(path))})
+        while unread := wanted - found:
+            wanted.update(_RELATIVE_IMPORT.findall(_read_text(folder / f"{min(unread)}.py")))
+            found.add(min(unread))
     except FileNotFoundError as error:
         raise _damaged(Path(error.filename)) from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{folder}: its code is not UTF-8 text. Copy the model again.") from error
+    return sorted(f"{name}.py" for name in found)
 
 
 def _shard_files(folder: Path) -> tuple[str, ...]:

@@ -1,12 +1,15 @@
 import json
 import logging
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import evaluate
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+from transformers.dynamic_module_utils import get_relative_import_files
 from typer.testing import CliRunner
 
 from ssm_hf.cli import app
@@ -254,6 +257,16 @@ def test_a_cut_off_checkpoint_is_refused(model, name):
     (model / name).write_bytes((model / name).read_bytes()[:-9])
     with pytest.raises(InputError, match=f"{name}: is missing, cut off or damaged"):
         publish(model, "org/name")
+
+
+def test_a_dry_run_lists_the_code_that_transformers_asks_for_without_importing_it():
+    folder = Path(__file__).parents[2] / "model_cards/ssm-rat-social"
+    command = [sys.executable, "-X", "importtime", "-m", "ssm_hf", "publish", folder, "org/name", "--dry-run"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    last_words = {line.split()[-1] for line in lines}
+    needed = {Path(file).name for file in get_relative_import_files(folder / "modeling_ssm.py")}
+    assert {word for word in last_words if word.endswith(".py")} == needed | {"modeling_ssm.py"}
+    assert "safetensors" in last_words and not last_words & {"torch", "transformers"}
 
 
 def test_a_checkpoint_without_its_code_is_refused(model):
