@@ -139,7 +139,7 @@ class Detector:
                 yield from (detect(rows, name) for name, rows in batch)
                 continue
             videos = [rows.features for _, rows in batch]
-            finished = self.runtime.finished_together(videos) if self._uses_hindsight(live) else []
+            finished = self.runtime.hindsight_together(videos) if self._uses_hindsight(live) else []
             for (name, rows), scores, later in zip_longest(batch, self.runtime.run_together(videos), finished):
                 yield detect(rows, name, live_scores=[scores], hindsight_scores=[later])
 

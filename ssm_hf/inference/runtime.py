@@ -69,11 +69,11 @@ class Runtime(ABC):
 
     def run_together(self, videos: Sequence[np.ndarray]) -> list[Scores]:
         """The scores of each of some short videos, which fit in `batch_rows` when padded to the longest."""
-        return [Scores.joined([scores for scores, _ in self.run(features)]) for features in videos]
+        raise NotImplementedError
 
-    def finished_together(self, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Their `finished_scores`, likewise."""
-        return [scores.detection for scores in self.run_together(videos)]
+    def hindsight_together(self, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Their `finished_scores`, likewise, if it `has_hindsight`."""
+        raise NotImplementedError
 
 
 def refuse_nan(probabilities: np.ndarray) -> np.ndarray:

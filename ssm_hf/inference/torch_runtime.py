@@ -54,15 +54,13 @@ class TorchRuntime(Runtime):
             return
         for start in range(0, len(features), MAX_CHUNK_ROWS):
             first = max(0, start - CONTEXT_ROWS)
-            (scores,) = self.finished_together([features[first : start + MAX_CHUNK_ROWS + CONTEXT_ROWS]])
+            (scores,) = self.hindsight_together([features[first : start + MAX_CHUNK_ROWS + CONTEXT_ROWS]])
             yield scores[start - first :][:MAX_CHUNK_ROWS]
 
     def run_together(self, videos: Sequence[np.ndarray]) -> list[Scores]:
         return self._forward(videos)[0]
 
-    def finished_together(self, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
-        if not self.has_hindsight:
-            return super().finished_together(videos)
+    def hindsight_together(self, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
         features, lengths = self._padded(videos), torch.tensor([len(video) for video in videos])
         mask = torch.arange(features.shape[1]) < lengths[:, None]
         with self._evaluating():

@@ -11,6 +11,7 @@ import ssm_hf
 from ssm_hf import Detector, InputError
 from ssm_hf.description import Description
 from ssm_hf.inference import torch_runtime
+from ssm_hf.processing.rows import Rows
 from tests.builders import tiny_model
 from tests.recording_builders import walk, write_dlc
 
@@ -72,6 +73,17 @@ def test_short_recordings_share_calls_of_the_model_and_each_gets_its_own_result(
         np.testing.assert_allclose(result.bout_scores.values, expected.bout_scores.values, atol=1e-5)
         pd.testing.assert_frame_equal(result.bouts, expected.bouts, atol=2e-4)
     assert shapes == [(3, 61), (1, 300), (2, 33)]
+
+
+def test_what_shares_a_call_with_a_recording_has_no_say_in_its_result():
+    detector, (own, *others) = Detector(with_hindsight()), np.random.default_rng(0).normal(size=(3, 150, 6))
+    results = []
+    for first, last in (others, np.zeros((2, 150, 6)), 1e4 * np.array(others)):
+        given = [(name, Rows.ready_made(rows, 4)) for name, rows in (("a", first), ("b", own[:40]), ("c", last[:9]))]
+        results.append(list(detector.detect_all(given))[1])
+    for result in results[1:]:
+        np.testing.assert_array_equal(result.kept.values, results[0].kept.values)
+        np.testing.assert_array_equal(result.hindsight.values, results[0].hindsight.values)
 
 
 def test_hindsight_that_was_never_trained_is_not_used():
