@@ -64,7 +64,7 @@ class Canvas:
         return Image.frombytes("RGB", self._size, self._renderer.buffer_rgba(), "raw", "RGBX")
 
     def save(self, path: Path) -> None:
-        # With a palette it is written three times as fast, and is a third of the size.
+        # With a palette it is written twice as fast, and is under half the size.
         _with_palette(self.image).save(path, "png", compress_level=1, dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
 
     def _pen(self, color: str = "white", points: float = 0, alpha: float = 1) -> GraphicsContextBase:
