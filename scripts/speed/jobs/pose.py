@@ -38,6 +38,7 @@ JOBS = (
     *_by_length("prepare", PREPARE),
     _reader("from DeepLabCut's `.h5`", Input("deeplabcut-h5", pose.deeplabcut_hdf5, HOUR)),
     _reader("from SLEAP's analysis file", Input("sleap-h5", pose.sleap_analysis, HOUR)),
+    _reader("from JABS's file of 12 keypoints", Input("jabs", pose.jabs, HOUR)),
     _reader("with per-frame labels", ONE / "recordings", Input("frame-labels", pose.frame_labels, HOUR)),
     Job(
         "`prepare` on 5 minutes, from SLEAP's `.slp`",

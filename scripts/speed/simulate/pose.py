@@ -72,6 +72,17 @@ def sleap_analysis(folder: Path, seconds: float) -> None:
         file["node_names"] = [name.encode() for name in KEYPOINTS]
 
 
+def jabs(folder: Path, seconds: float) -> None:
+    """The tracks of `one_recording`, with the keypoints repeated to make JABS's twelve."""
+    import h5py
+
+    points = np.nan_to_num(tracks(seconds)[:, :, np.arange(12) % len(KEYPOINTS)])
+    with h5py.File(folder / "rat0_pose_est_v4.h5", "w") as file:
+        file["poseest/points"], file["poseest/confidence"] = points[..., 1::-1].astype(np.uint16), points[..., 2]
+        file["poseest/instance_embed_id"] = np.tile(np.arange(1, 1 + len(ANIMALS)), (len(points), 1))
+        file["poseest"].attrs["version"] = [4, 0]
+
+
 def sleap_project(folder: Path, seconds: float) -> None:
     """The tracks of `one_recording`."""
     import sleap_io
