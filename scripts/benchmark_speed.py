@@ -96,6 +96,8 @@ def main(
             records.append({"subject": subject} | record)
             save(out, records, bench, earlier)
     print("\n† Without start-up, which every other figure in seconds includes.")
+    if device != "cpu":
+        print("On CUDA our live and training steps are replayed as CUDA graphs. The rivals run in plain PyTorch.")
     if any("failed" in record for record in records):
         raise typer.Exit(1)
 

@@ -20,9 +20,18 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not self._suits_onednn(input):
             return F.linear(input, self.weight, self.bias)
-        picture = input.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
+        rows = input.reshape(-1, self.in_features)
+        # Training repeats its shapes, but each recording has a length of its own, and oneDNN keeps what it prepares.
+        if odd := 0 if torch.is_grad_enabled() else len(rows) % _LEAST_ROWS:
+            output = torch.cat([self._convolve(rows[:-odd]), F.linear(rows[-odd:], self.weight, self.bias)])
+        else:
+            output = self._convolve(rows)
+        return output.reshape(*input.shape[:-1], self.out_features)
+
+    def _convolve(self, rows: Tensor) -> Tensor:
+        picture = rows.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
         output = F.conv2d(picture, self.weight[..., None, None], self.bias, dilation=2)
-        return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], self.out_features)
+        return output.permute(0, 2, 3, 1).reshape(-1, self.out_features)
 
     def _suits_onednn(self, input: Tensor) -> bool:
         return (

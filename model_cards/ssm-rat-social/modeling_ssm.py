@@ -28,6 +28,14 @@ from .streaming import SSMStream
 # Long input is worked on in chunks, and wide history in blocks, which stay in a processor's cache.
 CHUNK_ROWS = 1024
 _BLOCK_VALUES = 2**21
+# Where a chunk would hold more rows than this over the whole batch, shorter chunks halve the memory and cost no time.
+_LARGE_BATCH_ROWS, _SHORT_CHUNK_ROWS = 4096, 256
+
+
+def _chunk_rows(features: Tensor) -> int:
+    """A traced model must serve batches of any size."""
+    rows = features.shape[0] * min(features.shape[1], CHUNK_ROWS)
+    return _SHORT_CHUNK_ROWS if not torch.compiler.is_compiling() and rows > _LARGE_BATCH_ROWS else CHUNK_ROWS
 
 
 class SSMModel(PreTrainedModel):
@@ -176,9 +184,9 @@ class SSMModel(PreTrainedModel):
         if mask is not None:
             features = features.masked_fill(~mask[..., None], 0)
         fresh = state is None and not collected.for_memory
-        state = state or self.initial_state(features.shape[0])
-        for start in range(0, features.shape[1], CHUNK_ROWS):
-            rows = slice(start, start + CHUNK_ROWS)
+        state, chunk_rows = state or self.initial_state(features.shape[0]), _chunk_rows(features)
+        for start in range(0, features.shape[1], chunk_rows):
+            rows = slice(start, start + chunk_rows)
             if fresh and start < self.config.memory_rows:
                 # Slots that no stream can have filled yet are half the work of a training window.
                 state = state._replace(memory=state.memory[:, self.config.memory_rows - start :])

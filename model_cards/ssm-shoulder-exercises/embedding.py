@@ -41,8 +41,8 @@ class Standardiser(nn.Module):
 
     def finite_rows(self, features: Tensor, limit: float) -> tuple[Tensor, Tensor]:
         """Scaled rows within ±`limit`, with the mean in place of each that is not finite; and which were finite."""
-        # Only a finite number times 0 is 0. This is several times as quick as `isfinite`.
-        finite = (features * 0).sum(-1, keepdim=True) == 0
+        # Half a row's mean cannot overflow, and is several times as quick to test as each of its values.
+        finite = (features * (0.5 / len(self.mean))).sum(-1, keepdim=True).abs() < torch.inf
         return self(features).clamp_(-limit, limit).masked_fill_(~finite, 0), finite
 
     def fit(self, features: Iterable[Any]) -> None:

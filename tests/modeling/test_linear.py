@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -17,3 +19,13 @@ def test_a_large_product_and_its_gradients_are_those_of_a_plain_layer(bias, monk
     assert_close(actual, expected)
     gradients = (torch.autograd.grad(output, inputs, weights) for output in (actual, expected))
     assert_close(*gradients, rtol=1e-4, atol=1e-3)
+
+
+@torch.no_grad()
+def test_recordings_of_many_lengths_share_a_few_shapes(monkeypatch):
+    monkeypatch.setattr(linear, "_ONEDNN_HAS_AVX512", True)
+    layer, rows = linear.Linear(400, 96), torch.randn(1, 700, 400)
+    with patch.object(F, "conv2d", wraps=F.conv2d) as convolve:
+        for length in (256, 257, 300, 511, 512, 700):
+            assert_close(layer(rows[:, :length]), F.linear(rows[:, :length], layer.weight, layer.bias))
+    assert {call.args[0].shape[2] for call in convolve.call_args_list} == {256, 512}

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from transformers import AutoModel
 
@@ -35,6 +36,28 @@ def test_an_exported_model_is_saved_and_loaded(tmp_path):
     torch.export.save(torch.export.export(model, (FEATURES, mask)), tmp_path / "model.pt2")
     loaded = torch.export.load(tmp_path / "model.pt2").module()
     assert_close(loaded(2 * FEATURES, mask).to_tuple(), model(2 * FEATURES, mask).to_tuple())
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_compiler_keeps_the_check_for_rows_that_are_not_finite():
+    """Inductor folds a product with 0 into 0. Its rewriting of the graph is run here without its C++ compiler."""
+    from torch._inductor.fx_passes.joint_graph import constant_fold_uniform_value
+
+    features, standardiser = FEATURES.clone(), tiny_model().standardiser
+    features[0, 1, 3], features[1, 2, 0], features[1, 3] = torch.nan, -torch.inf, torch.finfo().max
+    trace = make_fx(lambda rows: standardiser.finite_rows(rows, 50)[1])
+    graph = trace(features)
+    constant_fold_uniform_value(graph)
+    graph.recompile()
+    assert graph(features).equal(features.isfinite().all(-1, keepdim=True))
+
+
+@torch.no_grad()
+def test_a_large_batch_is_worked_on_in_shorter_chunks_with_the_same_result():
+    model, features, lengths = tiny_model().double(), torch.randn(9, 500, 6, dtype=torch.float64), []
+    model.stem.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+    assert_close(model(features).logits[:2], model(features[:2]).logits)
+    assert lengths == [256, 244, 500]
 
 
 def test_a_sharded_checkpoint_loads(tmp_path):

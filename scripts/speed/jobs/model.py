@@ -15,7 +15,7 @@ EXPORTS = {"default": EXPORT.wrote("out.onnx")} | {name: EXPORT_RIVALS.wrote(f"{
 
 IN_TORCH = {name: call("steps.live_step", name, STEPS, device) for name in ("default", "paper", *RIVALS)}
 IN_ONNX = {name: call("exported.live_step", path, STEPS) for name, path in EXPORTS.items()}
-VIDEOS = {name: call("steps.whole_video", name, scaled(2), device) for name in ("default", "miniroad_shape")}
+VIDEOS = {name: call("steps.whole_video", name, scaled(2), device) for name in ("default", *RIVALS)}
 
 
 def _beside_rivals(name: str, runs: dict[str, Run], has_goal: bool = False) -> Iterator[Job]:
@@ -52,11 +52,14 @@ JOBS = (
         call("exported.many_streams", EXPORTS["default"], TURNS),
         False,
     ),
-    Job(
-        "A whole video of 2,048 rows in PyTorch",
-        figure(VIDEOS["default"], "mean_ms", "ms"),
-        RIVALS["miniroad_shape"],
-        figure(VIDEOS["miniroad_shape"], "mean_ms", "ms"),
-        takes_device=True,
+    *(
+        Job(
+            "A whole video of 2,048 rows in PyTorch",
+            figure(VIDEOS["default"], "mean_ms", "ms"),
+            rival_name,
+            figure(VIDEOS[rival], "mean_ms", "ms"),
+            takes_device=True,
+        )
+        for rival, rival_name in RIVALS.items()
     ),
 )

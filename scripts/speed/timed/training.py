@@ -21,8 +21,9 @@ def ours(data: str, steps: int, device: str, settings: dict[str, Any] | None = N
 
 
 def ours_on_stock_windows(data: str, steps: int, device: str) -> dict[str, float]:
+    """With the model that `stock` trains, which has no change input."""
     windows = {"per_device_train_batch_size": _WINDOWS, "window_rows": _WINDOW_ROWS, "warm_memory": False}
-    return ours(data, steps, device, windows)
+    return ours(data, steps, device, windows | {"change_input": False})
 
 
 def stock(data: str, steps: int, device: str) -> dict[str, float]:
@@ -44,10 +45,10 @@ def stock(data: str, steps: int, device: str) -> dict[str, float]:
 
 
 def _steps_of(train: Callable[[], object], device: str) -> dict[str, float]:
-    """With the `seconds` of all else: what comes up to the first update, and after the last."""
+    """With the seconds of all else: what comes up to the first update, and after the last."""
     clock = clock_for(device)
     stamps = [clock()]
     register_optimizer_step_post_hook(lambda *_: stamps.append(clock()))
     train()
     first, *steps, last = np.diff([*stamps, clock()])
-    return summary(steps) | {"seconds": first + last, "first_seconds": first, "last_seconds": last}
+    return summary(steps) | {"first_seconds": first, "last_seconds": last}
