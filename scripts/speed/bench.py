@@ -1,6 +1,7 @@
 """Processes that run once, when first asked for, after the inputs and the other processes that they need."""
 
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -127,7 +128,7 @@ class Bench:
         arguments = [str(self.resolve(each)) for each in run.arguments]
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         environment = {
-            "PYTHONPATH": f"{self._scratch}:{ROOT}",
+            "PYTHONPATH": ":".join(filter(None, [str(self._scratch), str(ROOT), os.environ.get("PYTHONPATH")])),
             CACHE_SETTING: str((self.run(run.cache_of).folder if run.cache_of else folder) / "cache"),
         }
         if self.device == "cpu":

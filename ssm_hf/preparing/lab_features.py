@@ -24,6 +24,7 @@ from ssm_hf.preparing.feature_folders import array_files, feature_folders, open_
 from ssm_hf.preparing.label_copies import label_copies
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.source import Source
+from ssm_hf.processing.cache import content_digest, stamp
 from ssm_hf.processing.crops import ONLY_CAGE, name_cages
 from ssm_hf.processing.kinds import choose_processor, processor_type
 from ssm_hf.processing.processor import KIND_NAMES, Processor, ReadyMadeProcessor
@@ -105,8 +106,7 @@ class RecordingFiles:
 
     def _key(self, path: Path, cage: str, processor: Processor) -> str:
         """Changes if the file does, or the way that its rows are made."""
-        files = [file.stat() for file in (path, *sorted(path.glob("*")))]
-        stamps = [(status.st_size, status.st_mtime_ns) for status in files]
+        stamps = [stamp(file) for file in (path, *sorted(path.glob("*")))]
         facts = [str(path.resolve()), stamps, cage, asdict(processor), self._options.fps]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
@@ -160,12 +160,8 @@ def _stored(entry: Path, fingerprint: str) -> StoredRows:
 
 
 def _content_digests(recording: Path) -> bytes:
-    digests = b""
-    for path in sorted(recording.iterdir()) if recording.is_dir() else [recording]:
-        if path.is_file():
-            with path.open("rb") as file:
-                digests += hashlib.file_digest(file, "sha256").digest()
-    return digests
+    paths = sorted(recording.iterdir()) if recording.is_dir() else [recording]
+    return bytes.fromhex("".join(content_digest(path) for path in paths if path.is_file()))
 
 
 def _fingerprint(content_digests: bytes, cage: str) -> str:
