@@ -65,7 +65,7 @@ class StateMemory(nn.Module):
         current = written if self.ask is None or stem_frames is None else self.ask(stem_frames.detach())
         present, attention = self.compression.present(current, timeline)
         now = state.rows_seen[:, None] + torch.arange(rows.shape[1], device=rows.device)
-        ages = F.pad(now[..., None] - fits.rows, (0, 1))
+        ages = now[..., None] - torch.cat([fits.rows, now[..., None]], -1)
         states = torch.cat([fits.states, present[:, :, None]], 2)
         if self.age is not None:
             states = states + self.age((ages[..., None].to(states.dtype) / self.config.refit_rows + 1).log())

@@ -51,7 +51,8 @@ class TemporalWeightedAttention(nn.Module):
             return self.norm(frames + self.value(weights @ timeline)), weights
         # A brief cue drowns among hundreds of ordinary rows, and gives no gradient until it is attended to. So the
         # current frame looks away from the memory's mean, and its state is what it finds: the stem has the rest.
-        usual = (in_span @ (timeline.detach() * filled.mT)) / (in_span @ filled.mT)
+        within = in_span * filled
+        usual = (within @ timeline.detach()) / within.sum(-1, keepdim=True)
         weights = self._weigh(_NOVELTY_QUERY_GAIN * queries - self.novelty * usual, timeline, distance, in_span, filled)
         return self.norm(self.value(weights @ timeline)), weights
 

@@ -239,7 +239,8 @@ class SSMModel(PreTrainedModel):
         targets = horizon_targets(labels, mask, logits.shape[2], config).masked_fill(~finite[..., None], UNSCORED)
         loss = classification_loss(logits, targets, config, self.training)
         if self.hindsight is not None:
-            hindsight = self.hindsight(torch.cat(collected.inputs, 1), mask)
+            inputs = collected.inputs
+            hindsight = self.hindsight(torch.cat(inputs, 1) if len(inputs) > 1 else inputs[0], mask)
             loss = loss + hindsight_loss(hindsight, logits, targets, config, self.training)
         if self.memory is not None and config.consistency_weight:
             intended = self.memory.classify_future(torch.cat(collected.intentions, 1)).to(logits.dtype)

@@ -72,6 +72,10 @@ def export(model: ModelSource, out: Path | str, *, revision: str | None = None, 
 
 
 def _trace(step: _Step, state: SSMState, feature_size: int) -> torch.onnx.ONNXProgram:
+    from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+    from ssm_hf.live.joining import join_linear_layers
+
     parts = tuple(getattr(state, name) for name in step.parts)
     streams = {0: torch.export.Dim("streams")}
     with quiet_exporter():
@@ -88,4 +92,6 @@ def _trace(step: _Step, state: SSMState, feature_size: int) -> torch.onnx.ONNXPr
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
     make_branches(program.model.graph)
+    join_linear_layers(program.model.graph)
+    RemoveUnusedNodesPass()(program.model)
     return program
