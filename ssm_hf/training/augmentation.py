@@ -11,9 +11,8 @@ from ssm_hf.training.arguments import SSMTrainingArguments
 BLEND_ROWS = 32
 
 
-def augment(features: Tensor, standardiser: Standardiser, args: SSMTrainingArguments) -> Tensor:
-    """Windows [batch, rows, width], as stored, with the disturbances that `args` asks for. Labels stay as they are."""
-    rows = features.to(standardiser.mean.dtype, copy=True)
+def augment(rows: Tensor, standardiser: Standardiser, args: SSMTrainingArguments) -> Tensor:
+    """Disturb windows [batch, rows, width] as `args` asks, in place and in their stored units."""
     if args.input_mix:
         # New recordings give weaker evidence than those trained on, and at times evidence for another class.
         rows.lerp_(rows.roll(1, 0).flip(1), args.input_mix * _smooth_shares(rows))

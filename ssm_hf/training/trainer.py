@@ -29,7 +29,7 @@ from ssm_hf.training.progress import Progress
 from ssm_hf.training.readying import fill_in, shards_for
 from ssm_hf.training.recorded import Loss, can_record, recorded_loss
 from ssm_hf.training.run_folder import last_checkpoint, saving
-from ssm_hf.training.windows import Windows
+from ssm_hf.training.windows import Windows, collate
 
 AVERAGED = "averaged.safetensors"
 BEST = "best.safetensors"
@@ -72,7 +72,7 @@ class SSMTrainer(Trainer):
         super().__init__(
             model,
             args,
-            data_collator=torch.utils.data.default_collate,
+            data_collator=collate,
             train_dataset=Windows(shards, videos, model.config, args),
             eval_dataset=shards.split("validation"),
             callbacks=list(callbacks),
@@ -81,6 +81,8 @@ class SSMTrainer(Trainer):
         model.config.trained_on = with_videos(model.config.trained_on, shards, self.videos)
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
+        # Kept from step to step, since the system takes longer to hand out this much memory than it takes to fill.
+        self._features = self.averaged.standardiser.mean.new_empty(0)
         self._recorded: Loss | None = None
         self.add_callback(_EachStep(model, self.averaged))
         self.remove_callback(PrinterCallback)
@@ -109,7 +111,10 @@ class SSMTrainer(Trainer):
         return optimizer
 
     def compute_loss(self, model: torch.nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
-        features = augment(inputs["features"], self.averaged.standardiser, self.args)
+        windows, inputs = inputs["windows"], {name: value for name, value in inputs.items() if name != "windows"}
+        for place, window in zip(self._features.resize_(len(windows), *windows[0].shape), windows, strict=True):
+            place.copy_(window)
+        features = augment(self._features, self.averaged.standardiser, self.args)
         if "history_rows" in inputs:
             history, features = features.tensor_split([-inputs["attention_mask"].shape[1]], 1)
             inputs = inputs | {"history": history}

@@ -1,10 +1,11 @@
 """Training windows, cut from the mapped shards as they are asked for."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, default_collate
 
 from ssm_hf.modeling import SSMConfig
 from ssm_hf.modeling.losses import UNSCORED
@@ -66,3 +67,9 @@ class Windows(Dataset):
             active = self.shards.targets(video, row, row + 1)[0] == 1
             if rng.random() < self.chances[active].max(initial=self.chances.min()):
                 return video, start, pace
+
+
+def collate(windows: Sequence[dict[str, torch.Tensor]]) -> dict[str, Any]:
+    """The features stay apart, as `windows`. They are large, and the trainer joins them as it converts them."""
+    small = [{name: value for name, value in window.items() if name != "features"} for window in windows]
+    return default_collate(small) | {"windows": [window["features"] for window in windows]}

@@ -13,10 +13,9 @@ def disturbed(scaled, mean, spread, folder, **settings):
     """In spreads, whatever the units that the rows are stored in."""
     standardiser, stored = Standardiser(3), mean + spread * scaled
     standardiser.mean[:], standardiser.spread[:] = mean, spread
-    args, before = SSMTrainingArguments(folder, use_cpu=True, **settings), stored.clone()
+    args = SSMTrainingArguments(folder, use_cpu=True, **settings)
     torch.manual_seed(0)
     rows = augment(stored, standardiser, args)
-    assert stored.equal(before)
     return (rows - mean) / spread
 
 
