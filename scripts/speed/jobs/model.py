@@ -6,7 +6,7 @@ from scripts.speed.bench import OUT, Run, call, command, device, scaled
 from scripts.speed.table import Job, figure, spread
 
 RIVALS = {"miniroad_shape": "MiniROAD's shape", "small_gru": "The small GRU"}
-STEPS, TURNS = scaled(1000, least=64), scaled(3)
+STEPS, TURNS = scaled(3000, least=64), scaled(3)
 
 UNTRAINED = call("steps.save_default", OUT).wrote()
 EXPORT = command("export", UNTRAINED, "out.onnx")

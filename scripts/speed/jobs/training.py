@@ -5,7 +5,7 @@ from scripts.speed.jobs.shared import IMPORT_TORCH, IMPORTING, RAT, prepare
 from scripts.speed.simulate import features, pose
 from scripts.speed.table import Job, figure, whole
 
-STEPS = scaled(5, least=2)
+STEPS = scaled(20, least=2)
 THUMOS = command("prepare", Input("thumos", features.thumos, 6_000), OUT, "--recipe", "thumos")
 ON_THUMOS = call("training.ours", THUMOS.wrote(), STEPS, device)
 
