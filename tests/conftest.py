@@ -49,8 +49,9 @@ def assets_cache(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_leftovers():
-    """A command run in this process leaves a handler on a closed stream, and `evaluate.load` a package in a cache."""
+def no_leftovers(monkeypatch):
+    """A command run in this process leaves a handler on a closed stream, and `evaluate.load` a package on the path."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
     yield
     logging.getLogger("ssm_hf").handlers = []
     for name in [name for name in sys.modules if name.startswith("evaluate_modules")]:

@@ -1,6 +1,7 @@
 """Fewer nodes in the exported step, most of which take less time to run than to call."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,24 @@ def join_linear_layers(graph: ir.Graph) -> None:
     for node in graph:
         if (product := _product_of(node)) is not None:
             readers[product.inputs[0]].append((product, node))
-    for value, layers in readers.items():
-        if len(layers) < 2:
-            continue
-        products, sums = zip(*layers, strict=True)
-        name, (weights, biases) = products[0].name, ([_constant(node) for node in nodes] for nodes in (products, sums))
-        parts = {"weights": np.hstack(weights), "biases": np.hstack(biases), "sizes": np.array(list(map(len, biases)))}
-        constants = [ir.val(f"{name}_{part}", const_value=ir.tensor(array)) for part, array in parts.items()]
-        for constant in constants:
-            graph.register_initializer(constant)
-        product = ir.node("MatMul", [value, constants[0]])
-        total = ir.node("Add", [product.outputs[0], constants[1]])
-        split = ir.node("Split", [total.outputs[0], constants[2]], {"axis": -1}, num_outputs=len(layers))
-        results = [node.outputs[0] for node in sums]
-        first = next(node for node in graph if node in products)
-        ir.convenience.replace_nodes_and_values(
-            graph, first, [*products, *sums], [product, total, split], results, split.outputs
-        )
+    for layers in readers.values():
+        if len(layers) > 1:
+            _join(graph, *zip(*layers, strict=True))
+
+
+def _join(graph: ir.Graph, products: Sequence[Any], sums: Sequence[Any]) -> None:
+    weights, biases = ([_constant(node) for node in nodes] for nodes in (products, sums))
+    parts = {"weights": np.hstack(weights), "biases": np.hstack(biases), "sizes": np.array(list(map(len, biases)))}
+    joined = {part: ir.val(f"{products[0].name}_{part}", const_value=ir.tensor(array)) for part, array in parts.items()}
+    for constant in joined.values():
+        graph.register_initializer(constant)
+    product = ir.node("MatMul", [products[0].inputs[0], joined["weights"]])
+    total = ir.node("Add", [product.outputs[0], joined["biases"]])
+    split = ir.node("Split", [total.outputs[0], joined["sizes"]], {"axis": -1}, num_outputs=len(sums))
+    first, results = next(node for node in graph if node in products), [node.outputs[0] for node in sums]
+    ir.convenience.replace_nodes_and_values(
+        graph, first, [*products, *sums], [product, total, split], results, split.outputs
+    )
 
 
 def _product_of(node: Any) -> Any:
@@ -37,7 +39,9 @@ def _product_of(node: Any) -> Any:
     if node.op_type != "Add" or np.ndim(_constant(node)) != 1:
         return None
     product = node.inputs[0].producer()
-    is_linear = product is not None and product.op_type == "MatMul" and np.ndim(_constant(product)) == 2
+    if product is None or product.op_type != "MatMul":
+        return None
+    is_linear = np.shape(_constant(product))[1:] == _constant(node).shape
     return product if is_linear and len(product.outputs[0].uses()) == 1 else None
 
 

@@ -26,7 +26,7 @@ def plain(text: str, inches: float, points: float, bold: bool = False) -> str:
 
 
 def text_inches(text: str, points: float, bold: bool = False) -> float:
-    return float(outline_of(text, points, bold).vertices[:, 0].max(initial=0))
+    return float(np.asarray(outline_of(text, points, bold).vertices)[:, 0].max(initial=0))
 
 
 @lru_cache(maxsize=512)

@@ -1,6 +1,7 @@
 """The loss and its gradients as CUDA graphs. A step launches 3,000 small kernels, and the GPU would mostly wait."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +24,7 @@ def recorded_loss(model: nn.Module, example: Mapping[str, Tensor]) -> Loss:
     names, buffers = list(example), [buffer.clone() for buffer in model.buffers()]
     with torch.random.fork_rng([torch.cuda.current_device()]):
         inputs = tuple(part.clone() for part in example.values())
-        loss = torch.cuda.make_graphed_callables(_ByPosition(model, names), inputs, allow_unused_input=True)
+        loss: Any = torch.cuda.make_graphed_callables(_ByPosition(model, names), inputs, allow_unused_input=True)
     for buffer, before in zip(model.buffers(), buffers, strict=True):
         buffer.copy_(before)
     return lambda batch: loss(*(batch[name] for name in names))

@@ -32,6 +32,8 @@ _REFUSED = {
     **dict.fromkeys(("metric_for_best_model", "greater_is_better"), "is not used; the recipe's metric picks the best"),
     **dict.fromkeys(("train_sampling_strategy", "data_seed"), "is not used; windows are drawn by --seed"),
     "per_device_eval_batch_size": "is not used; validation scores one whole video at a time",
+    **dict.fromkeys(("bf16_full_eval", "fp16_full_eval"), "is not used; validation runs in float32, as predict does"),
+    "include_num_input_tokens_seen": "is not used; training is counted in max_steps",
     "neftune_noise_alpha": "is not used; see input_noise",
     "label_smoothing_factor": "is not used by this model's loss",
     "num_train_epochs": "is not used; training is counted in max_steps",

@@ -163,17 +163,18 @@ def metric(hub, tmp_path, monkeypatch):
     monkeypatch.setattr(evaluate.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)  # It would tell a host on the internet.
     for cache in ("HF_EVALUATE_CACHE", "HF_METRICS_CACHE", "DOWNLOADED_EVALUATE_PATH", "EXTRACTED_EVALUATE_PATH"):
         monkeypatch.setattr(evaluate.config, cache, tmp_path / "cache")
+    monkeypatch.setattr(evaluate.config, "HF_MODULES_CACHE", tmp_path / "modules")
     return write_metric("map", "map")
 
 
 @pytest.mark.parametrize(("repo_id", "public"), [("org/map", False), ("org/row-map", True)])
-def test_a_published_metric_is_opened_by_its_id(hub, metric, repo_id, public, tmp_path):
+def test_a_published_metric_is_opened_by_its_id(hub, metric, repo_id, public):
     (metric / "notes.py").write_text("private")
     assert publish(metric, repo_id, public=public).url == f"{hub.url}/spaces/{repo_id}"
     assert hub.repos["space", repo_id].private != public
     assert "notes.py" not in hub.repos["space", repo_id].files
     assert f'evaluate.load("{repo_id}")' in hub.repos["space", repo_id].files["README.md"].decode()
-    loaded = evaluate.load(repo_id, dynamic_modules_path=str(tmp_path / "modules"))
+    loaded = evaluate.load(repo_id)
     # The positives rank first and third.
     scores = loaded.compute(predictions=[[0.9], [0.8], [0.7]], references=[[1], [0], [1]])
     assert scores["map"] == pytest.approx((1 + 2 / 3) / 2)

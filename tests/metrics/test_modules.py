@@ -1,5 +1,3 @@
-import sys
-
 import evaluate
 import numpy as np
 import pytest
@@ -95,7 +93,6 @@ def hub(tmp_path_factory):
         patch.setattr(evaluate.config, "HUB_EVALUATE_URL", server.url + "/spaces/{path}/resolve/{revision}/{name}")
         for cache in ("HF_MODULES_CACHE", "HF_METRICS_CACHE", "HF_EVALUATE_CACHE", "DOWNLOADED_EVALUATE_PATH"):
             patch.setattr(evaluate.config, cache, home / cache)
-        patch.setattr(sys, "path", list(sys.path))
         yield server
 
 
