@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ssm_hf.formats.pose.tracks import require_points
-from ssm_hf.formats.spool import BLOCK_VALUES, spooled
+from ssm_hf.formats.spool import BLOCK_VALUES, block_slices, spooled
 
 Name = tuple[str, ...]
 _Block = tuple[list[Name], Any]  # Some columns, and the dataset [rows, columns] that holds them.
@@ -29,12 +29,11 @@ def read_data_frame(path: Path, group: Any) -> tuple[list[Name], np.ndarray, np.
         raise ValueError("its columns differ in length")
     order, step = [places[name] for name in names], max(1, BLOCK_VALUES // len(names))
 
-    def rows_from(start: int) -> np.ndarray:
-        count = len(index[start : start + step])
-        parts = [values[start : start + step].reshape(count, len(own_names)) for own_names, values in blocks]
+    def joined(rows: slice) -> np.ndarray:
+        parts = [values[rows].reshape(len(index[rows]), len(own_names)) for own_names, values in blocks]
         return np.hstack(parts, dtype=np.float64, casting="unsafe").take(order, axis=1)
 
-    return names, index.astype(np.int64, copy=False), spooled(map(rows_from, range(0, max(1, len(index)), step)))
+    return names, index.astype(np.int64, copy=False), spooled(map(joined, block_slices(index, step)))
 
 
 def _table(group: Any) -> tuple[list[Name], np.ndarray, list[_Block]]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ssm_hf.errors import InputError, import_extra
 from ssm_hf.formats.pose.tracks import MAX_KEYPOINTS, UNTRACKED, Skeleton, Tracks, require_points, without_likelihoods
-from ssm_hf.formats.spool import BLOCK_VALUES, Spool
+from ssm_hf.formats.spool import BLOCK_VALUES, Spool, block_slices
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 _PREDICTED = 1  # The type of an instance that no person placed.
@@ -96,8 +96,9 @@ def _points(instances: np.ndarray, tables: Sequence[np.ndarray], keypoints: int,
     """[instances, keypoints, 3]. `tables` has the points of each type of instance."""
     if (instances["point_id_end"] - instances["point_id_start"] != keypoints).any():
         raise ValueError("its detections do not fit its skeleton")
-    points, step = Spool(), max(1, BLOCK_VALUES // keypoints)
-    for some in (instances[start : start + step] for start in range(0, len(instances), step)):
+    points = Spool()
+    for rows in block_slices(instances, max(1, BLOCK_VALUES // keypoints)):
+        some = instances[rows]
         xy = np.full((len(some), keypoints, 2), np.nan)
         for kind, table in enumerate(tables):
             if (own := some["instance_type"] == kind).any():
