@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ssm_hf.errors import InputError, quote
+from ssm_hf.formats.remembering import remembered
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +75,12 @@ class Entry:
 
 
 def content_digest(path: Path) -> str:
+    """`prepare` asks twice for that of each video: to find its rows, and for its fingerprint."""
+    return _digest_of(path, stamp(path))
+
+
+@remembered(most=10_000)
+def _digest_of(path: Path, stamped: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
