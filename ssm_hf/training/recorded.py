@@ -15,8 +15,9 @@ Loss = Callable[[Mapping[str, Tensor]], Tensor]
 def can_record(model: nn.Module, args: SSMTrainingArguments) -> bool:
     """A replay overwrites the last gradients and tells no other process. A loader's thread would spoil a recording."""
     alone = args.world_size == args.n_gpu == args.gradient_accumulation_steps == 1 and not args.dataloader_num_workers
-    fitting = any(part.is_observing for part in model.modules() if isinstance(part, Standardiser))
-    return args.device.type == "cuda" and alone and not fitting and not args.torch_compile
+    if args.device.type != "cuda" or not alone or args.torch_compile:
+        return False
+    return not any(part.is_observing for part in model.modules() if isinstance(part, Standardiser))
 
 
 def recorded_loss(model: nn.Module, example: Mapping[str, Tensor]) -> Loss:

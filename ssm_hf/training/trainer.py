@@ -111,17 +111,17 @@ class SSMTrainer(Trainer):
         return optimizer
 
     def compute_loss(self, model: torch.nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
-        windows, inputs = inputs["windows"], {name: value for name, value in inputs.items() if name != "windows"}
+        batch = dict(inputs)
+        windows = batch.pop("windows")
         for place, window in zip(self._features.resize_(len(windows), *windows[0].shape), windows, strict=True):
             place.copy_(window)
         features = augment(self._features, self.averaged.standardiser, self.args)
-        if "history_rows" in inputs:
-            history, features = features.tensor_split([-inputs["attention_mask"].shape[1]], 1)
-            inputs = inputs | {"history": history}
-        inputs = inputs | {"features": features}
+        if "history_rows" in batch:
+            batch["history"], features = features.tensor_split([-batch["attention_mask"].shape[1]], 1)
+        batch["features"] = features
         if self._recorded is None and can_record(model, self.args):
-            self._recorded = recorded_loss(model, inputs)
-        return self._recorded(inputs) if self._recorded else model(**inputs).loss
+            self._recorded = recorded_loss(model, batch)
+        return self._recorded(batch) if self._recorded else model(**batch).loss
 
     def evaluate(self, eval_dataset: object = None, *args: Any, **kwargs: Any) -> dict[str, float]:
         """Score the averaged weights on whole validation videos, as they will be scored later."""
