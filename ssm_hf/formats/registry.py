@@ -5,6 +5,7 @@ from pathlib import Path
 from ssm_hf.errors import InputError
 from ssm_hf.formats import arrays, sensor_folders, sensors, video
 from ssm_hf.formats.pose import FORMATS as POSE_FORMATS
+from ssm_hf.formats.pose import point_table
 from ssm_hf.formats.recording_format import RecordingFormat
 from ssm_hf.formats.remembering import remembered
 from ssm_hf.formats.unread import refuse_unread
@@ -28,6 +29,11 @@ def require_format(path: Path) -> RecordingFormat:
         refuse_unread([path])
         raise InputError(f"{path}: is not a video, a pose file (.csv, .h5), a table or a .npy file of features.")
     return found
+
+
+def is_plain_table(path: Path) -> bool:
+    """Whether its columns can be a sensor's channels, even if some are named as a tracker's points are."""
+    return require_format(path) in (sensors.FORMAT, point_table.FORMAT)
 
 
 def is_tracker_output(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Plain numeric tables: a row for each sample, a column for each channel, and perhaps a clock."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,14 +11,23 @@ import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
-from ssm_hf.formats.spool import spooled
+from ssm_hf.formats.spool import blanked, spooled
 from ssm_hf.formats.tables.clocks import Clocks, Role, find_clocks, refuse_damaged_clock
 from ssm_hf.formats.tables.columns import LABEL_COLUMNS, SUBJECT_COLUMNS
+from ssm_hf.formats.tables.flags import find_flags
 from ssm_hf.formats.tables.long_table import LongTable
-from ssm_hf.formats.tables.numbers import LIKE_A_NUMBER, MISSING
+from ssm_hf.formats.tables.numbers import MISSING
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
 from ssm_hf.formats.tables.table import name_key, open_sample_table
-from ssm_hf.formats.tables.timing import RATE_NAME, Timing, require_same_rate, stated_rate, time_samples, usual_step
+from ssm_hf.formats.tables.timing import (
+    Timing,
+    rate_columns,
+    rate_in_column,
+    require_same_rate,
+    stated_rate,
+    time_samples,
+    usual_step,
+)
 
 # Instruments write an overload as infinity, or as about the largest number that they can.
 LARGEST_VALUE = 1e30
@@ -27,7 +37,6 @@ HOW_TO_READ = "Name its measurements with --channels A,B, and its clock with --c
 # A model that was given these as input would look perfect, and be useless live.
 _LABELS = re.compile(f"(?:{'|'.join((*LABEL_COLUMNS, *SUBJECT_COLUMNS))}|target)(?: ?id)?")
 _MOST_LABELS = 20
-_FEW_RATE_CHANGES = 10
 _SWITCH = {"true": "1", "false": "0"}
 _SOURCES = re.compile(f"(?:{'|'.join(SUBJECT_COLUMNS)}|sensor|device|track|tag|channel)(?: id| name| type)?|id")
 
@@ -77,6 +86,7 @@ class SampleTable:
     clocks: Clocks
     stated_fps: float | None
     untimed: Samples
+    start_seconds: float = 0.0
 
     def timed(self, fps: float | None) -> Samples:
         """`fps` is used only as far as the file leaves its times open."""
@@ -85,7 +95,8 @@ class SampleTable:
             require_same_rate(self.table.source, timing.seconds, timing.origin, self.stated_fps, "it states")
         elif self.stated_fps:
             timing = timing or Timing(np.arange(len(self.untimed.values)) / self.stated_fps)
-            timing = replace(timing, origin="the rate that the file states")
+            start_seconds = timing.start_seconds + self.start_seconds
+            timing = replace(timing, start_seconds=start_seconds, origin="the rate that the file states")
         return replace(self.untimed, timing=timing)
 
 
@@ -105,18 +116,19 @@ def require_given_rate(samples: Samples, fps: float | None) -> None:
 
 def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None) -> SampleTable:
     with open_sample_table(path, most_rows) as opened:
-        table, fps = _without_start_and_rate(LongTable.read(opened))
+        table, start_seconds, fps = _without_start_and_rate(LongTable.read(opened))
     if len(table.rows) < 2:
         raise NoMeasurementsError(f"{table.source}: holds no measurements. A table needs a row for each sample.")
     columns, unnamed = list(range(len(table.header))), not any(table.header)
     if unnamed:
         table, columns = _numbered(table)
-    places = _places(table, columns)
+    places = channel_places(table.header)
     given = {role: places[key][0] for role, name in options.columns.items() if (key := channel_key(name)) in places}
     chosen = _columns_called(table, places, options.channels)
     roles = {role: given[role] for role in CLOCK_ROLES if role in given}
-    rates = [c for c in columns if re.fullmatch(f"{RATE_NAME}(?: hz)?", name_key(table.header[c])) and c not in chosen]
-    not_clocks = {*chosen, *rates, *given.values()} - {*roles.values()}
+    rates = [column for column in rate_columns(table.header) if column not in chosen]
+    flags, lost = find_flags(table, (column for column in columns if column not in chosen))
+    not_clocks = {*chosen, *rates, *flags, *given.values()} - {*roles.values()}
     clocks = find_clocks(table, [column for column in columns if column not in not_clocks], roles)
     _require_one_source(table, clocks, columns)
 
@@ -134,14 +146,14 @@ def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None)
     untimed = Samples(
         path,
         tuple(table.header[column] for column in chosen),
-        spooled(map(as_measured, table.number_blocks(chosen, missing=True, infinite=True))),
+        blanked(spooled(map(as_measured, table.number_blocks(chosen, missing=True, infinite=True))), lost),
         None,
         tuple(table.header[column] for column in sorted({*rest} - {*chosen})),
         tuple(roles),
         len(columns) * unnamed,
     )
-    fps = fps or _rate_in_column(table, rates, has_times) or stated_rate(table.top)
-    return SampleTable(table, clocks, fps, untimed)
+    fps = fps or rate_in_column(table, rates, has_times) or stated_rate(table.top)
+    return SampleTable(table, clocks, fps, untimed, start_seconds)
 
 
 def as_measured(values: np.ndarray) -> np.ndarray:
@@ -154,14 +166,23 @@ def channel_key(name: str) -> str:
     return re.sub(r"[\s_]", "", f"column {name}" if name.isdigit() else name.casefold())
 
 
-def _without_start_and_rate(table: LongTable) -> tuple[LongTable, float | None]:
+def channel_places(names: Sequence[str]) -> dict[str, list[int]]:
+    """The places of the names, by `channel_key`. A name is also found without its unit."""
+    exact, bare = defaultdict(list), defaultdict(list)
+    for place, name in enumerate(names):
+        exact[channel_key(name)].append(place)
+        bare[channel_key(re.sub(r" \([^()]*\)$", "", name))].append(place)
+    return {**bare, **exact}
+
+
+def _without_start_and_rate(table: LongTable) -> tuple[LongTable, float, float | None]:
     """Empatica's files give every column the date of its start and then its rate, in place of a header."""
     if any(table.header) or len(table.rows) < 4:
-        return table, None
+        return table, 0.0, None
     start, rate, _ = (set(row) for row in table.top.cells.iloc[:3].to_numpy())
     if len(start) == len(rate) == 1 and re.fullmatch(r"1\d{9}\.0+ \d{1,4}\.0+", f"{min(start)} {min(rate)}"):
-        return table.select(np.arange(len(table.rows)) >= 2), float(min(rate))
-    return table, None
+        return table.select(np.arange(len(table.rows)) >= 2), float(min(start)), float(min(rate))
+    return table, 0.0, None
 
 
 def _numbered(table: LongTable) -> tuple[LongTable, list[int]]:
@@ -170,13 +191,6 @@ def _numbered(table: LongTable) -> tuple[LongTable, list[int]]:
     columns = range(filled[0], filled[-1] + 1)
     names = (f"column {c - filled[0] + 1}" if c in columns else "" for c in range(len(table.header)))
     return replace(table, top=replace(table.top, header=tuple(names))), list(columns)
-
-
-def _places(table: LongTable, columns: Sequence[int]) -> dict[str, list[int]]:
-    places: dict[str, list[int]] = {}
-    for column in columns:
-        places.setdefault(channel_key(table.header[column]), []).append(column)
-    return places
 
 
 def _columns_called(table: LongTable, places: Mapping[str, list[int]], names: Sequence[str]) -> list[int]:
@@ -226,20 +240,6 @@ def _require_one_source(table: LongTable, clocks: Clocks, columns: Sequence[int]
         if len(set(cells)) <= len(cells) // 4 and (turns & (same_time | is_name)).mean() > 0.25:
             cause = "takes turns with other values. Give each sensor or animal its own file or columns"
             raise table.cell_error(turns.argmax() + 1, column, cause)
-
-
-def _rate_in_column(table: LongTable, columns: Sequence[int], has_times: bool) -> float | None:
-    """A rate that was set holds still. One that keeps changing was measured, and states nothing."""
-    for column in (c for c in columns if table.filled_cells(c).str.fullmatch(LIKE_A_NUMBER).any()):
-        rates = table.numbers([column], missing=True)[:, 0]
-        rows = np.flatnonzero(rates >= 1)
-        changes = rows[1:][np.diff(rates[rows]) != 0]
-        if len(rows) and not len(changes):
-            return float(rates[rows[0]])
-        if 0 < len(changes) <= _FEW_RATE_CHANGES and not has_times:
-            cause = "changes the rate, and no column tells the time. Give each recording its own file"
-            raise table.cell_error(changes[0], column, cause)
-    return None
 
 
 FORMAT = RecordingFormat("table", TABLE_SUFFIXES, read_samples)

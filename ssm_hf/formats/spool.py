@@ -86,6 +86,13 @@ def taken(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return spooled(array[rows[part]] for part in block_slices(array) if part.start <= len(rows))
 
 
+def blanked(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The same array, with NaN in the `rows` where that mask is true."""
+    for part in block_slices(array):
+        array[part][rows[part]] = np.nan
+    return array
+
+
 def unload(array: np.ndarray) -> None:
     """Give back the memory of a mapped array. It stays whole, and is read from its file again when needed."""
     while isinstance(array.base, np.ndarray):

@@ -1,5 +1,6 @@
 """Video files and stream URLs, through PyAV: upright frames, each with its own time."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ _FILE_OPTIONS = {
 }
 _URL_OPTIONS = {"protocol_whitelist": "http,https,tcp,tls,udp,rtp,rtsp,rtsps,rtmp,rtmps,srt,crypto,httpproxy"}
 _WITHOUT_TIMES = ("h264", "hevc", "m4v", "mjpeg", "jpeg_pipe", "mpjpeg")
+_RATE_OF_NONE = 25  # What FFmpeg reports for a raw stream that states no rate.
 _SHORTFALL_SECONDS = 0.25  # How much shorter than it says a whole file may be.
 _RESTART_SECONDS = 1.0  # A time this far before the last one is from a clock that has started again.
 _SOUND_LEAD_SECONDS = 0.15  # Encoders start the sound a little before the picture, which is no time that passes.
@@ -76,6 +78,8 @@ class VideoReader:
             raise InputError(
                 f"{name}: is a raw stream with no times. Pass its frame rate with --fps, such as --fps 30."
             )
+        if fps and not (self.has_times or remote):
+            self._require_coded_rate(fps)
         own_fps = self._usual_rate()
         self.fps = float((own_fps or fps if self.has_times else fps or own_fps) or 30)
         self._ends: dict[int, float] = {}
@@ -118,6 +122,15 @@ class VideoReader:
             raise InputError(f"{self.name}: holds no frame that can be decoded. Copy or convert it again.")
         self._require_whole(before[0])
         yield VideoFrame(before[0], before[0] + 1 / self.fps, before[1])
+
+    def _require_coded_rate(self, fps: float) -> None:
+        """A raw stream's header may name a rate. Cameras are careless with it, so it is only compared."""
+        coded = float(self._track.codec_context.framerate or _RATE_OF_NONE)
+        if coded != _RATE_OF_NONE and not math.isclose(coded, fps, rel_tol=0.02):
+            raise InputError(
+                f"{self.name}: states {coded:.4g} frames a second, but is taken to have {fps:g}. Pass --fps "
+                f"{coded:.4g} or, if the file is wrong, give it times with: ffmpeg -r {fps:g} -i IN OUT.mp4."
+            )
 
     def _usual_rate(self) -> float | None:
         """The rate that the file states, unless its index shows that stalls or empty frames have changed that."""

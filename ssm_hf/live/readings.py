@@ -25,7 +25,8 @@ class Reading:
         row: Its number.
         seconds: Its end, on the source's clock.
         last_frame_seconds: The time of the newest frame that it used.
-        measured: Whether anything was measured in it. If not, its scores rest on older frames, and start nothing.
+        measured: Whether it was measured, with no channel dead and no partner long lost. If not, its scores rest on
+            older frames, and start nothing.
         is_lost: Whether nothing has been measured for so long that every behaviour is off.
         lost_seconds: How much time has been lost in this way so far.
         detection: Each class's probability now.

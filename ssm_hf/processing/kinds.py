@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.formats.registry import require_format
+from ssm_hf.formats.registry import is_plain_table, require_format
 from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.pose.processor import PoseProcessor
 from ssm_hf.processing.processor import FEATURES_VERSION, KIND_NAMES, Processor, ReadyMadeProcessor
@@ -28,7 +28,8 @@ def choose_processor(paths: Sequence[Path], options: FeatureOptions) -> Processo
     """The processor for new recordings, all of one kind."""
     require_rate(options.fps, "--fps")
     require_rate(options.rate, "--rate")
-    chosen = processor_type(paths[0])
+    chosen = SensorProcessor if options.channels and is_plain_table(paths[0]) else processor_type(paths[0])
+    chosen.require_own_options(options, paths[0])
     chosen.require_croppable(options.crops, paths[0])
     if options.encoder and not chosen.takes_pictures:
         raise InputError(

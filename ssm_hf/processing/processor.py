@@ -25,6 +25,7 @@ from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.processing.crops import ONLY_CAGE, Crop
 from ssm_hf.processing.cutting import RowCutter, RowFrames
 from ssm_hf.processing.options import FeatureOptions
+from ssm_hf.processing.past import Past
 from ssm_hf.processing.pose.sketches import Sketches
 from ssm_hf.processing.rates import RateLog
 from ssm_hf.processing.recording import Frames, Recording, as_numbers, require_length, require_rate
@@ -33,6 +34,7 @@ from ssm_hf.processing.rows import Features, RowCollector, RowMaker, Rows
 FEATURES_VERSION = 1
 MAX_ROWS = 10_000_000
 KIND_NAMES = {"video": "a video", "pose": "pose tracks", "table": "a sensor table", "features": "ready-made features"}
+_OPTION_KINDS = {"keypoints": "pose", "animals": "pose", "channels": "table"}
 _FRAMES_AT_ONCE = 4096
 _VALUES_AT_ONCE = 75_000
 
@@ -123,6 +125,15 @@ class Processor(ABC):
                 f"{source}: --crop applies only to videos, and not to {KIND_NAMES[cls.kind]}. "
                 "Leave it out, and give each cage a recording of its own."
             )
+
+    @classmethod
+    def require_own_options(cls, options: FeatureOptions, source: object) -> None:
+        for name, kind in _OPTION_KINDS.items():
+            if getattr(options, name) and kind != cls.kind:
+                raise InputError(
+                    f"{source}: is {KIND_NAMES[cls.kind]}, and --{name} applies only to {KIND_NAMES[kind]}. "
+                    "Leave it out."
+                )
 
     def with_crops(self, crops: tuple[Crop, ...] | None, source: object) -> Self:
         """With these in place of the crops of the training files, which None keeps."""
@@ -223,7 +234,8 @@ class Processor(ABC):
             return processor._rows_of(recording, source, only or processor.cages, thumbnails, max_seconds)
 
     def new_maker(self, source: object) -> RowMaker:
-        return RowMaker(RowCutter(self.fps, self.uses_last_frame_only), self._new_features(), source, self.precision)
+        cutter = RowCutter(self.fps, self.uses_last_frame_only)
+        return RowMaker(cutter, self._screen, self._new_features(), source, self.precision)
 
     def frames(self, seconds: Sequence[float] | np.ndarray, values: Any, until_seconds: float) -> Frames:
         """Frames of this kind with their times."""
@@ -259,6 +271,10 @@ class Processor(ABC):
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return np.ones(len(values), bool)
+
+    def _screen(self, cut: RowFrames, past: Past) -> RowFrames:
+        """Mark what earlier frames show to be no measurement, such as the frames since a channel died."""
+        return cut
 
     def _in_memory(self, values: np.ndarray, fps: float, seconds: np.ndarray | None, missing_share: float) -> Recording:
         """Without `seconds`, the frames come evenly. If they start late, nothing was measured until then."""
@@ -309,8 +325,9 @@ class ReadyMadeProcessor(Processor):
         streams = {"features": read_features(paths[0]).shape[1]}
         return cls(fps=cls.stated_rate(options, paths[0]), streams=streams, precision="float32")
 
-    @staticmethod
-    def stated_rate(options: FeatureOptions, source: object) -> float:
+    @classmethod
+    def stated_rate(cls, options: FeatureOptions, source: object) -> float:
+        cls.require_own_options(options, source)
         rate = options.fps or options.rate or options.recipe_rate
         if rate is None:
             raise InputError(f"{source}: the features do not hold their rate. Pass their rows a second with --fps.")
@@ -332,7 +349,7 @@ class ReadyMadeProcessor(Processor):
         return self.fps
 
     def as_frame(self, frame: object, source: str) -> np.ndarray:
-        return to_storage(as_numbers(frame, source, self.width), source, self.precision, saturate=True)
+        return as_numbers(frame, source, self.width)
 
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]:
         rate, values = self.source_rate(fps, path), read_features(path)
@@ -346,6 +363,13 @@ class ReadyMadeProcessor(Processor):
         """A whole file can be mended, so what a stream would cut to the limit is refused."""
         require_length(source, recording.stated_seconds, max_seconds)
         return {ONLY_CAGE: Rows.ready_made(to_storage(read_features(str(source)), source, self.precision), self.fps)}
+
+    def _measured(self, values: np.ndarray) -> np.ndarray:
+        return ~np.isnan(values).any(-1)
+
+    def _screen(self, cut: RowFrames, past: Past) -> RowFrames:
+        held = past.hold("row", cut.frames.astype(float))
+        return replace(cut, frames=np.where(np.isnan(held), 0, held))
 
     def _new_features(self) -> Features:
         return lambda cut: {"features": cut.frames[cut.lasts]}

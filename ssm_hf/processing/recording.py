@@ -1,13 +1,13 @@
 """A recording, whatever its format: its frames, each frame's own time, and where nothing was measured."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, some
 
 MAX_RATE = 100_000
 
@@ -72,6 +72,13 @@ def require_rate(value: float | None, option: str) -> None:
 def require_length(source: object, seconds: float, max_seconds: float) -> None:
     if seconds > max_seconds + 1:
         raise InputError(f"{source}: is longer than the {max_seconds / 60:,.0f} minutes allowed here. Split it.")
+
+
+def by_name(frame: Mapping[str, Any], names: Sequence[str], source: str) -> list[Any]:
+    """The values of a frame that names them, in the order of `names`. None stands for one that it leaves out."""
+    if unknown := frame.keys() - names:
+        raise InputError(f"{source}: names {some(sorted(map(str, unknown)))}, but the model has {some(names, 40)}.")
+    return [frame.get(name) for name in names]
 
 
 def as_numbers(frame: object, source: str, count: int | None = None) -> np.ndarray:

@@ -19,6 +19,8 @@ _ROWS_AT_ONCE = 256
 
 # Whatever one of these remembers must be in a `Past` among its attributes, or a saved stream would lack it.
 Features = Callable[[RowFrames], dict[str, np.ndarray]]
+# Comes before the features, and marks the values and rows that were not measured.
+Screen = Callable[[RowFrames, Past], RowFrames]
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Rows:
     Attributes:
         fps: Rows a second.
         features: [rows, width]
-        measured: [rows] Whether anything was measured in the row's own time.
+        measured: [rows] Whether the row's own time was measured, with no channel dead and no partner long lost.
         last_frame_seconds: [rows] The time of each row's last frame, whose labels the row takes.
         frame_seconds: [frames] The time of every frame, for labels that are given as frame numbers.
         duration_seconds: The recording's length.
@@ -72,8 +74,12 @@ class RowMaker:
     A value beyond what the `precision` holds is cut to its limit, so that one bad frame does not end a stream.
     """
 
-    def __init__(self, cutter: RowCutter, features: Features, source: object, precision: Precision) -> None:
-        self._cutter, self._features, self._source, self._precision = cutter, features, source, precision
+    def __init__(
+        self, cutter: RowCutter, screen: Screen, features: Features, source: object, precision: Precision
+    ) -> None:
+        self._cutter, self._screen, self._features = cutter, screen, features
+        self._source, self._precision = source, precision
+        self._past = next((part for part in vars(features).values() if isinstance(part, Past)), Past())
         self._newest_seconds: float | None = None
 
     def add(self, piece: Frames) -> None:
@@ -100,10 +106,6 @@ class RowMaker:
         self._cutter.state = state
         self._past.state = {key.removeprefix("past "): kept for key, kept in state.items() if key.startswith("past ")}
 
-    @property
-    def _past(self) -> Past:
-        return next((part for part in vars(self._features).values() if isinstance(part, Past)), Past())
-
     def skip_to(self, seconds: float) -> None:
         """Give up the rows that end by this time."""
         self._cutter.skip_to(seconds)
@@ -112,6 +114,7 @@ class RowMaker:
     def rows_until(self, seconds: float) -> Iterator[MadeRows]:
         """The rows that end by this time. No frame from before it may be added afterwards."""
         while cut := self._cutter.cut(seconds, _ROWS_AT_ONCE):
+            cut = self._screen(cut, self._past)
             features = np.concatenate(list(self._features(cut).values()), axis=1)
             first_row = self._cutter.next_row - len(features)
             yield MadeRows(first_row, to_storage(features, self._source, self._precision, saturate=True), cut)

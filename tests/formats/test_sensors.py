@@ -223,7 +223,7 @@ def with_cells(text, changes):
     return "\n".join(map(",".join, rows))
 
 
-@pytest.mark.parametrize("bad", ["#DIV/0!", "oops", "-"])
+@pytest.mark.parametrize("bad", ["#DIV/0!", "oops"])
 @pytest.mark.parametrize("top", ["time,x,y\n", "time,x,y\ns,g,g\n", "Rat 7\ntime,450,660\n", "0,1,2\n", ""])
 def test_text_in_the_first_samples_is_refused_as_anywhere_else(tmp_path, top, bad):
     text, first = top + "\n".join(table(None, lambda n: n / 50).splitlines()[:60]), top.count("\n")

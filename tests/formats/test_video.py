@@ -27,9 +27,11 @@ def test_every_container_gives_frames_in_order_from_time_zero(tmp_path, suffix):
 
 
 def test_a_raw_stream_needs_its_rate(tmp_path):
-    path = write_video(tmp_path / "raw.h264")
+    path = write_video(tmp_path / "raw.h264", fps=20)
     with pytest.raises(InputError, match=r"raw\.h264.*--fps"):
         read(path)
+    with pytest.raises(InputError, match=r"raw\.h264: states 20 frames a second, but is taken to have 30"):
+        read(path, fps=30)
     np.testing.assert_allclose([frame.seconds for frame in read(path, fps=20)], np.arange(60) / 20, atol=1e-9)
 
 

@@ -1,6 +1,7 @@
-"""From a tracker's columns to points and frame numbers."""
+"""From a tracker's columns to points, frame numbers and times."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,12 +9,16 @@ import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, quote
-from ssm_hf.formats.pose.tracks import MAX_POINTS, require_points
+from ssm_hf.formats.pose.tracks import MAX_POINTS, FrameClock, require_points
 from ssm_hf.formats.spool import spooled
+from ssm_hf.formats.tables.clocks import find_clocks
 from ssm_hf.formats.tables.long_table import LongTable
-from ssm_hf.formats.tables.table import name_key
+from ssm_hf.formats.tables.table import Table, name_key
+from ssm_hf.formats.tables.times import time_columns
+from ssm_hf.formats.tables.timing import Timing, time_samples
 
-AXES = {"x": 0, "y": 1, "likelihood": 2, "p": 2, "confidence": 2, "score": 3}
+_LIKELIHOODS = ("likelihood", "p", "prob", "probability", "confidence", "conf")
+AXES = {"x": 0, "y": 1, **dict.fromkeys(_LIKELIHOODS, 2), "score": 3}
 
 Name = TypeVar("Name", bound=Hashable)
 Numbers = Callable[[list[int]], Iterable[np.ndarray]]  # From some columns to blocks of their values [rows, columns].
@@ -57,9 +62,35 @@ def coordinate_columns(columns: Iterable[Mapping[int, int]]) -> list[int]:
     return [column for own in columns for axis, column in own.items() if axis < 3]
 
 
-def frame_numbers(table: LongTable, column: int, *, one_row_each: bool) -> np.ndarray:
+def time_column(head: Table) -> int | None:
+    """The column that says when each frame was taken. DeepLabCut-Live skips frames, and numbers only the others."""
+    return next(iter(time_columns(head)), head.find("frame time", "frame timestamp"))
+
+
+def read_clock(table: LongTable, column: int | None, frames: np.ndarray) -> FrameClock | None:
+    """`frames` has the number of each row. The first row of a frame gives its time."""
+    if column is None:
+        return None
+    firsts = ~pd.Index(frames).duplicated()
+    table, frames = LongTable.of(table.text(column).select(firsts)), frames[firsts]
+    if not (frames[1:] > frames[:-1]).all():
+        order = np.argsort(frames)
+        table, frames = LongTable.of(replace(table.top, cells=table.kept.iloc[order])), frames[order]
+    clocks = find_clocks(table, [column], {"time": column})
+
+    def timing(fps: float | None) -> Timing | None:
+        found = time_samples(table, clocks, fps)
+        return found and replace(found, frames=frames)
+
+    return timing if clocks.best else None
+
+
+def frame_numbers(table: LongTable, column: int | None, *, one_row_each: bool) -> np.ndarray:
+    """With no column of them, the rows are counted."""
     if table.rows.empty:
         raise InputError(f"{table.source}: has a header but no frames. Export the tracks again.")
+    if column is None:
+        return np.arange(len(table.rows), dtype=np.int32)
     frames = table.numbers([column])[:, 0]
     may_repeat = one_row_each and not (frames[1:] > frames[:-1]).all()
     for wrong, cause in (

@@ -1,5 +1,6 @@
 """JABS's pose files, from version 2 on. Their confidences only say which points were found."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points, without_likelihoods
 from ssm_hf.formats.spool import BLOCK_VALUES, Spool
 
+_MIN_CONFIDENCE = 0.3  # JABS's own limit.
 # The files do not name them.
 _KEYPOINTS = (
     *("NOSE", "LEFT_EAR", "RIGHT_EAR", "BASE_NECK", "LEFT_FRONT_PAW", "RIGHT_FRONT_PAW", "CENTER_SPINE"),
@@ -18,7 +20,7 @@ _KEYPOINTS = (
 
 def read_jabs(path: Path, file: Any) -> Tracks:
     stored, confidence = file["poseest/points"], file["poseest/confidence"]
-    version = int(np.ravel(file["poseest"].attrs.get("version", 2))[0])
+    version = _version(path, file["poseest"])
     if stored.shape[1 + (version > 2) :] != (len(_KEYPOINTS), 2) or confidence.shape != stored.shape[:-1]:
         raise ValueError(f"its points have the shape {stored.shape}")
     require_points(path, stored.size // 2)
@@ -27,7 +29,7 @@ def read_jabs(path: Path, file: Any) -> Tracks:
     # Whole compressed chunks, since each read unpacks all that it touches.
     step = max(BLOCK_VALUES // max(1, stored[:1].size), *(stored.chunks or (1,))[:1])
     for rows in (slice(start, start + step) for start in range(0, len(stored), step)):
-        seen = (confidence[rows] > 0).reshape(*used[rows].shape, -1)
+        seen = (confidence[rows] > _MIN_CONFIDENCE).reshape(*used[rows].shape, -1)
         found[rows] = used[rows] & seen.any(-1)
         yx = stored[rows].reshape(*seen.shape, 2)[found[rows]]
         points.add(without_likelihoods(np.where(seen[found[rows], :, None], yx[..., ::-1], np.nan)))
@@ -40,6 +42,13 @@ def read_jabs(path: Path, file: Any) -> Tracks:
     return Tracks(path, skeleton, len(stored), frames, tracks, points.array(), reaches_end=True)
 
 
+def _version(path: Path, group: Any) -> int:
+    """JABS goes by the name, since the tools that add identities leave the attribute at 3."""
+    if named := re.search(r"_pose_est_v(\d+)\.", path.name):
+        return int(named[1])
+    return 4 if "id_mask" in group else int(np.ravel(group.attrs.get("version", 2))[0])
+
+
 def _slots(group: Any, version: int) -> tuple[np.ndarray, np.ndarray]:
     """[frames, slots] The track in each of a frame's slots, and whether it is in use."""
     shape = group["points"].shape
@@ -49,4 +58,6 @@ def _slots(group: Any, version: int) -> tuple[np.ndarray, np.ndarray]:
     if ids.shape != shape[:2]:
         raise ValueError(f"its identities have the shape {ids.shape}")
     ids = ids[()]
-    return ids, np.arange(shape[1]) < group["instance_count"][: shape[0]][:, None] if version == 3 else ids > 0
+    if version == 3:
+        return ids, np.arange(shape[1]) < group["instance_count"][: shape[0]][:, None]
+    return ids, (ids > 0) & (group["id_mask"][: shape[0], : shape[1]] == 0 if "id_mask" in group else True)

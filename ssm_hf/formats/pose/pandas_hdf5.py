@@ -46,7 +46,7 @@ def _table(group: Any) -> tuple[list[Name], np.ndarray, list[_Block]]:
 def _fixed(group: Any) -> tuple[list[Name], np.ndarray, list[_Block]]:
     def names(axis: str) -> list[Name]:
         levels = (
-            np.char.decode(group[f"{axis}_level{level}"][()], "utf-8")[group[f"{axis}_label{level}"][()]].tolist()
+            _texts(group[f"{axis}_level{level}"][()])[group[f"{axis}_label{level}"][()]].tolist()
             for level in range(group.attrs[f"{axis}_nlevels"])
         )
         return list(zip(*levels, strict=True))
@@ -55,19 +55,26 @@ def _fixed(group: Any) -> tuple[list[Name], np.ndarray, list[_Block]]:
     return names("axis0"), group["axis1"][()] if "axis1" in group else np.empty(0), blocks
 
 
+def _texts(names: np.ndarray) -> np.ndarray:
+    """Individuals may be named by numbers."""
+    return names.astype(str) if names.dtype.kind in "iuf" else np.char.decode(names, "utf-8")
+
+
 def _names_in_pickle(pickled: bytes) -> list[Name]:
-    """The tuples of text in a pickle, read off its opcodes. None of them is carried out."""
+    """The tuples of text and whole numbers in a pickle, read off its opcodes. None of them is carried out."""
     names, texts, remembered = [], list[str](), dict[object, object]()
     last = None
     for opcode, argument, _ in pickletools.genops(bytes(pickled)):
         if opcode.name.endswith("PUT"):
             remembered[argument] = last
-        elif opcode.name in ("UNICODE", "STRING", "GET"):
+        elif opcode.name in ("UNICODE", "STRING", "INT", "LONG", "GET"):
             last = remembered[argument] if opcode.name == "GET" else argument
             texts.append(str(last))
+        elif opcode.name == "MARK":
+            texts = []
         elif opcode.name == "TUPLE" and texts:
             names.append(tuple(texts))
             texts = []
-        elif opcode.name not in ("MARK", "LIST", "APPEND", "INT", "LONG", "TUPLE", "STOP"):
+        elif opcode.name not in ("LIST", "APPEND", "TUPLE", "STOP"):
             raise ValueError("its column names are not plain text")
     return names

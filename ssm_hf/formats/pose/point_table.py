@@ -1,87 +1,142 @@
 """Tables with columns such as `nose_x`, `nose_y` and `nose_p`: SimBA's, and SLEAP's CSV. No other column is a point."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ssm_hf.formats.pose.columns import AXES, coordinate_columns, frame_numbers, point_columns, read_points
+from ssm_hf.errors import InputError, quote
+from ssm_hf.formats.pose.columns import (
+    AXES,
+    coordinate_columns,
+    frame_numbers,
+    point_columns,
+    read_clock,
+    read_points,
+    time_column,
+)
+from ssm_hf.formats.pose.sleap import rate_in_metadata
 from ssm_hf.formats.pose.tracks import UNTRACKED, Skeleton, Tracks
 from ssm_hf.formats.recording_format import RecordingFormat
-from ssm_hf.formats.spool import taken
+from ssm_hf.formats.spool import blanked, taken
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS, VIDEO_COLUMNS
+from ssm_hf.formats.tables.flags import find_flags
 from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
 from ssm_hf.formats.tables.table import Table, first_rows, name_key, open_table, read_table
+from ssm_hf.formats.tables.times import is_time_name
+from ssm_hf.formats.tables.timing import rate_columns, rate_in_column, stated_rate
 
 _INDEX_COLUMNS = ("", "unnamed 0", "index", "coords", "scorer")  # What pandas, and SimBA through it, call the index.
 _SUMMARY = r"(?:grand )?(?:totals?|sum|mean|average|median|min|max):?"  # A spreadsheet's last rows, and no tracks.
 
 
 def _points(keys: Sequence[str]) -> set[str]:
-    """What has an x, a y and a likelihood or score. A sensor's axes have neither."""
+    """What has an x, a y and a likelihood or score. A sensor's axes have neither. SLEAP may leave its scores out."""
     present = set(keys)
+    is_sleaps = "frame idx" in present and not present.isdisjoint(("track", "inst0 track"))
     names = {key[:-2] for key in keys if key.endswith(" x")}
     return {
         name
         for name in names
         if f"{name} y" in present
         and f"{name} z" not in present
-        and any(f"{name} {axis}" in present for axis, place in AXES.items() if place > 1)
+        and (is_sleaps or any(f"{name} {axis}" in present for axis, place in AXES.items() if place > 1))
     }
 
 
 def _is_header(keys: Sequence[str]) -> bool:
-    return bool(_points(keys)) and not set(keys).isdisjoint((*_INDEX_COLUMNS, *FRAME_COLUMNS))
+    points = _points(keys)
+    is_timed_body = len(points) > 2 and "track" not in keys and any(map(is_time_name, keys))
+    return is_timed_body or (bool(points) and not set(keys).isdisjoint((*_INDEX_COLUMNS, *FRAME_COLUMNS)))
+
+
+@dataclass(frozen=True)
+class _Detection:
+    """The columns of one animal in a row. Its track is in `track_column`, or else is always `track`."""
+
+    points: Mapping[str, Mapping[int, int]]
+    track_column: int | None
+    track: str = "0"
 
 
 def read_point_table(path: Path) -> Tracks:
     with open_table(path, _is_header) as opened:
         head = opened.head
-        columns = _point_columns(head)
-        frame_column, track_column = head.find(*FRAME_COLUMNS), head.find("track")
+        detections, clock_column = _detections(head), time_column(head)
+        columns = [own for each in detections for own in each.points.values()]
+        frame_column, video_column = head.find(*FRAME_COLUMNS), head.find("video path", "video idx")
         unnamed = [column for column, name in enumerate(head.header) if name_key(name) in _INDEX_COLUMNS]
-        numbers = coordinate_columns(columns.values()) + (unnamed if frame_column is None else [frame_column])
-        table = LongTable.read(opened, numbers, texts=[] if track_column is None else [track_column])
-    if frame_column is None:
+        numbers = coordinate_columns(columns) + (unnamed if frame_column is None else [frame_column])
+        texts = [clock_column, video_column, *(each.track_column for each in detections)]
+        table = LongTable.read(opened, numbers, [column for column in texts if column is not None])
+    if frame_column is None and unnamed:
         frame_column = next((column for column in unnamed if len(table.filled_cells(column))), unnamed[0])
-    if track_column is None:
-        tracks = np.zeros(len(table.rows), np.int32)
-    else:
+    if (track_column := detections[0].track_column) is not None:
         table = table.select(~table.kept[track_column].str.fullmatch(_SUMMARY, case=False).to_numpy())
-        tracks = _track_numbers(table.kept[track_column])
+    if video_column is not None and (videos := table.kept[video_column].nunique()) > 1:
+        raise InputError(f"{path}: holds the tracks of {videos} videos. Export a file for each.")
     frames = frame_numbers(table, frame_column, one_row_each=track_column is None)
-    points = read_points(path, list(columns.values()), len(frames), partial(table.number_blocks, missing=True))
-    # Of two rows for one track and frame, such as a prediction and its correction, the first counts.
-    repeated = pd.Index(frames * np.int64(tracks.max() + 2) + tracks).duplicated() & (tracks != UNTRACKED)
-    order = np.argsort(frames, kind="stable")
-    order = order[~repeated[order]]
+    points = read_points(path, columns, len(frames), partial(table.number_blocks, missing=True))
+    points = blanked(points, find_flags(table, range(len(table.header)))[1])
+    keypoints, clock = tuple(detections[0].points), read_clock(table, clock_column, frames)
+    tracks = _track_numbers(table, detections)
+    order = _in_order(frames.repeat(len(detections)), tracks)
     return Tracks(
         path,
-        Skeleton(tuple(columns), int(tracks.max()) + 1),
+        Skeleton(keypoints, int(tracks.max()) + 1),
         int(frames.max()) + 1,
-        frames[order],
+        frames[order // len(detections)],
         tracks[order],
-        taken(points, order),
-        reaches_end=track_column is None,
-        fps=_rate_in_project(path),
+        taken(points.reshape(-1, len(keypoints), 3), order),
+        reaches_end=track_column is None and len(detections) == 1,
+        fps=_stated_rate(table, has_times=clock is not None),
+        clock=clock,
     )
 
 
-def _point_columns(head: Table) -> dict[str, dict[int, int]]:
+def _detections(head: Table) -> list[_Detection]:
+    """One, unless the table has SLEAP's layout of a row for each frame: inst0.track, inst0.nose.x, inst1.track."""
     names = _points([name_key(name) for name in head.header])
     split = (re.fullmatch(r"(.+?)[\W_]+([^\W_]+)[\W_]*", name) for name in head.header)
-    return point_columns(head.path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
+    points = point_columns(head.path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
+    prefixes = dict.fromkeys(m[1] for name in head.header if (m := re.fullmatch(r"(.+\.)track(?:_score)?", name)))
+    detections: list[_Detection] = []
+    for prefix in prefixes:
+        own = {name.removeprefix(prefix): axes for name, axes in points.items() if name.startswith(prefix)}
+        if not own or (detections and list(own) != list(detections[0].points)):
+            raise InputError(f"{head.source}: the columns of {quote(prefix)} lack some points. Export them again.")
+        detections.append(_Detection(own, head.find(f"{prefix}track"), prefix))
+    return detections or [_Detection(points, head.find("track"))]
 
 
-def _track_numbers(names: pd.Series) -> np.ndarray:
-    """In order of name, so that an animal has the same number in every file."""
-    codes, found = pd.factorize(names)
-    ordered = sorted(set(found) - {""}, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(12), name))
-    return pd.Index(ordered, dtype="str").get_indexer(found).astype(np.int32)[codes]
+def _in_order(frames: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """The detections by frame. Of two of one track and frame, such as a correction and its prediction, the first."""
+    repeated = pd.Index(frames * np.int64(tracks.max() + 2) + tracks).duplicated() & (tracks != UNTRACKED)
+    order = np.argsort(frames, kind="stable")
+    return order[~repeated[order]]
+
+
+def _track_numbers(table: LongTable, detections: Sequence[_Detection]) -> np.ndarray:
+    """[rows × detections] In order of name, so that an animal has the same number in every file."""
+    each = [
+        (np.zeros(len(table.rows), np.int8), [own.track])
+        if own.track_column is None
+        else pd.factorize(table.kept[own.track_column])
+        for own in detections
+    ]
+    names = {name for _, found in each for name in found} - {""}
+    ordered = pd.Index(sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(12), name)), dtype="str")
+    return np.column_stack([ordered.get_indexer(found).astype(np.int32)[codes] for codes, found in each]).ravel()
+
+
+def _stated_rate(table: LongTable, has_times: bool) -> float | None:
+    in_table = rate_in_column(table, rate_columns(table.header), has_times) or stated_rate(table.top)
+    return _rate_in_project(table.top.path) or in_table or rate_in_metadata(table.top.path)
 
 
 def _rate_in_project(path: Path) -> float | None:

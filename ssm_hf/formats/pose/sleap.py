@@ -6,6 +6,7 @@ Their scores are not read. They are no probabilities, and SLEAP leaves out the p
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,7 @@ _EMPTY_SHARE = 20  # A file of many short tracks is nearly all NaN, so it may sp
 
 def read_analysis(path: Path, file: Any) -> Tracks:
     stored, nodes = file["tracks"], file["node_names"]
-    # SLEAP's own order is the default; sleap-io can write others, and names them in this attribute.
-    axes = json.loads(stored.attrs.get("dims", '["track", "xy", "node", "frame"]'))
+    axes = json.loads(stored.attrs["dims"]) if "dims" in stored.attrs else _unnamed_axes(file)
     order = [axes.index(name) for name in ("frame", "track", "node", "xy")]
     if stored.ndim != 4 or stored.shape[order[3]] != 2 or nodes.shape != (stored.shape[order[2]],) or not stored.size:
         raise ValueError(f"its tracks have the shape {stored.shape}")
@@ -44,6 +44,14 @@ def read_analysis(path: Path, file: Any) -> Tracks:
     skeleton = Skeleton(tuple(nodes.asstr("utf-8")[: MAX_KEYPOINTS + 1]), stored.shape[order[1]])
     fps = _stated_rate(json.loads(file.attrs.get("video_backend_metadata", "{}")))
     return Tracks(path, skeleton, frame_count, frames, tracks, points.array(), fps=fps)
+
+
+def _unnamed_axes(file: Any) -> list[str]:
+    """SLEAP transposes for MATLAB unless told not to, and its older files do not say which it did."""
+    axes, (first, second, third, last) = ["track", "xy", "node", "frame"], file["tracks"].shape
+    # With two nodes the middle axes tell nothing, but there are more frames than tracks.
+    is_transposed = second == 2 and (third != 2 or first <= last)
+    return axes if file.attrs.get("transpose", is_transposed) else axes[::-1]
 
 
 def read_slp(path: Path, file: Any) -> Tracks:
@@ -106,6 +114,14 @@ def _points(instances: np.ndarray, tables: Sequence[np.ndarray], keypoints: int,
                 xy[own] = np.where(stored["visible"][..., None], np.stack([stored["x"], stored["y"]], -1), np.nan)
         points.add(without_likelihoods(xy - shift))
     return points.array()
+
+
+def rate_in_metadata(path: Path) -> float | None:
+    """From the JSON file that sleap-io can write beside its CSV. Any other of that name says nothing."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        (video,) = json.loads(path.with_suffix(".json").read_bytes())["videos"]
+        return _stated_rate(video["backend_metadata"])
+    return None
 
 
 def _stated_rate(video: Mapping[str, Any]) -> float | None:

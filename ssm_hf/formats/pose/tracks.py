@@ -1,7 +1,7 @@
 """What every pose format is read as."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +9,15 @@ import numpy as np
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.spool import BLOCK_VALUES, blocks, spooled, unload
+from ssm_hf.formats.tables.timing import Timing
 
 MAX_ANIMALS = 32
 MAX_KEYPOINTS = 256
 MAX_POINTS = 100_000_000  # Frames times points: two days of two animals with ten keypoints at 30 frames a second.
 UNTRACKED = -1
+
+# From the rate that is expected, which tells the unit of bare numbers, to the times and `frames` of a file's rows.
+FrameClock = Callable[[float | None], Timing | None]
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Tracks:
         are_named: Whether each track stands for one individual throughout.
         reaches_end: Whether the file goes on to the video's last frame, even if nothing was detected there.
         fps: The frames a second, if they are stated.
+        clock: The file's own times, if it has a column of them.
     """
 
     path: Path
@@ -59,6 +64,7 @@ class Tracks:
     are_named: bool = False
     reaches_end: bool = False
     fps: float | None = None
+    clock: FrameClock | None = None
 
     def __post_init__(self) -> None:
         require_limits(self.path, self.skeleton.keypoints + self.skeleton.landmarks, self.frame_count)

@@ -113,7 +113,7 @@ def refuse_damaged_clock(table: LongTable, columns: Iterable[int]) -> None:
 
 def counts_from_start(name: str) -> bool:
     """Whether a time column's name says that its zero is the recording's start."""
-    return bool(re.search(r"elapsed|\b(?:since|from) start|\brel(?:ative)?\b", name_words(name)))
+    return bool(re.search(r"elapsed|^trial time|\b(?:since|from) start|\brel(?:ative)?\b", name_words(name)))
 
 
 def _drawbacks(clock: Clock, words: Mapping[int, str], named: Mapping[int, Role]) -> tuple[bool, ...]:

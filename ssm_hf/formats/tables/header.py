@@ -15,8 +15,10 @@ _VALUE = re.compile(
 # What a spreadsheet shows in place of a number, in any language: #DIV/0!, #NAME?, #WERT!, #NV, Err:502.
 _FAILED_FORMULA = re.compile(r"#\S+[!?]|#n/?[a-z]|err:\d+")
 _UNIT = re.compile(
-    r"[\[(].*[\])]|.*[/°%²^].*|[hkmnuμ]?(?:s|secs?|g|v|pa|t|m|n|hz)|seconds|min|deg|rad|bpm|c|no.units|-"
+    r"[\[(].*[\])]|.*[/°%²^].*|[cdhkmnuμ]?(?:s|secs?|g|v|pa|t|m|n|hz)|seconds|min|deg|degrees|rad|bpm|c|no.units|-"
+    r"|px|pixels?|inch(?:es)?|counts?|frames|lux|db|rpm|ppm|mmhg|m?bar|a\.?u\.?"
 )
+_CLOCK_NAME = re.compile(r"(?i)time|date|frame|sample|index|second|\b(?:t|ms|secs?)\b")
 
 
 @dataclass(frozen=True)
@@ -68,13 +70,16 @@ def head_of_samples(top: list[Row]) -> Head:
             return bool(numbers)
         if is_wide(at - 1):
             return not ({number.strip("()") for number in numbers} <= {"1", "1/s"} and _holds_units(top[at][1]))
-        return 2 * len(numbers) >= len(numeric) and not _may_be_names(numbers)
+        are_names = _may_be_names(numbers) and not _fits_in(top[at][1], [cells for _, cells in top[at + 1 :]])
+        return 2 * len(numbers) >= len(numeric) and not are_names
 
     while body and not _numbers_its_columns(top[body : body + 2]) and is_sample(body - 1):
         body -= 1
     if _numbers_its_columns(top[body : body + 2]):
         return Head.at(top, body)
     header = next((at for at in range(body - 1, body - 4, -1) if is_wide(at)), None)
+    if header == body - 2 and _holds_units(top[body - 1][1]) and "t" in kinds[body - 1]:
+        header = body - 1  # Columns that have no unit leave the row of units short.
     if header is None:
         # Names over rows that have more cells, as with decimal commas between commas, must not pass for a title.
         adjacent = body and top[body - 1][0] == top[body][0] - 1
@@ -120,6 +125,22 @@ def _may_be_names(numbers: list[str]) -> bool:
     values = [float(number.replace(",", ".")) for number in numbers]
     is_spectrum = len(values) > 4 and values == sorted(values)
     return len(set(values)) == len(values) and (is_spectrum or all(map(str.isdigit, numbers)))
+
+
+def _fits_in(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row's whole numbers are like those under them, so that it is a sample with a bad cell."""
+    if any(map(_CLOCK_NAME.search, cells)):
+        return False
+    for column, cell in enumerate(cells):
+        if cell.strip().isdecimal():
+            texts = [row[column].strip() for row in below if column < len(row)]
+            others = [float(text) for text in texts if re.fullmatch(r"-?\d+", text)]
+            if 2 * len(others) <= len(texts):
+                return False
+            margin = max(max(others) - min(others), abs(others[0]) / 10)
+            if not min(others) - margin <= float(cell) <= max(others) + margin:
+                return False
+    return any(cell.strip().isdecimal() for cell in cells)
 
 
 def _holds_units(cells: list[str]) -> bool:

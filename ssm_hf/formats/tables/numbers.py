@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
+MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
 LIKE_A_NUMBER = r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"  # Enough to tell what a row or column is for.
 
 _PLAIN = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"

@@ -41,9 +41,13 @@ def states_unit(table: Table, column: int) -> bool:
     return bool(stated_units(table.header[column]) or table.cells[column].str.contains("[:s]").any())
 
 
+def is_time_name(name: str) -> bool:
+    return bool(_TIME_COLUMN.fullmatch(name_words(name)))
+
+
 def time_columns(table: Table) -> list[int]:
     """The columns that say when each row was taken. Those that name their unit come first."""
-    found = [column for column, name in enumerate(table.header) if _TIME_COLUMN.fullmatch(name_words(name))]
+    found = [column for column, name in enumerate(table.header) if is_time_name(name)]
     # Beside a column called "time", T is something else, such as a temperature.
     spelled_out = [column for column in found if name_words(table.header[column]).split()[0] != "t"]
     return sorted(spelled_out or found, key=lambda column: not stated_units(table.header[column]))

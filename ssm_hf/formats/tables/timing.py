@@ -1,6 +1,7 @@
 """When each sample was taken: from a table's clock, the rate that it states, or the user's."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.tables.clocks import Clock, Clocks, counts_from_start
 from ssm_hf.formats.tables.long_table import LongTable
-from ssm_hf.formats.tables.table import Table
+from ssm_hf.formats.tables.numbers import LIKE_A_NUMBER
+from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import name_words
 
 # Devices miss the rate that they were set to by several percent.
@@ -16,7 +18,9 @@ RATE_TOLERANCE = 1.1
 RATE_NAME = r"(?:(?:sampl[a-z]*|update|frame|data|output|measurement|acquisition)[ _]*(?:rate|freq[a-z]*)|fs|fps|odr)"
 
 _MAX_LEAD_SECONDS = 3600
+_UNTIMED_LEAD_SECONDS = 0.5
 _FEW_EMPTY_ROWS = 3
+_FEW_RATE_CHANGES = 10
 _FIGURE = r"(\d+(?:[.,]\d+)?)"
 _INTERVAL = rf"(?:sampl[a-z]*[ _]*(?:interval|period)|^\W*interval)\D{{0,12}}{_FIGURE}\s*(ms|s)\b"
 _EPOCH = r"epoch (?:period|length)\D*(\d+):(\d\d):(\d\d)"
@@ -57,6 +61,24 @@ def stated_rate(table: Table) -> float | None:
     return None
 
 
+def rate_columns(header: Sequence[str]) -> list[int]:
+    return [column for column, name in enumerate(header) if re.fullmatch(f"{RATE_NAME}(?: hz)?", name_key(name))]
+
+
+def rate_in_column(table: LongTable, columns: Sequence[int], has_times: bool) -> float | None:
+    """A rate that was set holds still. One that keeps changing was measured, and states nothing."""
+    for column in (c for c in columns if table.filled_cells(c).str.fullmatch(LIKE_A_NUMBER).any()):
+        rates = table.numbers([column], missing=True)[:, 0]
+        rows = np.flatnonzero(rates >= 1)
+        changes = rows[1:][np.diff(rates[rows]) != 0]
+        if len(rows) and not len(changes):
+            return float(rates[rows[0]])
+        if 0 < len(changes) <= _FEW_RATE_CHANGES and not has_times:
+            cause = "changes the rate, and no column tells the time. Give each recording its own file"
+            raise table.cell_error(changes[0], column, cause)
+    return None
+
+
 def usual_step(ticks: np.ndarray) -> float:
     """The time from one sample to the next. Neither pauses nor a few lost samples raise it."""
     steps = _first_steps(ticks)
@@ -92,6 +114,9 @@ def time_samples(table: LongTable, clocks: Clocks, rate: float | None) -> Timing
         )
     if unit is None:
         return None
+    if clock.ticks[0] >= 0 and ticks[0] * unit < -_UNTIMED_LEAD_SECONDS:
+        cause = "starts samples that have no times of their own and come before time 0. Time them, or delete them"
+        raise table.cell_error(0, clock.column, cause)
     # Rounded, because a clock that counts from 1970 keeps only a few decimals.
     seconds = ticks - ticks[0]
     seconds *= unit
@@ -142,19 +167,27 @@ def _unit(clock: Clock, step: float, rate: float | None, words: str) -> tuple[fl
 
 
 def _spread(ticks: np.ndarray) -> np.ndarray:
-    """Samples that share a stamp, as those of one packet or one second do, are spread over its time."""
+    """Samples that share a stamp, as those of one packet or one second do, are spread over its time.
+
+    Many more than usual have lost their own stamps. They go on at the usual pace, or lead up to the first stamp.
+    """
     is_new = np.append(True, ticks[1:] > ticks[:-1])
     if is_new.all():
         return ticks
     firsts = np.flatnonzero(is_new)
     counts, steps = np.diff(firsts, append=len(ticks)), np.diff(ticks[firsts])
     tick, usual = np.median(steps), np.median(counts[1:-1]) if len(counts) > 2 else counts.max()
-    lengths = np.append(np.where(steps <= 1.5 * tick, steps, tick), tick)
+    needed = tick * np.where(counts > 1.5 * usual, counts / usual, 1)
+    lead = max(0, needed[0] - steps[0]) if needed[0] > tick else 0
+    lengths = np.append(np.where(steps <= 1.5 * tick, steps, np.minimum(steps, needed[:-1])), needed[-1])
+    lengths[0] += lead
     # The samples after a pause, and the very first, fill the end of their stamp's time.
     resumed, paused = np.append(True, steps > 1.5 * tick), np.append(steps > 1.5 * tick, True)
     slots = np.where(resumed | paused, np.maximum(counts, usual), counts)
     places = np.arange(len(ticks)) - np.repeat(firsts - resumed * (slots - counts), counts)
-    return ticks + places * np.repeat(lengths / slots, counts)
+    spread = ticks + places * np.repeat(lengths / slots, counts)
+    spread[: counts[0]] -= lead
+    return spread
 
 
 def _row_numbers(table: LongTable) -> np.ndarray | None:

@@ -14,6 +14,7 @@ from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.spool import blocks, spooled
 from ssm_hf.processing.pose.animals import count_animals
 from ssm_hf.processing.pose.bodies import positions
+from ssm_hf.processing.pose.head import head_first
 from ssm_hf.processing.pose.markers import find_markers
 
 
@@ -95,7 +96,7 @@ def choose_arrangement(samples: Sequence[Tracks], options: ReadOptions) -> Arran
         markers = [name for name in markers if name not in in_bodies]
     else:
         possible = list(own.keypoints)
-    keypoints = tuple(dict.fromkeys(_spelled(name, possible, path) for name in options.keypoints)) or tuple(parts)
+    keypoints = tuple(dict.fromkeys(_spelled(name, possible, path) for name in options.keypoints)) or head_first(parts)
     landmarks = (*(name for name in markers if name not in keypoints), *own.landmarks)
     return Arrangement(Skeleton(keypoints, animals, landmarks), own.keypoints)
 

@@ -13,6 +13,7 @@ MIN_LIKELIHOOD = 0.1  # Low, since the model is told each likelihood and some tr
 STALE_SECONDS = 0.5  # A lost point is taken to be where it was for this long.
 _LONGEST_AGE_SECONDS = 10.0
 _FARTHEST_PIXELS = 1e9
+_NOWHERE = (0, -1, -999, -9999)  # What trackers write as both x and y of a point that they did not find.
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Bodies:
     Attributes:
         points: [rows, animals, keypoints]
         centres: [rows, animals] The mean of the known points.
-        headings: [rows, animals] Unit vectors towards the first keypoints, which in most skeletons are the head.
+        headings: [rows, animals] Unit vectors towards the first keypoints, which are the head.
         landmarks: [rows, landmarks]
         size: [rows] The usual distance of a keypoint from its animal's centre, so far.
         seen_seconds: [rows, animals, keypoints] When each point was last seen.
@@ -47,7 +48,10 @@ class Bodies:
 def is_seen(frames: np.ndarray) -> np.ndarray:
     """Which of the points [..., (x, y, likelihood)] count. A likelihood of NaN means that the tracker gives none."""
     x, y, likelihood = frames[..., 0], frames[..., 1], frames[..., 2]
-    return (np.abs(x) < _FARTHEST_PIXELS) & (np.abs(y) < _FARTHEST_PIXELS) & ~(likelihood < MIN_LIKELIHOOD)
+    seen = (np.abs(x) < _FARTHEST_PIXELS) & (np.abs(y) < _FARTHEST_PIXELS) & ~(likelihood < MIN_LIKELIHOOD)
+    if (alike := x == y).any():
+        seen[alike] &= ~np.isin(x[alike], _NOWHERE)
+    return seen
 
 
 def count_seen(points: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The processor for pose tracks."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,23 +11,27 @@ from typing import Any, Self
 import numpy as np
 
 from ssm_hf.description import Extractor
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import RECORDING_FORMATS, require_format
 from ssm_hf.formats.remembering import remembered
 from ssm_hf.formats.spool import blocks, spooled
+from ssm_hf.processing.cutting import RowFrames
 from ssm_hf.processing.options import FeatureOptions
+from ssm_hf.processing.past import Past
 from ssm_hf.processing.pose.animals import UNLISTED, as_animals, require_animals
 from ssm_hf.processing.pose.arrangement import Arrangement, choose_arrangement
 from ssm_hf.processing.pose.bodies import any_seen, is_seen
-from ssm_hf.processing.pose.clock import frame_clock, rate_of_video
+from ssm_hf.processing.pose.clock import frame_clock, own_rate, rate_of_video
 from ssm_hf.processing.pose.features import PoseFeatures, pose_streams
+from ssm_hf.processing.pose.head import are_alphabetical
 from ssm_hf.processing.pose.sketches import Sketches, draw_sketches
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.rates import require_known_rate
-from ssm_hf.processing.recording import Recording, as_numbers
+from ssm_hf.processing.recording import Recording, as_numbers, by_name
 from ssm_hf.processing.rows import Features
+from ssm_hf.processing.unmeasured import measured_only, stay_lost
 
 logger = logging.getLogger(__name__)
 
@@ -60,14 +64,16 @@ class PoseProcessor(Processor):
         samples = [_read_tracks(path) for path in paths[:: -(-len(paths) // _FILES_LOOKED_AT)]]
         arrangement = choose_arrangement(samples, options)
         skeleton = arrangement.skeleton
-        logger.info("The tracks are read as %s. --animals and --keypoints overrule this.", skeleton)
+        logger.info("The tracks are read as %s, head first. --animals and --keypoints overrule this.", skeleton)
+        if are_alphabetical(arrangement.tracked):
+            logger.warning("The files list their points alphabetically. A live tracker may not, so name its points.")
         if filtered := sum(any(each.looks_ahead(path) for each in RECORDING_FORMATS) for path in paths):
             logger.warning(
                 "%d of the pose files went through DeepLabCut's filter, which looks two frames ahead. "
                 "A live tracker cannot, so prefer the unfiltered files for a live model.",
                 filtered,
             )
-        fps = options.fps or min(require_known_rate(rate_of_video(p) or _read_tracks(p).fps, p) for p in paths)
+        fps = options.fps or min(require_known_rate(rate_of_video(p) or own_rate(_read_tracks(p)), p) for p in paths)
         streams = options.choose_streams(pose_streams(skeleton), paths[0])
         if "identity" in streams and not (options.streams or options.identity):
             del streams["identity"]
@@ -102,7 +108,13 @@ class PoseProcessor(Processor):
         return Arrangement(self.skeleton, self.tracked or self.keypoints)
 
     def as_frame(self, frame: object, source: str) -> np.ndarray:
-        """From the tracker's points in the order of the training files: flat, or [animals detected, points, values]."""
+        """From the tracker's points in the order of the training files: flat, or [animals detected, points, values].
+
+        Or from a mapping of names to points, or a list with one for each animal that was detected.
+        """
+        bodies = [frame] if isinstance(frame, Mapping) else frame
+        if isinstance(bodies, list | tuple) and bodies and all(isinstance(body, Mapping) for body in bodies):
+            return self._arrangement.apply(self._from_names(bodies, source))
         values, given = as_numbers(frame, source), self._arrangement.given
         listed = values.ndim == 3 and values.shape[1] == len(given.keypoints) and not given.landmarks
         if not values.size:
@@ -122,13 +134,27 @@ class PoseProcessor(Processor):
             points = _fullest(points.reshape(-1, parts, 3), animals).reshape(-1, 3)
         return self._arrangement.apply(points)
 
+    def _from_names(self, bodies: Sequence[Mapping[str, Any]], source: str) -> np.ndarray:
+        """A frame of the tracker, [points, 3]. Any of the mappings may hold a landmark."""
+        given = self._arrangement.given
+        names, parts = given.keypoints + given.landmarks, len(given.keypoints)
+        values = np.full((len(bodies), len(names), 3), np.nan)
+        for animal, body in enumerate(bodies):
+            for place, point in enumerate(by_name(body, names, source)):
+                if point is not None:
+                    if (numbers := as_numbers(point, source).ravel()).size not in _VALUES_A_POINT:
+                        raise InputError(f"{source}: {quote(names[place])} needs x, y and perhaps a likelihood.")
+                    values[animal, place, : numbers.size] = numbers[:3]
+        points = self._as_trained(values.reshape(-1, 3), source).reshape(values.shape)
+        marks = points[is_seen(points[:, parts:]).argmax(0), np.arange(parts, len(names))]
+        return np.concatenate([_fullest(points[:, :parts], given.animals).reshape(-1, 3), marks])
+
     def _as_trained(self, values: np.ndarray, source: str) -> np.ndarray:
         """Live values [points, 2 or more] as [points, 3], with likelihoods if and only if training had them."""
         points = np.full((len(values), 3), np.nan)
         points[:, : values.shape[1]] = values[:, :3]
         if self.likelihoods is False:
-            # Trackers write a point that they did not find as -1, -1, -1 or as 0, 0, 0.
-            points[(points[:, 2] < 0) | (points == 0).all(-1)] = np.nan
+            points[points[:, 2] < 0] = np.nan  # DeepLabCut-Live's mark of a point that it did not find.
             points[:, 2] = np.nan
         elif np.isnan(seen := points[is_seen(points), 2]).all() and len(seen):
             raise self._lacks_likelihoods(source)
@@ -178,6 +204,15 @@ class PoseProcessor(Processor):
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return is_seen(values[:, : self.animals * len(self.keypoints)]).sum(-1) > 0
+
+    def _screen(self, cut: RowFrames, past: Past) -> RowFrames:
+        """What one animal does to another takes two to measure. Telling them apart takes all."""
+        if self.animals == 1:
+            return cut
+        points = is_seen(cut.frames[:, : self.animals * len(self.keypoints)])
+        count = points.reshape(len(points), self.animals, -1).any(-1).sum(-1, keepdims=True)
+        needed = self.animals if "identity" in self.streams else 2
+        return measured_only(cut, ~stay_lost(count >= needed, cut.seconds, past)[:, 0])
 
     def _new_features(self) -> Features:
         return PoseFeatures(self.skeleton, self.fps, list(self.streams))
