@@ -196,9 +196,8 @@ class SensorProcessor(Processor):
         past, dead = Past(), np.zeros(len(self.channels), bool)
         for rows in block_slices(values):
             present = ~np.isnan(values[rows])
-            dead |= self._are_dead(present, seconds[rows], past)[present.any(-1) & (seconds[rows] > LOST_SECONDS)].any(
-                0
-            )
+            others_go_on = present.any(-1) & (seconds[rows] > LOST_SECONDS)
+            dead |= self._are_dead(present, seconds[rows], past)[others_go_on].any(0)
         if dead.any():
             names = some(compress(self.channels, dead))
             logger.warning(

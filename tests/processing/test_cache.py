@@ -89,7 +89,7 @@ def test_whatever_shapes_the_rows_gives_new_ones(video, tmp_path):
     changes += [{"streams": {"rgb": 16}}, {"crops": parse_crops("0,0,48,64")}, {"crops": parse_crops("8,0,48,64")}]
     for processor in (replace(usual, **change) for change in changes):
         np.testing.assert_array_equal(processor.process(video).features, uncached(processor, video).features)
-    raw = write_video(tmp_path / "raw.h264")
+    raw = write_video(tmp_path / "raw.h264", fps=25)  # As good as no stated rate.
     assert [len(usual.process(raw, fps).features) for fps in (30, 15)] == [8, 16]
 
 

@@ -104,7 +104,7 @@ def _detections(head: Table) -> list[_Detection]:
     names = _points([name_key(name) for name in head.header])
     split = (re.fullmatch(r"(.+?)[\W_]+([^\W_]+)[\W_]*", name) for name in head.header)
     points = point_columns(head.path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
-    prefixes = dict.fromkeys(m[1] for name in head.header if (m := re.fullmatch(r"(.+\.)track(?:_score)?", name)))
+    prefixes = dict.fromkeys(m[1] for name in head.header if (m := re.fullmatch(r"(?i)(.+\.)track(?:_score)?", name)))
     detections: list[_Detection] = []
     for prefix in prefixes:
         own = {name.removeprefix(prefix): axes for name, axes in points.items() if name.startswith(prefix)}
