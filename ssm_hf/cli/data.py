@@ -34,7 +34,10 @@ def prepare(
     rater: Annotated[str | None, Option(help="Keep only this rater's events.")] = None,
     column: Annotated[
         list[str] | None,
-        Option(metavar="ROLE=NAME", help="Name the column of video, start, end, label, subject, rater, time or frame."),
+        Option(
+            metavar="ROLE=NAME",
+            help="Name the column of video, start, end, label, subject, rater, time, frame or group. May be repeated.",
+        ),
     ] = None,
     channels: Annotated[str | None, Option(metavar="A,B", help="The columns of a sensor table to use.")] = None,
     keypoints: Annotated[str | None, Option(metavar="A,B", help="The points that are the animals' bodies.")] = None,

@@ -1,8 +1,12 @@
 """The arguments that several commands take."""
 
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
+
+from ssm_hf.errors import InputError
 
 Model = Annotated[str, Argument(help="A checkpoint's folder or Hub id.")]
 Data = Annotated[str, Argument(help="The shards' folder or Hub id.")]
@@ -17,3 +21,14 @@ Crops = Annotated[
 ]
 Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps; by default a GPU if there is one.")]
+
+
+class Command(TyperCommand):
+    """Refuses an option that takes one value and is given twice, of which Typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise InputError(f"{option.opts[0]}: is given {count} times, but takes one value. Keep one.")
+        return super().parse_args(ctx, args)

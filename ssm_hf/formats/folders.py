@@ -1,9 +1,9 @@
 """Which files in a lab's folder are recordings, of what kind, and what each is called."""
 
-import logging
 import os
 import re
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ssm_hf.errors import InputError, some
@@ -13,9 +13,9 @@ from ssm_hf.formats.remembering import remembered
 from ssm_hf.formats.sensor_folders import recording_folders
 from ssm_hf.formats.unread import refuse_unread
 from ssm_hf.formats.video import VIDEO_SUFFIXES
+from ssm_hf.outputs import RECORD_OF_FILES
 
-logger = logging.getLogger(__name__)
-
+MOST_FILES_NAMED = 100
 
 _SUFFIXES = sorted({suffix for each in RECORDING_FORMATS for suffix in each.suffixes}, key=len, reverse=True)
 # Trackers write their output beside the videos, so a folder that holds both is taken for its tracks.
@@ -74,12 +74,33 @@ def find_recordings(folder: Path | str, kind: Kind | None = None, ignore: tuple[
             ignored = {path.resolve() for path in ignore}
             refuse_unread(path for path in sorted(folder.rglob("[!.]*")) if path.resolve() not in ignored)
         return []
-    for other in wanted:
-        if other not in (chosen, "table") and found[other]:
-            logger.info("%s: using the %s files and not the %d %s files.", folder, chosen, len(found[other]), other)
     below = [path for path, _ in found[chosen] if chosen == "table" and path.parent != folder]
     grouped = [(path, found[chosen][0][1]) for path in recording_folders(below)]
     return _one_for_each_name(folder, grouped or found[chosen])
+
+
+def unused_files(folder: Path, recordings: Collection[Path], ignore: tuple[Path, ...] = ()) -> list[str]:
+    """The files in and below `folder` that may be recordings, and are neither among these nor another form of one."""
+    used, by_name = {path.resolve() for path in recordings}, {recording_name(path): path for path in recordings}
+
+    def is_used(path: Path) -> bool:
+        twin = by_name.get(recording_name(path))
+        is_other_form = twin is not None and (twin.parent == path.parent or twin.suffix != path.suffix)
+        return is_other_form or path.parent.resolve() in used
+
+    unused = (path for path in _candidates(folder, "**/*", ignore) if not is_used(path))
+    return [path.relative_to(folder).as_posix() for path in unused]
+
+
+def _candidates(folder: Path, pattern: str, ignore: tuple[Path, ...]) -> Iterator[Path]:
+    """The files with a recording's suffix, without hidden ones and without what this package has written there."""
+    ignored = {path.resolve() for path in ignore}
+    for path in sorted(path for path in folder.glob(pattern) if path.name.lower().endswith(tuple(_SUFFIXES))):
+        within = path.relative_to(folder)
+        is_hidden = any(part.startswith((".", "~$")) or part.endswith(".partial") for part in within.parts)
+        is_ours = any((folder / parent / RECORD_OF_FILES).exists() for parent in within.parents[:-1])
+        if not (is_hidden or is_ours or path.resolve() in ignored or _DRAWN_ON.search(path.name)) and path.is_file():
+            yield path
 
 
 def _without_suffix(name: str) -> str:
@@ -88,11 +109,7 @@ def _without_suffix(name: str) -> str:
 
 def _files_by_kind(folder: Path, pattern: str, ignore: tuple[Path, ...]) -> dict[Kind, list[_Found]]:
     found: dict[Kind, list[_Found]] = {kind: [] for kind in _PREFERENCE}
-    ignored = {path.resolve() for path in ignore}
-    for path in sorted(folder.glob(pattern)):
-        hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
-        if hidden or not path.is_file() or path.resolve() in ignored or _DRAWN_ON.search(path.name):
-            continue
+    for path in _candidates(folder, pattern, ignore):
         try:
             its_format = find_format(path)
         except InputError:

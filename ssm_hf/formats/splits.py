@@ -1,9 +1,11 @@
 """The table that puts videos in splits, in groups (a person or an animal), or both."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import label_key
@@ -13,13 +15,23 @@ from ssm_hf.formats.tables.table import name_key, read_table
 
 MAX_SPLITS_BYTES = 50_000_000
 ANIMAL = "animal"
+NO_GROUP = "none"
+NAME_THE_GROUPS = f"name the columns that tie recordings together with --column group=NAME, or group={NO_GROUP}"
 
 _SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 _SUBJECTS = "|".join((*SUBJECT_WORDS, "subj", "user", "fly", "fish", "bird", "dog", "cow", "pig", "monkey"))
 _ROLES = "focal|test|stimulus|resident|intruder|partner"
 _ENDINGS = "(?:id|name|number|no|nr|num|code|tag|[0-9ab]){0,2}"
 _ANIMAL_COLUMN = re.compile(f"(?:id)?(?:(?:{_ROLES})?(?:{_SUBJECTS})s?|resident|intruder|partner){_ENDINGS}")
-_GROUP_COLUMN = re.compile(f"group{_ENDINGS}")
+_GROUPS = (
+    "group|cage|litter|pair|dyad|couple|twin|family|household|dam|mother|colony|nest|brood|clutch|tank|pen|herd|flock"
+)
+_GROUP_COLUMN = re.compile(f"(?:id|home)?({_GROUPS})s?{_ENDINGS}")
+_ARM = re.compile(
+    r"controls?|ctrl|ctl|vehicle|veh|saline|sham|placebo|drug|(?:un)?treated|treatment|experimental|baseline|healthy"
+    r"|wt|wild ?type|ko|knock ?out|mutant|(?:fe)?males?"
+)
+_MOST_ARMS, _FEWEST_IN_ARM = 3, 4
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "val", "valid", "validate", "dev"), "validation"),
@@ -49,19 +61,22 @@ class Placement:
 
 @dataclass(frozen=True)
 class Splits:
-    """Each video's place, by its name as written. `roles` are those of --column that the table has a column for."""
+    """Each video's place, by its name as written. `columns` has each role and name of --column that was used."""
 
     places: dict[str, Placement]
-    roles: frozenset[str]
+    columns: frozenset[tuple[str, str]]
 
 
-def read_splits(path: Path | str, column: Mapping[str, str] | None = None) -> Splits:
-    """Every column that names a group or an animal counts. `column` may name those of the video and the subject."""
+def read_splits(path: Path | str, column: Mapping[str, str] | None = None, groups: Sequence[str] = ()) -> Splits:
+    """Every column that names a group or an animal counts, and any other is only a fact about the recordings.
+
+    `column` may name those of the video and the subject. `groups` names those of the groups, in place of the usual.
+    """
     roles = {role: name for role, name in (column or {}).items() if role in ("video", "subject")}
-    plain = read_table(path, lambda keys: _is_header(with_roles(keys, roles)), max_bytes=MAX_SPLITS_BYTES)
+    plain = read_table(path, lambda keys: _is_header(with_roles(keys, roles), groups), max_bytes=MAX_SPLITS_BYTES)
     table = RoleTable.of(plain, roles)
-    videos, kinds = table.texts(table.require_column("video")), _bond_columns(table)
-    if table.find(*_SPLIT_COLUMNS) is None and not kinds:
+    videos, kinds = table.texts(table.require_column("video")), _bond_columns(table, groups)
+    if table.find(*_SPLIT_COLUMNS) is None and not (kinds or groups):
         raise InputError(
             f"{table.source}: has no column called 'split' or 'group' (found {some(table.header)}). "
             "Name the animals' column with --column subject=NAME."
@@ -77,31 +92,58 @@ def read_splits(path: Path | str, column: Mapping[str, str] | None = None) -> Sp
         old, split = places.get(video, Placement()), _SPLITS.get(split.lower())
         if split and old.split not in (None, split):
             raise table.error(row, f"{quote(video)} is listed above in another split. Keep one of its rows.")
-        bonds = {bond for kind, cell in zip(kinds.values(), cells, strict=True) for bond in _bonds(kind, cell)}
+        bonds = {bond for kind, cell in zip(kinds.values(), cells, strict=True) for bond in bonds_in(kind, cell)}
         places[video] = Placement(split or old.split, old.bonds | bonds)
-    return Splits(places, frozenset(role for role in roles if table.named_column(role) is not None))
+    used = [(role, name) for role, name in roles.items() if table.named_column(role) is not None]
+    return Splits(places, frozenset([*used, *(("group", name) for name in groups)]))
 
 
-def _bonds(kind: str, cell: str) -> list[Bond]:
+def bonds_in(kind: str, cell: str) -> list[Bond]:
     """A cell may list the animals that were recorded together."""
     names = re.split("[+,;&]", cell) if kind == ANIMAL else [cell]
     return [Bond.of(kind, name) for name in names if label_key(name) not in (*MISSING, "-")]
 
 
-def _kind(key: str) -> str | None:
-    key = key.replace(" ", "")
-    return ANIMAL if _ANIMAL_COLUMN.fullmatch(key) else "group" if _GROUP_COLUMN.fullmatch(key) else None
+def bond_kind(name: str) -> str | None:
+    """What a column of this name ties recordings together by, if anything: "animal", "group", "cage" and so on."""
+    key = name_key(name).replace(" ", "")
+    return ANIMAL if _ANIMAL_COLUMN.fullmatch(key) else group[1] if (group := _GROUP_COLUMN.fullmatch(key)) else None
 
 
-def _bond_columns(table: RoleTable) -> dict[int, str]:
+def _bond_columns(table: RoleTable, groups: Sequence[str]) -> dict[int, str]:
     """The columns of animals all name the same animals, since one may be the resident here and the intruder there."""
-    kinds = {}
-    for column, key in enumerate(map(name_key, table.header)):
-        is_animal = column == table.named_column("subject") or (key == "id" and not table.cells[column].is_unique)
-        if (kind := ANIMAL if is_animal else _kind(key)) and column != table.column("video"):
+    named, kinds = {table.require(name) for name in groups if name != NO_GROUP}, {}
+    for column, name in enumerate(table.header):
+        kind, cells = bond_kind(name), table.cells[column]
+        if column == table.column("video"):
+            continue
+        if (
+            kind == ANIMAL
+            or column == table.named_column("subject")
+            or (name_key(name) == "id" and not cells.is_unique)
+        ):
+            kinds[column] = ANIMAL
+        elif column in named:
+            kinds[column] = kind or name
+        # A lab that films every animal in its one cage has grouped nothing.
+        elif kind and not groups and (kind == "group" or cells.nunique() > 1):
+            refuse_arms(table.source, name, cells, NAME_THE_GROUPS)
             kinds[column] = kind
     return kinds
 
 
-def _is_header(keys: list[str]) -> bool:
-    return not set(keys).isdisjoint(VIDEO_COLUMNS) and any(key in _SPLIT_COLUMNS or _kind(key) for key in keys)
+def refuse_arms(source: object, column: str, cells: pd.Series, mend: str) -> None:
+    """A study's arms are known by their names, or by being few and large with no names that look like ids."""
+    sizes = cells[cells != ""].value_counts()
+    are_few = 1 < len(sizes) <= _MOST_ARMS and sizes.min() >= _FEWEST_IN_ARM
+    are_ids = any(re.search(r".\d", name) for name in sizes.index)
+    if any(_ARM.fullmatch(name_key(name)) for name in sizes.index) or (are_few and not are_ids):
+        raise InputError(
+            f"{source}: the column {quote(column)} holds {some(sizes.index, 4)}, which look like a study's arms. A "
+            f"group stays in one split, so a whole arm would go untrained. Call the column 'treatment', or {mend}."
+        )
+
+
+def _is_header(keys: list[str], groups: Sequence[str]) -> bool:
+    known = (*_SPLIT_COLUMNS, *map(name_key, groups))
+    return not set(keys).isdisjoint(VIDEO_COLUMNS) and any(key in known or bond_kind(key) for key in keys)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.splits import Bond, bond_kind, bonds_in, refuse_arms
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS, SUBJECT_COLUMNS
 from ssm_hf.formats.tables.table import name_key
 from ssm_hf.shards.store import Notes
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_COLUMNS = {
+USUAL_COLUMNS = {
     "label": ("labels", "label"),
     "video": ("video", "video id", "recording", "recording id", "session", "session id"),
     "subject": ("group", *SUBJECT_COLUMNS),
@@ -63,7 +64,7 @@ class DatasetRows:
 
     def find(self, role: str) -> str | None:
         by_key = {name_key(name): name for name in self.types}
-        return self._columns.get(role) or next((by_key[key] for key in _COLUMNS[role] if key in by_key), None)
+        return self._columns.get(role) or next((by_key[key] for key in USUAL_COLUMNS[role] if key in by_key), None)
 
     def runs(self, notes: Notes) -> list[Run]:
         if self.per_recording:
@@ -74,6 +75,21 @@ class DatasetRows:
         elif self.find("video") is None:
             notes.add(f"{self.place}: has no column `video`, so all of its rows are one recording.")
         return runs
+
+    def bonds(self, runs: list[Run]) -> dict[str, frozenset[Bond]]:
+        """What the columns beside that of the groups say of each run's animals, cage and the like."""
+        bonds: dict[str, frozenset[Bond]] = {run.name: frozenset() for run in runs}
+        for name in () if "subject" in self._columns else self.types:
+            if not (kind := bond_kind(name)) or pa.types.is_nested(self._table.column(name).type):
+                continue
+            cells = self._table.column(name).take([run.examples[0] for run in runs]).cast(pa.large_string())
+            cells = cells.to_pandas().fillna("")
+            # The groups of rows that come from shards were settled when those were made.
+            if kind == "group" and "checksum" not in self.types:
+                refuse_arms(self.place, name, cells, "name the animals' column with --column subject=NAME in prepare")
+            for run, cell in zip(runs, cells, strict=True) if name != self.find("subject") else ():
+                bonds[run.name] |= set(bonds_in(kind, cell))
+        return bonds
 
     def values(self, column: str, runs: list[Run]) -> pa.Array:
         """A column's value for each row of the runs, in their order."""

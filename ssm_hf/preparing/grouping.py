@@ -1,15 +1,20 @@
-"""Each video's split and group. Videos that share an animal or a group, even through others, stay in one split."""
+"""Each video's split and group. Videos that share an animal or a group, or are copies, stay in one split."""
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import NO_SUBJECT, Scoring
-from ssm_hf.formats.splits import ANIMAL, Bond, Placement
+from ssm_hf.formats.splits import ANIMAL, NAME_THE_GROUPS, Bond, Placement
 from ssm_hf.preparing.matching import match_splits
 from ssm_hf.preparing.source import Collection, Source
+from ssm_hf.shards.store import Video
+from ssm_hf.shards.ties import tied_together
 from ssm_hf.shards.writer import LabelledVideo
+
+logger = logging.getLogger(__name__)
 
 Bonds = Mapping[str, frozenset[Bond]]
 
@@ -18,27 +23,27 @@ def annotated_animals(scorings: Mapping[str, Sequence[Scoring]]) -> Bonds:
     """The subjects of each recording. None if they tie all together, as the roles "resident" and "intruder" do."""
     subjects = {name: {s for each in own for s in each.subjects} - {NO_SUBJECT} for name, own in scorings.items()}
     bonds = {name: frozenset(Bond.of(ANIMAL, each) for each in own) for name, own in subjects.items() if own}
-    return bonds if len(_groups(bonds)) > 1 else {}
+    return bonds if len(tied_together(bonds)) > 1 else {}
 
 
 def placed(collection: Collection, source: Source) -> Collection:
     """A video takes the split that --splits gives it or its group, and else stays where the layout has it."""
     old, path, notes = {video.name: video for video in collection.videos}, source.options.splits, source.notes
-    places, unknown = match_splits(path, old, source.options.column) if path else ({}, [])
-    bonds = {
-        name: places.get(name, Placement()).bonds.union(
-            collection.animals.get(name, ()), [Bond.of("layout's group", video.group)] if video.group else ()
-        )
-        for name, video in old.items()
-    }
-    groups, videos = _groups(bonds), dict(old)
+    places, unknown = _listed(source, old)
+    bonds = {name: places.get(name, Placement()).bonds | own for name, own in _own_bonds(collection).items()}
+    kinds = sorted({bond.kind for place in places.values() for bond in place.bonds})
+    if kinds:
+        logger.info("%s: recordings of one %s stay in one split.", path, " or ".join(kinds))
+    is_guess = set(kinds) - {ANIMAL} and not source.options.columns_of("group")
+    doubt = f" If that column is only a fact about them, {NAME_THE_GROUPS}." if is_guess else ""
+    groups, videos = tied_together(bonds), dict(old)
     for members, group in zip(groups, _group_names(groups, bonds), strict=True):
         stated = {name: split for name in members if (split := places.get(name, Placement()).split)}
         if len(set(stated.values())) > 1:
-            raise InputError(f"{path}: {_division(stated, members, bonds)}. Keep it in one split.")
+            raise InputError(f"{path}: {_division(stated, members, bonds)}. Keep it in one split.{doubt}")
         for name in members:
             videos[name] = replace(old[name], split=next(iter(stated.values()), old[name].split), group=group)
-    _require_undivided(groups, videos, bonds, source)
+    _require_undivided(groups, videos, bonds, source, doubt)
     if path is not None:
         if unknown:
             notes.add(f"Listed in {path.name}, but without a labelled recording: {some(unknown, len(unknown))}.")
@@ -50,35 +55,56 @@ def placed(collection: Collection, source: Source) -> Collection:
     return replace(collection, videos=list(videos.values()))
 
 
+def _own_bonds(collection: Collection) -> Bonds:
+    """What ties videos together whatever --splits says."""
+    copies = defaultdict(list)
+    for video in collection.videos:
+        copies[video.fingerprint].append(video.name)
+    bonds = {}
+    for video in collection.videos:
+        own, same = set(collection.animals.get(video.name, ())), copies[video.fingerprint]
+        if video.group:
+            own.add(Bond.of("layout's group", video.group))
+        if video.fingerprint and len(same) > 1:
+            own.add(Bond("twice-saved recording", video.fingerprint, same[0]))
+        bonds[video.name] = frozenset(own)
+    return bonds
+
+
+def require_still_held_out(earlier: Iterable[Video], collection: Collection, source: Source) -> None:
+    """Shards that replace others keep their test videos and groups, unless the user says otherwise."""
+    videos, options = {video.name: video for video in collection.videos}, source.options
+    places, kept = _listed(source, videos)[0], [old for old in earlier if old.name in videos]
+    stated = {videos[name].group or name for name, place in places.items() if place.split}
+    moved = [old.name for old in kept if old.split == "test" != videos[old.name].split and options.fold is None]
+    mend = "Pass the --splits that they were made with, or write to a new folder."
+    if moved := [name for name in moved if (videos[name].group or name) not in stated]:
+        raise InputError(
+            f"--overwrite: the earlier shards test on {some(moved)}, which would now be trained on. {mend}"
+        )
+    sizes = Counter(old.group for old in kept if old.group)
+    if not options.splits and (
+        lost := [old.name for old in kept if sizes[old.group or ""] > 1 and not videos[old.name].group]
+    ):
+        raise InputError(f"--overwrite: the earlier shards give groups to {some(lost)}, which would lose them. {mend}")
+
+
+def _listed(source: Source, videos: Mapping[str, LabelledVideo]) -> tuple[dict[str, Placement], list[str]]:
+    table = source.splits_table
+    return match_splits(table.places, videos, source.options.splits) if table else ({}, [])
+
+
 def _require_undivided(
-    groups: Sequence[list[str]], videos: Mapping[str, LabelledVideo], bonds: Bonds, source: Source
+    groups: Sequence[list[str]], videos: Mapping[str, LabelledVideo], bonds: Bonds, source: Source, doubt: str
 ) -> None:
     """Only a benchmark's recipe keeps a split that divides a group, since its scores compare with published ones."""
     divided = [members for members in groups if len({videos[name].split for name in members}) > 1]
     if divided and source.options.recipe is None:
         division = _division({name: videos[name].split for name in divided[0]}, divided[0], bonds)
-        raise InputError(f"{source.path}: {division}. Give it one split in a table for --splits.")
+        raise InputError(f"{source.path}: {division}. Give it one split in a table for --splits.{doubt}")
     if divided:
         names = some(videos[members[0]].group for members in divided)
         source.notes.add(f"The published split has these groups on both sides, which flatters scores: {names}.")
-
-
-def _groups(bonds: Bonds) -> list[list[str]]:
-    """The videos that bonds tie together."""
-    holders = defaultdict(list)
-    for name, own in bonds.items():
-        for bond in own:
-            holders[bond].append(name)
-    groups, seen = [], set[str]()
-    for first in (name for name in bonds if name not in seen):
-        members = [first]
-        seen.add(first)
-        for name in members:
-            joined = {other for bond in bonds[name] for other in holders.pop(bond, ())} - seen
-            seen |= joined
-            members += sorted(joined)
-        groups.append(members)
-    return groups
 
 
 def _group_names(groups: Sequence[list[str]], bonds: Bonds) -> list[str | None]:

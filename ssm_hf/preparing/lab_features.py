@@ -1,4 +1,4 @@
-"""The rows of a lab's recordings. They are kept on disk, so one at a time is in memory and interrupted work goes on."""
+"""The rows of a lab's recordings. They are kept on disk, so one at a time is in memory and slow work can go on."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import logging
 import shlex
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from ssm_hf.bars import with_bar
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import Segment
 from ssm_hf.formats.arrays import map_array, write_array
-from ssm_hf.formats.folders import find_recordings, recording_name
+from ssm_hf.formats.folders import MOST_FILES_NAMED, find_recordings, recording_name, unused_files
 from ssm_hf.formats.registry import require_format
 from ssm_hf.outputs import output_file
 from ssm_hf.preparing.feature_folders import array_files, feature_folders, open_features
@@ -32,6 +32,9 @@ from ssm_hf.processing.recording import Frames
 from ssm_hf.processing.rows import Rows
 
 logger = logging.getLogger(__name__)
+
+Labels = Mapping[str, Sequence[Segment]]
+_KIND_OF_OPTION = {"channels": "table", "keypoints": "pose", "animals": "pose"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,11 @@ class RecordingFiles:
         paths = find_recordings(source.path, ignore=tuple(ignore))
         if not paths:
             raise InputError(f"{source.path}: holds no videos, pose files, sensor tables or .npy features.")
-        logger.info("%s: %d recordings, each %s.", source.path, len(paths), KIND_NAMES[require_format(paths[0]).kind])
+        kind = require_format(paths[0]).kind
+        logger.info("%s: %d recordings, each %s.", source.path, len(paths), KIND_NAMES[kind])
+        if unused := unused_files(source.path, paths, tuple(ignore)):
+            source.notes.add(f"Left out, as of another kind or in a subfolder: {some(unused, MOST_FILES_NAMED)}.")
+        source.options.refuse(KIND_NAMES[kind], *(option for option, own in _KIND_OF_OPTION.items() if own != kind))
         processor_type(paths[0]).require_croppable(source.options.crop, paths[0])
         cages = [crop.name for crop in source.options.crop] or [ONLY_CAGE]
         self._places = name_cages((path, cage) for path in paths for cage in cages)
@@ -65,7 +72,8 @@ class RecordingFiles:
         entries = {name: self._cache / f"{self._key(*self._places[name], processor)}.rows.npz" for name in names}
         todo: dict[Path, dict[str, Path]] = defaultdict(dict)
         for name, entry in entries.items():
-            if not entry.exists():
+            # Other rows take seconds, and also depend on files beside theirs, such as the one that gives their rate.
+            if not (processor.is_slow and entry.exists()):
                 path, cage = self._places[name]
                 todo[path][cage] = entry
         if made := len(paths) - len(todo):
@@ -82,8 +90,8 @@ class RecordingFiles:
             for name, entry in entries.items()
         }
 
-    def channels_to_keep(self, processor: Processor, segments: Mapping[str, Sequence[Segment]]) -> tuple[str, ...]:
-        """The channels less those that repeat the labels; none if nothing has to go, or the user chose them."""
+    def channels_to_keep(self, processor: Processor, readings: Iterable[Labels]) -> tuple[str, ...]:
+        """The channels less those that repeat any of these labels; none if all may stay, or the user chose them."""
         channels = processor.channel_names
         if self._options.channels or not channels:
             return ()
@@ -92,9 +100,11 @@ class RecordingFiles:
             with processor.open(self._paths[name], self._options.fps) as recording:
                 yield from recording.pieces
 
-        # The last recording comes first because it is still at hand.
-        recordings = ((partial(pieces, name), segments[name]) for name in reversed(list(segments)))
-        copies = [channels[at] for at in label_copies(recordings)]
+        places = set[int]()
+        for segments in readings:
+            # The last recording comes first because it is still at hand.
+            places.update(label_copies((partial(pieces, name), segments[name]) for name in reversed(list(segments))))
+        copies = [channels[at] for at in sorted(places)]
         if not copies:
             return ()
         cause = f"{some(map(quote, copies))} repeat{'s' * (len(copies) == 1)} the labels"
@@ -106,8 +116,7 @@ class RecordingFiles:
 
     def _key(self, path: Path, cage: str, processor: Processor) -> str:
         """Changes if the file does, or the way that its rows are made."""
-        stamps = [stamp(file) for file in (path, *sorted(path.glob("*")))]
-        facts = [str(path.resolve()), stamps, cage, asdict(processor), self._options.fps]
+        facts = [str(path.resolve()), stamp(path), cage, asdict(processor), self._options.fps]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 
@@ -116,12 +125,13 @@ class FeatureFolders:
 
     def __init__(self, source: Path, options: PrepareOptions) -> None:
         ReadyMadeProcessor.require_croppable(options.crop, source)
+        options.refuse(KIND_NAMES["features"], *_KIND_OF_OPTION, "features_version")
         self._rate = ReadyMadeProcessor.stated_rate(options.features, source)
         self._streams = open_features(source, options.streams, options.recipe, self._rate)
         self.names = sorted(self._streams.videos)
         logger.info("%s: %d recordings, each ready-made features.", source, len(self.names))
 
-    def channels_to_keep(self, processor: Processor, segments: Mapping[str, Sequence[Segment]]) -> tuple[str, ...]:
+    def channels_to_keep(self, processor: Processor, readings: Iterable[Labels]) -> tuple[str, ...]:
         return ()
 
     def rows_of(self, names: Sequence[str], channels: tuple[str, ...] = ()) -> tuple[Processor, dict[str, StoredRows]]:
@@ -148,7 +158,7 @@ def _store(rows: Rows, entry: Path) -> None:
     """The features go in a file that can be mapped. The entry comes last, and shows that both are whole."""
     with output_file(entry.with_suffix(".npy"), overwrite=True) as stage:
         write_array(stage, rows.features)
-    with output_file(entry) as stage:
+    with output_file(entry, overwrite=True) as stage:
         np.savez(stage, **{name: value for name, value in vars(rows).items() if name != "features"})
 
 

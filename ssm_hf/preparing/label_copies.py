@@ -6,7 +6,7 @@ or late. A sensor that only predicts the labels well also moves at other times, 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _TOLERANCE_SECONDS = 0.1
 _SHARE = 0.8  # Of the steps that must be at edges, and of a class's edges that must have a step.
 _MOST_STEPS_A_SAMPLE = 1 / 3
 _MOST_CODES = 64
+_ROUNDINGS_SECONDS = (60, 30, 10, 5, 1, 0.5, 0.25, 0.2)
 _CHANCE_EDGES = 6  # One of many values could meet fewer edges by chance.
 
 
@@ -42,7 +43,7 @@ class _Bouts:
 def label_copies(recordings: Iterable[tuple[Callable[[], Iterable[Frames]], Sequence[Segment]]]) -> list[int]:
     """The places of such channels. Recordings give their pieces when called, for as long as some channel is still."""
     steps: dict[int, list[_Steps]] | None = None
-    bouts, offset = list[_Bouts](), 0.0
+    bouts, times, offset = list[_Bouts](), list[float](), 0.0
     for pieces, segments in recordings:
         samples, changes = 0, np.zeros(1, np.int64)
         for seconds, _, changed in _changes(pieces(), slice(None)):
@@ -59,8 +60,20 @@ def label_copies(recordings: Iterable[tuple[Callable[[], Iterable[Frames]], Sequ
         for own, new in zip(steps.values(), found, strict=True):
             own.append(new)
         bouts.append(_find_bouts(seconds, segments, unscored, offset))
-        offset = seconds[-1] + 10 * (MAX_SHIFT_SECONDS + bouts[-1].tolerance_seconds)
-    return [at for at, own in (steps or {}).items() if _follows_edges(own, bouts) or _names_clips(own, bouts)]
+        times += [time for s in segments if s.is_action for time in (s.start, s.end) if time < seconds[-1] - offset]
+        offset = seconds[-1] + 10 * (MAX_SHIFT_SECONDS + bouts[-1].tolerance_seconds + max(_ROUNDINGS_SECONDS))
+    # Times that were all rounded, say to whole seconds, may each lie half of that from the channel's step.
+    rounding = next((unit for unit in _ROUNDINGS_SECONDS if _are_multiples(np.array(times), unit)), 0)
+    rounded = [replace(own, tolerance_seconds=own.tolerance_seconds + rounding / 2) for own in bouts]
+    return [
+        at
+        for at, own in (steps or {}).items()
+        if _follows_edges(own, bouts) or _names_clips(own, bouts) or (rounding and _follows_edges(own, rounded))
+    ]
+
+
+def _are_multiples(seconds: np.ndarray, unit: float) -> bool:
+    return len(seconds) >= _CHANCE_EDGES and np.allclose(seconds / unit, np.round(seconds / unit), rtol=0, atol=1e-6)
 
 
 def _spans(segments: Iterable[Segment], offset: float) -> np.ndarray:

@@ -1,13 +1,14 @@
 """Annotations on each recording's own clock, once what they state of it is found to be true."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.boris import LENGTH_TOLERANCE_SECONDS, place_on_videos
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Scoring, Segment
+from ssm_hf.formats.annotations.stated import TIME_OFFSET
 from ssm_hf.preparing.marking import in_seconds
 from ssm_hf.preparing.matching import file_name
 from ssm_hf.processing.rows import Rows
@@ -15,6 +16,7 @@ from ssm_hf.shards.store import Notes
 
 _SECONDS_A_DAY = 86_400  # A spreadsheet's unit of time.
 _RATE_TOLERANCE = 0.02
+_SPARE_FRAMES = 3  # Players and trackers disagree about a video's last few.
 _MANY_SLIPS = 5
 
 
@@ -23,9 +25,6 @@ def timed_segments(scorings: Sequence[Scoring], own: Rows, clocks: Mapping[str, 
     segments = []
     for scoring in scorings:
         seconds = {video: clocks[video].duration_seconds for video in scoring.playlist.videos if video in clocks}
-        for at, video in enumerate(scoring.playlist.videos):
-            if clocks.get(video) is own:
-                _require_stated(scoring, at, own)
         placed = [in_seconds(s, own) for s in place_on_videos(scoring, seconds) if clocks.get(s.video) is own]
         _require_same_length(scoring, placed, own)
         segments += placed
@@ -34,8 +33,22 @@ def timed_segments(scorings: Sequence[Scoring], own: Rows, clocks: Mapping[str, 
     return segments
 
 
-def _require_stated(scoring: Scoring, at: int, own: Rows) -> None:
-    """A sensor beside a video has its own rate, so a stated rate counts only for a recording of the same frames."""
+def require_stated(scorings: Iterable[Scoring], clocks: Mapping[str, Rows], are_tracks: bool) -> None:
+    """Compare what tables state with their recordings.
+
+    A sensor beside a video has its own frames. So the video's count only matters to a table of frame numbers, and its
+    rate also to tracks, whose own is often only what --fps says.
+    """
+    for scoring in scorings:
+        in_frames = any(segment.unit == "frames" for segment in scoring.segments)
+        for at, video in enumerate(scoring.playlist.videos):
+            if video in clocks:
+                _require_length_and_rate(scoring, at, clocks[video], in_frames or are_tracks)
+                if in_frames and scoring.playlist.frames:
+                    _require_count(scoring, video, scoring.playlist.frames[at], clocks[video])
+
+
+def _require_length_and_rate(scoring: Scoring, at: int, own: Rows, shares_frames: bool) -> None:
     playlist = scoring.playlist
     total = playlist.total_seconds if len(playlist.videos) == 1 else None
     seconds, fps = playlist.seconds[at] if playlist.seconds else total, playlist.fps[at] if playlist.fps else None
@@ -43,7 +56,7 @@ def _require_stated(scoring: Scoring, at: int, own: Rows) -> None:
     other_rate = fps and not math.isclose(fps, own.source_fps, rel_tol=_RATE_TOLERANCE)
     if other_rate and fps and seconds:
         other_rate = math.isclose(seconds * fps, own.duration_seconds * own.source_fps, rel_tol=_RATE_TOLERANCE / 2)
-    if other_length or other_rate:
+    if other_length or (other_rate and (seconds or shares_frames)):
         stated = " at ".join(f"{value:g} {unit}" for value, unit in ((seconds, "s"), (fps, "frames a second")) if value)
         raise InputError(
             f"{scoring.source}: states {stated} for {quote(file_name(playlist.videos[at]))}, but its recording lasts "
@@ -52,20 +65,46 @@ def _require_stated(scoring: Scoring, at: int, own: Rows) -> None:
         )
 
 
+def _require_count(scoring: Scoring, video: str, stated: float, own: Rows) -> None:
+    frames = len(own.frame_seconds)
+    slack = min(_RATE_TOLERANCE * frames, LENGTH_TOLERANCE_SECONDS * own.source_fps)
+    if abs(stated - frames) > max(_SPARE_FRAMES, slack):
+        raise InputError(
+            f"{scoring.source}: counts {stated:,.0f} frames in {quote(file_name(video))}, but its recording has "
+            f"{frames:,}, so the frame numbers are not the recording's. If it is the one that was scored, they count "
+            f"{stated / own.duration_seconds:.4g} a second: divide them by that, and give them as seconds."
+        )
+
+
 def _require_same_length(scoring: Scoring, segments: Sequence[Segment], own: Rows) -> None:
-    """A per-frame table may stop early only if it says when its rows are. Otherwise its rate may be another."""
+    """A table may stop early only if it says when its rows are. Otherwise its rate may be another."""
     ends = [segment for segment in segments if segment.end == math.inf]
-    if scoring.coverage not in ("rows", "every frame") or not ends:
+    if not ends:
         return
     last = max(ends, key=lambda segment: segment.start)
     beyond = last.start - own.duration_seconds
     # The last bin of time may begin at the very end.
     bin_seconds = _bin_seconds(segments, last) if scoring.coverage == "rows" else 0
-    if beyond > LENGTH_TOLERANCE_SECONDS + bin_seconds or (scoring.coverage != "rows" and -beyond > 1):
+    if scoring.lacks_offset:
+        _refuse_hidden_offset(segments, last, beyond, bin_seconds)
+    if beyond > LENGTH_TOLERANCE_SECONDS + bin_seconds or (scoring.coverage == "every frame" and -beyond > 1):
+        mend = " A table without a row for each frame needs a column 'frame' or 'time (s)'."
         raise InputError(
             f"{scoring.source}: its rows last {last.start:g} s, but the recording {quote(file_name(last.video))} lasts "
             f"{own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is the "
-            "recording that was scored. A table without a row for each frame needs a column 'frame' or 'time (s)'."
+            f"recording that was scored.{mend * (scoring.coverage == 'every frame')}"
+        )
+
+
+def _refuse_hidden_offset(segments: Sequence[Segment], last: Segment, beyond: float, bin_seconds: float) -> None:
+    """BORIS starts a binary table at 0, at the first event or at the offset, and stops at the last event or the end."""
+    first = max((s.end for s in segments if s.label == UNSCORED_LABEL and s.start == 0), default=0)
+    starts_idle = first > 1.5 * bin_seconds and not any(s.is_action and s.start == first for s in segments)
+    if beyond > LENGTH_TOLERANCE_SECONDS + bin_seconds or (starts_idle and beyond > -LENGTH_TOLERANCE_SECONDS):
+        raise InputError(
+            f"{last.source}: its rows run from {first:g} to {last.start:g} s, and its recording lasts "
+            f"{last.start - beyond:g} s, as when the observation has a time offset. Check --fps, and state the offset "
+            f"in a column {TIME_OFFSET!r}, even if it is 0."
         )
 
 

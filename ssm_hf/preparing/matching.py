@@ -4,12 +4,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import Scoring
 from ssm_hf.formats.folders import recording_name
-from ssm_hf.formats.splits import Placement, read_splits
+from ssm_hf.formats.splits import Placement
 
 _ANOTHER_RECORDING = re.compile(r"(?:^|[ _.-])(?:day|week|trial|session|part|run|take|cam|camera|[dt])[ _.-]?\d")
 
@@ -60,10 +60,9 @@ def _cuts(name: str) -> list[tuple[str, str]]:
 
 
 def match_splits(
-    splits: Path, videos: Collection[str], column: Mapping[str, str]
+    listed: Mapping[str, Placement], videos: Collection[str], splits: object
 ) -> tuple[dict[str, Placement], list[str]]:
     """The place of each video that the table at `splits` lists, and the names in it that match no video."""
-    listed = read_splits(splits, column).places
     matches = match_names(listed, videos, splits)
     if not matches:
         raise InputError(f"{splits}: names {some(listed, 4)}, but the videos are {some(videos, 4)}. Rename either.")

@@ -10,7 +10,10 @@ from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.recording import require_rate
 from ssm_hf.recipes import Recipe
 
-ROLES = ("video", "start", "end", "label", "subject", "rater", "time", "frame")
+ROLES = ("video", "start", "end", "label", "subject", "rater", "time", "frame", "group")
+_REPEATABLE_ROLES = ("label", "group")
+
+GivenColumns = Mapping[str, str | Iterable[str]] | Iterable[str] | None
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class PrepareOptions:
         subject: Keep only this subject's events.
         times: "seconds" or "frames", where a table does not say what its numbers are.
         rater: Keep only this rater's events.
-        column: The name of the column that has each role, for a table whose header is not known.
+        column: Pairs of a role and the name of a column that has it, for a table whose header is not known.
         channels: The columns of a sensor table that are measurements.
         keypoints: The points of a pose file that belong to the animals' bodies.
         animals: How many animals each pose file holds.
@@ -50,7 +53,7 @@ class PrepareOptions:
     subject: str | None = None
     times: str | None = None
     rater: str | None = None
-    column: dict[str, str] = field(default_factory=dict)
+    column: tuple[tuple[str, str], ...] = ()
     channels: tuple[str, ...] = ()
     keypoints: tuple[str, ...] = ()
     animals: int | None = None
@@ -63,15 +66,25 @@ class PrepareOptions:
         for path in (self.labels, self.splits):
             if path is not None and not path.exists():
                 raise InputError(f"{path}: no such file or folder.")
-        for role, name in self.column.items():
+        for role, name in self.column:
             if role not in ROLES or not name:
                 raise InputError(
                     f"--column {role}={name}: write ROLE=NAME, where the role is one of {', '.join(ROLES)}."
                 )
+            if role not in _REPEATABLE_ROLES and len(names := self.columns_of(role)) > 1:
+                raise InputError(f"--column {role}={name}: {role} is also given as {names[-1]}. Keep one.")
         if self.animals is not None and self.animals < 1:
             raise InputError(f"--animals {self.animals}: must be at least 1.")
         if self.times not in (None, "seconds", "frames"):
             raise InputError(f"--times {self.times}: must be seconds or frames.")
+
+    def columns_of(self, role: str) -> list[str]:
+        return [name for own, name in self.column if own == role]
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """One column for each role that annotations and recordings have."""
+        return {role: name for role, name in self.column if role != "group"}
 
     @property
     def made_rate(self) -> float | None:
@@ -84,7 +97,7 @@ class PrepareOptions:
         # One subject's behaviour can be learnt only if the model can tell which animal is which.
         return FeatureOptions(
             self.fps,
-            self.column,
+            self.roles,
             self.channels,
             self.keypoints,
             self.animals,
@@ -98,14 +111,14 @@ class PrepareOptions:
         )
 
     def allow_only(self, layout: str, *names: str) -> None:
-        """Refuse any other option that was given, since ignoring it would give other shards than were asked for."""
-        for option in fields(self):
-            if option.name not in (*names, "recipe", "splits", "fps", "rate") and getattr(self, option.name) not in (
-                None,
-                (),
-                {},
-            ):
-                raise InputError(f"--{option.name.replace('_', '-')}: has no meaning for {layout}. Leave it out.")
+        everywhere = ("recipe", "splits", "fps", "rate", "column")
+        self.refuse(layout, *(each.name for each in fields(self) if each.name not in (*names, *everywhere)))
+
+    def refuse(self, source_kind: str, *names: str) -> None:
+        """Raise if any of these was given, since ignoring it would give other shards than were asked for."""
+        for name in names:
+            if getattr(self, name) not in (None, (), {}):
+                raise InputError(f"--{name.replace('_', '-')}: has no meaning for {source_kind}. Leave it out.")
 
 
 def parse_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -119,7 +132,7 @@ def parse_renames(rename: Mapping[str, str] | Iterable[str] | None) -> dict[str,
     if isinstance(rename, Mapping):
         return dict(rename)
     renames: dict[str, str] = {}
-    for text in [rename] if isinstance(rename, str) else rename or ():
+    for text in _as_list(rename):
         old, equals, new = (part.strip() for part in text.rpartition("="))
         if not equals or not old:
             raise InputError(f"--rename {text}: write OLD=NEW, or OLD= to drop a label.")
@@ -128,8 +141,14 @@ def parse_renames(rename: Mapping[str, str] | Iterable[str] | None) -> dict[str,
     return renames
 
 
-def parse_columns(columns: Mapping[str, str] | Iterable[str] | None) -> dict[str, str]:
-    """Each role's column, from a mapping or from "ROLE=NAME" texts."""
-    texts = [columns] if isinstance(columns, str) else columns or ()
-    pairs = columns.items() if isinstance(columns, Mapping) else (text.partition("=")[::2] for text in texts)
-    return {role.strip().lower(): name.strip() for role, name in pairs}
+def parse_columns(columns: GivenColumns) -> tuple[tuple[str, str], ...]:
+    """Each role with a column, from "ROLE=NAME" texts or from a mapping to one name or several."""
+    if isinstance(columns, Mapping):
+        pairs = [(role, name) for role, names in columns.items() for name in _as_list(names)]
+    else:
+        pairs = [text.partition("=")[::2] for text in _as_list(columns)]
+    return tuple(dict.fromkeys((role.strip().lower(), name.strip()) for role, name in pairs))
+
+
+def _as_list(texts: str | Iterable[str] | None) -> Iterable[str]:
+    return [texts] if isinstance(texts, str) else texts or ()

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +11,16 @@ from ssm_hf.errors import InputError, some
 from ssm_hf.formats.remembering import remembering
 from ssm_hf.hub.locate import locate
 from ssm_hf.outputs import output_folder, work_folder
+from ssm_hf.preparing.grouping import require_still_held_out
 from ssm_hf.preparing.layouts import LAYOUTS
 from ssm_hf.preparing.layouts.datasets import IN_MEMORY, AnyDataset, dataset_source, holds_dataset
-from ssm_hf.preparing.options import PrepareOptions, parse_columns, parse_names, parse_renames
+from ssm_hf.preparing.options import GivenColumns, PrepareOptions, parse_columns, parse_names, parse_renames
 from ssm_hf.preparing.source import Source
 from ssm_hf.preparing.steps import settled
 from ssm_hf.processing.crops import GivenCrops, parse_crops
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.shards.raters import write_raters
-from ssm_hf.shards.store import SPLITS, Shards
+from ssm_hf.shards.store import SPLITS, Shards, Video
 from ssm_hf.shards.writer import write_shards
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def prepare(
     subject: str | None = None,
     times: str | None = None,
     rater: str | None = None,
-    column: Mapping[str, str] | Iterable[str] | None = None,
+    column: GivenColumns = None,
     channels: str | Iterable[str] | None = None,
     keypoints: str | Iterable[str] | None = None,
     animals: int | None = None,
@@ -54,6 +55,16 @@ def prepare(
     `source` is a folder, or a Hugging Face data set: a `Dataset` or `DatasetDict`, or the folder or Hub id of one.
     Features that take long to make are kept if the work is interrupted, and the same call goes on from there.
     """
+    # A shell variable that was never set gives an empty text, and --splits would then train on the test videos.
+    for option, value in {
+        "labels": labels,
+        "splits": splits,
+        "recipe": recipe,
+        "rater": rater,
+        "encoder": encoder,
+    }.items():
+        if value == "":
+            raise InputError(f"--{option}: is empty. Give it a value, or leave it out.")
     out, name = Path(out), Path(source) if isinstance(source, str | Path) else IN_MEMORY
     source = _folder(name) if isinstance(source, str | Path) else source
     options = PrepareOptions(
@@ -78,10 +89,10 @@ def prepare(
     )
     with output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe)) as stage:
         if isinstance(source, Path) and not holds_dataset(source):
-            write_source(Source(source, options, work_folder(out)), stage, _splits_in(out))
+            write_source(Source(source, options, work_folder(out)), stage, _videos_in(out))
         else:
             with tempfile.TemporaryDirectory(dir=stage.parent, ignore_cleanup_errors=True) as cache:
-                write_source(dataset_source(source, name, options, Path(cache)), stage, _splits_in(out))
+                write_source(dataset_source(source, name, options, Path(cache)), stage, _videos_in(out))
     logger.info("Wrote %s", _summary(Shards.open(out)))
     return out
 
@@ -92,23 +103,26 @@ def _folder(source: Path) -> Path:
     return locate(source, "dataset")
 
 
-def _splits_in(out: Path) -> dict[str, str]:
-    """Each video's split in the shards that are to be replaced, if there are any that open."""
+def _videos_in(out: Path) -> Sequence[Video]:
+    """Those of the shards that are to be replaced, if there are any that open."""
     with suppress(InputError):
         if out.is_dir():
-            return {video.name: video.split for video in Shards.open(out).videos}
-    return {}
+            return Shards.open(out).videos
+    return ()
 
 
 @remembering()
-def write_source(source: Source, folder: Path, earlier_splits: Mapping[str, str] | None = None) -> None:
+def write_source(source: Source, folder: Path, earlier: Sequence[Video] = ()) -> None:
     layout = next(layout for layout in LAYOUTS if layout.recognises(source))
     source.options.allow_only(layout.name, *layout.options)
+    if "column" not in layout.options:
+        source.require_columns((), f"has no meaning for {layout.name}")
     logger.info("Found %s in %s.", layout.name, source.path)
     if layout.recipe and source.options.recipe is None:
         logger.info("Using the recipe %s, which goes with it.", layout.recipe)
         source = replace(source, options=replace(source.options, recipe=load_recipe(layout.recipe)))
     collection, recipe = settled(layout.read(source), source), source.options.recipe
+    require_still_held_out(earlier, collection, source)
     description = replace(
         collection.description, credit=collection.description.credit or (recipe.credit if recipe else "")
     )
@@ -121,7 +135,7 @@ def write_source(source: Source, folder: Path, earlier_splits: Mapping[str, str]
         notes=source.notes,
         segments=collection.segments,
         grows=layout.grows,
-        earlier=earlier_splits,
+        earlier={video.name: video.split for video in earlier},
     )
 
 

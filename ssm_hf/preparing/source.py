@@ -1,7 +1,7 @@
 """What a layout is given, what it gives back, and how it makes itself known."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from ssm_hf.description import Description
+from ssm_hf.errors import InputError
 from ssm_hf.formats.annotations.segment import Segment
 from ssm_hf.formats.benchmark_files import NearbyFiles
 from ssm_hf.formats.rulstm import is_lmdb
-from ssm_hf.formats.splits import Bond
+from ssm_hf.formats.splits import Bond, Splits, read_splits
 from ssm_hf.preparing.feature_folders import array_files, feature_folders
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.shards.store import Notes
@@ -31,6 +32,19 @@ class Source:
     @cached_property
     def has_lmdb(self) -> bool:
         return any(is_lmdb(self.path / name) for name in (".", *feature_folders(self.path)))
+
+    @cached_property
+    def splits_table(self) -> Splits | None:
+        options = self.options
+        return read_splits(options.splits, options.roles, options.columns_of("group")) if options.splits else None
+
+    def require_columns(self, used: Iterable[tuple[str, str]], cause: str) -> None:
+        """Refuse a --column that is neither among these roles and names nor of the table of splits."""
+        used = {*used, *(self.splits_table.columns if self.splits_table else ())}
+        for role, name in self.options.column:
+            if (role, name) not in used:
+                cause = "groups come from a table given with --splits" if role == "group" else cause
+                raise InputError(f"--column {role}={name}: {cause}. Correct it, or leave it out.")
 
     def benchmark_files(self, names: str, recognises: Callable[[NearbyFiles], bool]) -> NearbyFiles | None:
         """A benchmark's annotation files, if there are features and those files are with them or are the labels.
@@ -72,7 +86,8 @@ class Layout:
 
     Attributes:
         name: For messages.
-        options: The options that it gives a meaning, beside --recipe, --splits, --fps and --rate.
+        options: The options that it gives a meaning, beside --recipe, --splits, --fps and --rate. With "column" it
+            calls `require_columns` itself.
         recipe: The recipe that goes with it if the user names none.
         grows: Whether users add recordings to it over time, as they do not to a published data set.
     """

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ssm_hf.description import Description
-from ssm_hf.errors import InputError, quote
+from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import Segment
 from ssm_hf.preparing.grouping import placed
 from ssm_hf.preparing.marking import first_overlap
@@ -17,7 +17,7 @@ from ssm_hf.shards.writer import LabelledVideo
 
 
 def settled(collection: Collection, source: Source) -> Collection:
-    for step in (placed, _with_overlap_decided, _resampled):
+    for step in (placed, _with_overlap_decided, _resampled, _with_one_class_a_row):
         collection = step(collection, source)
     return collection
 
@@ -65,6 +65,21 @@ def _resampled(collection: Collection, source: Source) -> Collection:
         measured = None if video.measured is None else video.measured[kept]
         videos.append(replace(video, features=features, labels=video.labels.take(kept), measured=measured))
     return replace(collection, description=replace(collection.description, fps=rate), videos=videos)
+
+
+def _with_one_class_a_row(collection: Collection, source: Source) -> Collection:
+    """Exclusive bouts can meet within a row. A recipe that makes overlapping classes exclusive keeps its targets."""
+    description, recipe = collection.description, source.options.recipe
+    if description.multi_label or (recipe and recipe.multi_label is not None):
+        return collection
+    videos, lost = [], []
+    for video in collection.videos:
+        labels, hidden = video.labels.exclusive(description.background_class, description.ignored_class)
+        lost += [f"{quote(description.classes[i])} at {row / description.fps:g} s in {video.name}" for row, i in hidden]
+        videos.append(replace(video, labels=labels))
+    if lost:
+        source.notes.add(f"Left out bouts whose only row another class took; a higher --rate parts them: {some(lost)}.")
+    return replace(collection, videos=videos)
 
 
 def _take(features: Callable[[], np.ndarray], rows: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.shards.provenance import TrainedOn, seen_videos
+from ssm_hf.shards.provenance import TrainedOn, digests, seen_videos
 from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.ties import tied_together
 from ssm_hf.shards.validation import choose_validation
 
 logger = logging.getLogger(__name__)
@@ -37,13 +38,15 @@ def with_unseen_validation(shards: Shards, trained_on: TrainedOn | None) -> Shar
         return shards
     logger.info("The model was trained on %s already, so they do not validate it.", some(v.name for v in seen))
     # An animal's other recordings go with them, or it would be on both sides.
-    moved = {subject_of(video) for video in seen}
-    splits = {v.name: "train" if v.split == "validation" and subject_of(v) in moved else v.split for v in shards.videos}
+    subjects = _subjects(shards, shards.videos)
+    moved = {subjects[video] for video in seen}
+    splits = {v.name: "train" if v.split == "validation" and subjects[v] in moved else v.split for v in shards.videos}
     if "validation" not in splits.values():
         everything = Fold(shards, {name: "validation" for name, split in splits.items() if split == "train"})
-        known = {subject_of(video) for video in seen_videos(trained_on, everything, "validation")}
-        if new := [video for video in shards.split("train") if subject_of(video) not in known]:
-            splits |= train_or_validate(shards, _subjects(shards, new))
+        names = {video.name for video in seen_videos(trained_on, everything, "validation")}
+        known = {subject for video, subject in subjects.items() if video.name in names}
+        if new := {video: subjects[video] for video in shards.split("train") if subjects[video] not in known}:
+            splits |= train_or_validate(shards, new)
     return Fold(shards, splits)
 
 
@@ -82,11 +85,11 @@ def make_folds(shards: Shards, count: int) -> list[Fold]:
 
 
 def _subjects(shards: Shards, videos: Sequence[Video]) -> dict[Video, str]:
-    """As `subject_of`, but a copy without a group is known by its rows too, as one in a `Dataset` has no file."""
-    digests = {video: shards.rows_digest(video) for video in videos}
-    # Of several copies the last counts, and those with a group come last.
-    originals = {digests[video]: subject_of(video) for video in sorted(videos, key=lambda video: bool(video.group))}
-    return {video: video.group or originals[digests[video]] for video in videos}
+    """As `subject_of`, but copies are known by their rows too, and tie together whatever groups they were given."""
+    by_name = {video.name: video for video in videos}
+    sets = tied_together({video.name: {subject_of(video), *digests(shards, video)} for video in videos})
+    firsts = {name: by_name[members[0]] for members in sets for name in members}
+    return {video: subject_of(firsts[video.name]) for video in videos}
 
 
 def train_or_validate(shards: Shards, subjects: Mapping[Video, str]) -> dict[str, str]:

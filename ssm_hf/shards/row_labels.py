@@ -82,6 +82,24 @@ class RowLabels:
         both = [pairs[np.isin(pairs[:, 0], rows)] for pairs in (self.active, self.unscored)]
         return RowLabels(len(rows), *(np.column_stack([np.searchsorted(rows, p[:, 0]), p[:, 1]]) for p in both))
 
+    def exclusive(self, background: int | None, ignored: int | None) -> tuple["RowLabels", list[tuple[int, int]]]:
+        """With one class a row, beside the ignored one; and the first row and class of each bout that is left no row.
+
+        A row goes to the bout that starts last, or else to the shorter, and never to the background.
+        """
+        rivals = self.active[:, 1] != ignored
+        if np.diff(self.active[rivals, 0]).all():
+            return self, []
+        spans = [span for span in self.spans().tolist() if span[2] != ignored]
+        owners = np.full(self.rows, EVERY_CLASS)
+        for start, stop, label in sorted(spans, key=lambda span: (span[2] != background, span[0], -span[1])):
+            owners[start:stop] = label
+        active = self.active[~rivals | (owners[self.active[:, 0]] == self.active[:, 1])]
+        lost = [
+            (start, label) for start, stop, label in spans if label != background and label not in owners[start:stop]
+        ]
+        return RowLabels(self.rows, active, self.unscored), lost
+
     def class_rows(self, classes: int) -> np.ndarray:
         """The number of active rows of each class."""
         return np.bincount(self.active[:, 1], minlength=classes)

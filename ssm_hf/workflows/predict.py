@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from ssm_hf.bars import with_bar
 from ssm_hf.description import Description
-from ssm_hf.errors import InputError, import_extra
+from ssm_hf.errors import InputError, import_extra, some
 from ssm_hf.events.tables import require_bin
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
-from ssm_hf.formats.folders import recording_name, video_beside
+from ssm_hf.formats.folders import MOST_FILES_NAMED, recording_name, unused_files, video_beside
 from ssm_hf.formats.remembering import remembering
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.inference.batching import Named
@@ -92,6 +92,8 @@ def predict(
     if bin_seconds is not None:
         require_bin(bin_seconds, description.fps)
     paths = processor.find(source, ignore=tuple(out.rglob("*")))
+    if source.is_dir() and (unused := unused_files(source, paths)):
+        logger.warning("Left out, as of another kind or in a subfolder: %s.", some(unused, MOST_FILES_NAMED))
     cages = name_cages((path, cage) for path in paths for cage in processor.for_file(path).cages)
     footage = {path: _footage(path) for path in paths} if video else {}
     # Reading every header first means that a wrong file is not found hours into the work.

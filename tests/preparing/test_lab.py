@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pytest
 
@@ -107,7 +105,7 @@ def test_names_match_as_loosely_as_is_safe():
         match_names(["day1/rat.mp4", "day2/rat.mp4"], recordings, "table")
 
 
-def test_work_goes_on_from_where_it_stopped_and_a_changed_file_is_made_again(tmp_path, caplog):
+def test_a_run_that_stopped_can_be_repeated_and_a_changed_file_is_made_again(tmp_path):
     source = write_recordings(tmp_path / "source", {"a": 3, "b": 3, "c": 3})
     labels = write_rows(source / "labels.csv", [HEADER, *((name, 1, 2, "eat") for name in "abc")])
     whole = (source / "c.csv").read_text()
@@ -118,9 +116,7 @@ def test_work_goes_on_from_where_it_stopped_and_a_changed_file_is_made_again(tmp
 
     for name in "bc":
         (source / f"{name}.csv").write_text(whole)
-    with caplog.at_level(logging.INFO, "ssm_hf"):
-        resumed = prepare(source, tmp_path / "data", labels=labels, fps=FPS)
-    assert "1 of 3 recordings are made already" in caplog.text
+    resumed = prepare(source, tmp_path / "data", labels=labels, fps=FPS)
     fresh = prepare(source, tmp_path / "fresh", labels=labels, fps=FPS)
     resumed_files, fresh_files = ([p.read_bytes() for p in sorted(f.rglob("*.*"))] for f in (resumed, fresh))
     assert resumed_files == fresh_files

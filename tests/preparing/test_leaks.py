@@ -143,9 +143,8 @@ def test_example_leaks(real_data, tmp_path):
     assert shards.description.extractor["channels"] == ["noise"]
     case = real_data / "cases/pressure"
     with pytest.raises(InputError, match=r"animal 'A' is in both train \(r0\) and test \(r6\), and so is 'C'"):
-        prepare(
-            case / "no_offset", tmp_path / "x", labels=case / "segments.csv", splits=case / "splits_with_animals.csv"
-        )
+        options = {"splits": case / "splits_with_animals.csv", "column": "group=none"}
+        prepare(case / "no_offset", tmp_path / "x", labels=case / "segments.csv", **options)
 
 
 def test_the_column_of_a_label_that_was_merged_is_a_copy_and_a_pulse_at_its_onsets_is_not():

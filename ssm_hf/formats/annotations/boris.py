@@ -2,16 +2,18 @@
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import accumulate
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations.segment import NO_SUBJECT, AnnotationFormat, Playlist, Scoring, Segment, label_key
+from ssm_hf.formats.annotations.event_log import paired
+from ssm_hf.formats.annotations.segment import NO_SUBJECT, AnnotationFormat, Playlist, Scoring, Segment
+from ssm_hf.formats.annotations.stated import first_cell, preamble, stated_time, time_offset
 from ssm_hf.formats.tables.columns import RATER_COLUMNS, RoleTable, optional_texts, require_ordered
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import read_times
@@ -19,7 +21,9 @@ from ssm_hf.formats.tables.times import read_times
 logger = logging.getLogger(__name__)
 
 _NO_MEDIA = ("", "na", "n/a", "nan", "none", "not found", "live")
+_MEDIA_COLUMNS = ("media file name", "media file path", "media file")
 _STATE_OFFSET = "add a column 'Time offset (s)', or export again from a current BORIS."
+_OWN_ID = "Give each video that has its own clock a table or an 'Observation id' of its own."
 LENGTH_TOLERANCE_SECONDS = 1.0
 
 
@@ -31,12 +35,15 @@ def is_boris_header(keys: list[str]) -> bool:
 
 def read_boris(table: RoleTable) -> list[Scoring]:
     """Events with the observation's time offset taken off. `place_on_videos` puts them on each video's own clock."""
-    has_offset = table.find("time offset s") is not None or bool(_preamble(table, "time offset s"))
-    if not has_offset:
-        logger.warning("%s: states no time offset, so 0 is taken. If you set one, %s", table.source, _STATE_OFFSET)
     # BORIS writes no thousands marks, so 1,800 has a decimal comma, as it does between semicolons.
     table = replace(table, separator=";")
+    has_offset = time_offset(table) is not None
+    if not has_offset:
+        logger.warning("%s: states no time offset, so 0 is taken. If you set one, %s", table.source, _STATE_OFFSET)
     observations = optional_texts(table, "observation id")
+    # Where nothing says that the videos were played one after another, each has its own clock.
+    if not (any(observations) or _listed_media(table) or preamble(table, "observation id")):
+        observations = table.optional("video")
     parts = table.cells.groupby([observations, table.raters(observations)], sort=False)
     scorings = []
     for _, cells in parts:
@@ -67,20 +74,36 @@ def _refuse_hidden_offset(scoring: Scoring, table: Table) -> None:
 
 
 def _read_observation(table: RoleTable) -> Scoring:
-    events = _aggregated(table) if table.find("start s") is not None else _paired(table)
-    offset = _time_offset(table)
+    if table.find("start s") is not None:
+        events = _aggregated(table)
+    else:
+        columns = table.require("time"), table.require("status", "behavior type"), table.require("behavior")
+        events = paired(table, *columns, "seconds")
+    offset = time_offset(table) or 0.0
     media = _media(table, events) if table.named_column("video") is None else None
-    name = next(filter(None, [_first(table, "observation id"), *_preamble(table, "observation id")]), "")
+    name = next(filter(None, [first_cell(table, "observation id"), *preamble(table, "observation id")]), "")
     playlist = media or Playlist((_only_video(table, name),))
     label = table.named_column("label")
     labels = table.texts(table.require("behavior") if label is None else label)
     labels, subjects, source, segments = _by_row(labels), _by_row(table.optional("subject")), table.source, []
+    videos = _video_of_rows(table, media) if media else {}
     for row, start, end in events:
-        times = round(start - offset, 6), round(end - offset, 6)
-        segments.append(Segment(playlist.videos[0], *times, labels[row], source, row, subjects[row] or NO_SUBJECT))
+        times, video = (round(start - offset, 6), round(end - offset, 6)), videos.get(row, playlist.videos[0])
+        segments.append(Segment(video, *times, labels[row], source, row, subjects[row] or NO_SUBJECT))
     # An old export lists the observation's variables above its header.
-    rater = table.optional("rater").iloc[0] or next(iter(_preamble(table, *_rater_names(table))), "")
+    rater = table.optional("rater").iloc[0] or next(iter(preamble(table, *_rater_names(table))), "")
     return Scoring(playlist, tuple(segments), table.source, rater, name, names_video=media is not None)
+
+
+def _video_of_rows(table: Table, playlist: Playlist) -> dict[int, str]:
+    """The one of the playlist's videos that each line names, if it names one."""
+    listed = {PureWindowsPath(video).name: video for video in playlist.videos}
+    named = optional_texts(table, *_MEDIA_COLUMNS)
+    named = named[~named.str.casefold().isin(_NO_MEDIA) & ~named.str.contains(";")]
+    videos = named.map({name: listed.get(PureWindowsPath(name).name) for name in named.unique()})
+    for row in videos.index[videos.isna()][:1]:
+        raise table.error(row, f"names {quote(named[row])}, but its observation is of {some(listed)}. {_OWN_ID}")
+    return _by_row(videos)
 
 
 def _by_row(texts: pd.Series) -> dict[int, str]:
@@ -100,6 +123,11 @@ def place_on_videos(scoring: Scoring, seconds: Mapping[str, float]) -> Iterator[
         return
     starts = _video_starts(scoring, seconds)
     for segment in scoring.segments:
+        if segment.start + LENGTH_TOLERANCE_SECONDS < (begins := starts[videos.index(segment.video)]) < np.inf:
+            raise segment.error(
+                f"is at {segment.start:g} s in {quote(segment.video)}, which begins {begins:g} s into its "
+                f"observation. {_OWN_ID}"
+            )
         for video, start, end in zip(videos, starts, [*starts[1:], np.inf], strict=True):
             if segment.start < end and (segment.end > start or segment.start >= start):
                 first, last = max(segment.start, start) - start, min(segment.end, end) - start
@@ -137,98 +165,41 @@ def _aggregated(table: Table) -> list[tuple[int, float, float]]:
     return [(row, first, last) for row, (first, last) in zip(cells.index, times.tolist(), strict=True)]
 
 
-def _paired(table: Table) -> list[tuple[int, float, float]]:
-    """Each START with the next STOP of the same subject, behaviour and modifiers."""
-    status, behaviour = table.require("status", "behavior type"), table.require("behavior")
-    keys = [name_key(name) for name in table.header]
-    columns = [behaviour, *(i for i, key in enumerate(keys) if key == "subject" or key.startswith("modifier"))]
-    times = read_times(table, [table.require("time")])[:, 0]
-    rows = zip(times.tolist(), table.cells.index, table.cells[status].str.upper().tolist(), strict=True)
-    states = defaultdict(list)
-    for row, names in zip(rows, zip(*(table.cells[column].tolist() for column in columns), strict=True), strict=True):
-        states[tuple(map(label_key, names))].append(row)
-
-    def unpaired(row: int, found: str, lacking: str) -> InputError:
-        name = quote(table.cells.loc[row, behaviour])
-        return table.error(row, f"the {found} of {name} has no {lacking}. Use 'Fix unpaired events' in BORIS.")
-
-    events = []
-    for state in states.values():
-        begun = None
-        for time, row, mark in sorted(state):
-            if mark == "POINT":
-                events.append((row, time, time))
-            elif mark not in ("START", "STOP"):
-                raise table.cell_error(row, status, "should be START, STOP or POINT")
-            elif begun is None:
-                if mark == "STOP":
-                    raise unpaired(row, "STOP", "START")
-                begun = row, time
-            elif mark == "STOP":
-                events.append((*begun, time))
-                begun = None
-            else:
-                break
-        if begun is not None:
-            raise unpaired(begun[0], "START", "STOP")
-    return sorted(events)
-
-
-def _preamble(table: Table, *keys: str) -> list[str]:
-    """What the rows above an old export's header give for these keys."""
-    return [(*row, "")[1] for row in table.above if name_key(row[0]) in keys]
-
-
-def _first_time(table: Table, name: str, text: str) -> float:
-    cell = replace(table, header=(name,), cells=pd.DataFrame({0: [text]}, index=table.cells.index[:1], dtype="str"))
-    return float(read_times(cell, [0])[0, 0])
-
-
-def _first(table: Table, *names: str) -> str:
-    column = table.find(*names)
-    return "" if column is None else str(table.cells.iat[0, column])
-
-
-def _time_offset(table: Table) -> float:
-    in_column = table.find("time offset s") is not None
-    texts = [_first(table, "time offset s")] if in_column else _preamble(table, "time offset s")
-    return _first_time(table, "Time offset (s)", texts[0]) if texts else 0.0
-
-
 def _stated(table: Table, *names: str) -> tuple[float, ...]:
     """The numbers that a column gives for the first player's media; none if any is unknown."""
-    texts = [text.strip() for text in _first(table, *names).split("|")[0].split(";")]
+    texts = [text.strip() for text in first_cell(table, *names).split("|")[0].split(";")]
     if any(text.casefold() in _NO_MEDIA for text in texts):
         return ()
-    numbers = tuple(_first_time(table, names[0], text) for text in texts)
+    numbers = tuple(stated_time(table, names[0], text) for text in texts)
     return numbers if all(numbers) else ()
 
 
-def _media(table: Table, events: list[tuple[int, float, float]]) -> Playlist | None:
+def _listed_media(table: Table) -> list[str]:
     """The media of the first player. Other players run beside it, with offsets that no export holds."""
-    if source := re.match(r"player #1:\s*([^|]+)", _first(table, "source"), re.IGNORECASE):
-        videos = [video.strip() for video in source[1].split(";")]
-    elif not (videos := _preamble(table, "player 1")):
-        media = _by_row(optional_texts(table, "media file name", "media file path", "media file"))
+    source = re.match(r"player #1:\s*([^|]+)", first_cell(table, "source"), re.IGNORECASE)
+    return [video.strip() for video in source[1].split(";")] if source else preamble(table, "player 1")
+
+
+def _media(table: Table, events: list[tuple[int, float, float]]) -> Playlist | None:
+    if not (videos := _listed_media(table)):
+        media = _by_row(optional_texts(table, *_MEDIA_COLUMNS))
         named = (media[row] for row, _, _ in sorted(events, key=lambda event: event[1]))
         videos = list(dict.fromkeys(video for name in named for video in name.split(";")))
     if not (videos := [video for video in videos if video.casefold() not in _NO_MEDIA]):
         return None
     lengths, rates = _stated(table, "Media duration (s)", "Total length"), _stated(table, "FPS", "FPS (frame/s)")
-    if any(_preamble(table, "player 2")):
+    if any(preamble(table, "player 2")):
         lengths = ()  # The total is that of the player that runs longest.
     seconds, fps = (numbers if len(numbers) == len(videos) else None for numbers in (lengths, rates))
     return Playlist(tuple(videos), seconds, None if seconds else sum(lengths) or None, fps)
 
 
 def _only_video(table: RoleTable, observation: str) -> str:
-    """A live observation has no media, so it must be named after its recording."""
-    if observation and table.named_column("video") is None:
-        return observation
-    videos = table.videos()
-    if videos.nunique() > 1:
-        raise InputError(f"{table.source}: START and STOP rows of several videos need a column 'Observation id'.")
-    return str(table.sheet or table.path.name if videos.iloc[0].casefold() in _NO_MEDIA else videos.iloc[0])
+    """A live observation has no media, so it must be named after its recording, or have a column that is."""
+    videos = [video for video in table.optional("video").unique() if video.casefold() not in _NO_MEDIA]
+    if len(videos) > 1:
+        raise InputError(f"{table.source}: the observation {quote(observation)} names {some(videos)}. {_OWN_ID}")
+    return next(filter(None, (*videos, observation, table.sheet)), table.path.name)
 
 
 FORMAT = AnnotationFormat(is_boris_header, lambda table, _: read_boris(table))

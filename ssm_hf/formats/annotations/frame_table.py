@@ -15,14 +15,14 @@ from ssm_hf.formats.annotations.segment import (
     UNSCORED_LABEL,
     AnnotationFormat,
     Coverage,
-    Playlist,
     Scoring,
     Segment,
     Unit,
     label_key,
 )
+from ssm_hf.formats.annotations.stated import TIME_OFFSET, stated_playlist, time_offset
 from ssm_hf.formats.tables.clocks import find_clocks
-from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RATE_COLUMNS, RoleTable, read_frames
+from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RoleTable, read_frames
 from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
@@ -87,6 +87,14 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
     """
     if any(re.fullmatch(r"\d+[.,:][\d.,:]+", name) for name in table.header):
         raise InputError(f"{table.source}: has no header. Add a first row of names, such as video, start, end, label.")
+    if table.find("annotation id") is not None and table.cells.apply(lambda c: c.str.contains('"ranges"')).any(
+        axis=None
+    ):
+        raise InputError(
+            f"{table.source}: is Label Studio's export, which counts frames at the frameRate of its labelling setup, "
+            "not at the video's, and does not say which that was. Write its ranges as a table of video, start, end and "
+            "label, in seconds: (start - 1) / frameRate and end / frameRate."
+        )
     clock, names = _find_clock(table), table.column("label")
     is_recording = times == "rows"
     clock = replace(clock, time=None) if is_recording else _with_unnamed_clock(table, clock)
@@ -112,6 +120,9 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
     if (values != values.shift()).sum().sum() > MAX_CHANGES:
         raise InputError(f"{table.source}: its labels change more than the {MAX_CHANGES:,} times allowed. Split it.")
 
+    if not is_recording:
+        _name_unread(table, [*others, names], values)
+    lacks_offset = table.header[0] == "time" and not marks.columns.empty and time_offset(table) is None
     videos, source, scorings = table.videos(), table.source, []
     topics = frozenset(label_key(table.header[column]) for column in marks) - {BACKGROUND_LABEL}
     coverage: Coverage = "every frame" if clock.frame is None and clock.time is None else "rows"
@@ -123,11 +134,29 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
                 Segment(video, float(start), float(end), label, source, int(row), subject, clock.unit, bool(scored))
                 for start, end, label, row, scored in _labelled_spans(part, clock, values.loc[own.index], names)
             ]
-        scoring = Scoring(Playlist((video,), fps=_stated_rate(part, clock)), tuple(segments), table.source, rater)
-        scorings.append(
-            replace(scoring, coverage=coverage, topics=topics, names_video=table.column("video") is not None)
-        )
+        playlist = stated_playlist(table, video, cells.index[0])
+        playlist = replace(playlist, fps=playlist.fps or _rate_by_times(part, clock))
+        scoring = Scoring(playlist, tuple(segments), source, rater, coverage=coverage, topics=topics)
+        scorings.append(replace(scoring, names_video=table.column("video") is not None, lacks_offset=lacks_offset))
     return scorings
+
+
+def _name_unread(table: RoleTable, columns: list[int | None], values: pd.DataFrame) -> None:
+    read = {name_key(name) for name in table.roles.values()}
+    unread = [table.header[column] for column in columns if column is not None and column not in values]
+    if unread := [name for name in unread if name_key(name) not in read]:
+        has_keypoints = _has_keypoints(table.header)
+        rule = (
+            "Beside keypoints, only the 0/1 columns at the end are"
+            if has_keypoints
+            else "--column label=NAME reads one"
+        )
+        logger.info(
+            "%s: not read as behaviours: %s. %s.",
+            table.source,
+            some(unread[::-1] if has_keypoints else unread, 5),
+            rule,
+        )
 
 
 def _find_clock(table: RoleTable) -> _Clock:
@@ -136,7 +165,7 @@ def _find_clock(table: RoleTable) -> _Clock:
     frame, index, time = table.column("frame"), table.find("index", "unnamed 0"), table.named_column("time")
     if index is None and not table.header[0] and any(table.header) and table.cells[0].str.isdigit().all():
         index = 0  # pandas leaves its index unnamed.
-    columns = frozenset({frame, index, time, *times})
+    columns = frozenset({frame, index, time, *times, table.find(TIME_OFFSET)})
     if time is not None and table.named_column("frame") is None:
         frame = None
     return _Clock(frame, next(iter(times), None) if time is None else time, index, columns)
@@ -164,11 +193,8 @@ def _with_unnamed_clock(table: RoleTable, clock: _Clock) -> _Clock:
     )
 
 
-def _stated_rate(table: Table, clock: _Clock) -> tuple[float] | None:
-    """Frames may come with their rate, or with times that show it if their unit and spelling are known."""
-    if clock.unit == "frames" and (column := table.find(*RATE_COLUMNS)) is not None:
-        rate = float(replace(table, cells=table.cells.iloc[:1]).numbers([column], missing=True)[0, 0])
-        return (rate,) if rate > 0 else None
+def _rate_by_times(table: Table, clock: _Clock) -> tuple[float] | None:
+    """Frames may come with times that show their rate, if their unit and spelling are known."""
     if clock.frame is None or clock.time is None:
         return None
     ends = replace(table, cells=table.cells.iloc[[0, -1]])
@@ -193,6 +219,8 @@ def _labelled_spans(
         if column != names:
             yield 0, 0, name, rows[0], False
         for first, last in _runs(own, starts, ends):
+            if ends[last] == 0 < ends[-1]:
+                continue  # The time offset puts it before the recording.
             if column == names:
                 label = UNSCORED_LABEL if own[first] in ("-1", "-1.0") else own[first] or BACKGROUND_LABEL
                 yield starts[first], ends[last], label, rows[first], True
@@ -228,9 +256,6 @@ def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:
             raise table.cell_error(texts.index[other.argmax()], column, "should be 1, 0, or -1 for not scored")
     if not any((values != _BLANK).any() for values in marks.values()):
         marks = {}
-    if marks and (others := [table.header[column] for column in columns if column not in marks]):
-        rule = " Beside keypoints, only the 0/1 columns at the end are." * behaviours_last
-        logger.info("%s: not read as behaviours: %s.%s", table.source, some(others[::-1] if rule else others, 5), rule)
     return pd.DataFrame(dict(sorted(marks.items())), index=table.cells.index)
 
 
@@ -262,7 +287,10 @@ def _spans(table: Table, clock: _Clock, must_be_even: bool) -> tuple[np.ndarray,
             f"give them a start and an end, or for points pass --column start={table.header[column]} and the same end."
         )
     following = np.append(starts[1:], math.inf)
-    return starts, np.where(following - starts < 1.5 * step, following, starts + step)
+    spans = np.array([starts, np.where(following - starts < 1.5 * step, following, starts + step)])
+    if not in_frames and (offset := time_offset(table)):
+        spans = (spans - offset).round(6).clip(min=0)
+    return spans[0], spans[1]
 
 
 def _runs(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -271,4 +299,4 @@ def _runs(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Iterator[
     return zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(values) - 1], strict=True)
 
 
-FORMAT = AnnotationFormat(is_frame_header, read_frame_table, per_frame=True)
+FORMAT = AnnotationFormat(is_frame_header, read_frame_table, ("time", "frame"), per_frame=True)

@@ -3,19 +3,20 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations import ANNOTATION_FORMATS
+from ssm_hf.formats.annotations import ANNOTATION_FORMATS, event_log, segment_table
 from ssm_hf.formats.annotations.elan import read_without_header
 from ssm_hf.formats.annotations.frame_table import ends_in_behaviours
 from ssm_hf.formats.annotations.segment import (
     BACKGROUND_LABEL,
     NO_SUBJECT,
     UNSCORED_LABEL,
+    AnnotationFormat,
     Scoring,
     Segment,
     class_names,
@@ -43,11 +44,14 @@ _MODEL_OUTPUT = re.compile(r"_predictions\.\w+$|(^|/)machine_results/", re.IGNOR
 class Annotations:
     """A scoring stays even if none of its segments was kept, since its video was watched.
 
-    `roles` are those of --column that some table has a column for.
+    Attributes:
+        as_written: The scorings before any label was renamed, or any subject left out.
+        columns: Each role and name of --column that some table was read by.
     """
 
     scorings: tuple[Scoring, ...]
-    roles: frozenset[str]
+    as_written: tuple[Scoring, ...]
+    columns: frozenset[tuple[str, str]]
 
 
 def read_annotations(
@@ -57,9 +61,10 @@ def read_annotations(
     subject: str | None = None,
     times: str | None = None,
     column: Mapping[str, str] | None = None,
+    label_columns: Sequence[str] = (),
     ignore: Sequence[Path] = (),
 ) -> Annotations:
-    """Read segment tables, per-frame tables, and the exports of BORIS and ELAN.
+    """Read segment tables, per-frame tables, logs of starts and stops, and the exports of BORIS and ELAN.
 
     Args:
         path: A table, or a folder of tables.
@@ -68,20 +73,24 @@ def read_annotations(
         times: "seconds" or "frames", for a segment table that does not say which its numbers are; or "rows",
             for per-frame tables that are the recordings themselves.
         column: The name of the column that has each role, in tables that have such a column.
+        label_columns: The names of the columns of labels, where there are several.
         ignore: Tables in the folder that are known to be something else.
     """
     path, column = Path(path), column or {}
-    scorings, roles = list[Scoring](), set[str]()
+    scorings, used = list[Scoring](), set[tuple[str, str]]()
     for file in annotation_files(path):
         for table in _tables(file, column) if file == path or not any(map(file.samefile, ignore)) else ():
             place = "/".join(filter(None, (file.relative_to(path).as_posix().strip("."), table.sheet)))
-            scorings += _with_place(_read(table, times), place)
             keys = [name_key(name) for name in (*table.header, *(row[0] for row in table.above))]
-            roles |= {role for role, name in column.items() if name_key(name) in keys}
+            for part, found in _by_label_column(table, label_columns):
+                scorings += _with_place(_read(part, found, times), place)
+                roles = part.roles.keys() & {"video", "label", "subject", "rater", *found.roles}
+                used |= {(role, part.roles[role]) for role in roles if name_key(part.roles[role]) in keys}
     if not scorings:
         raise InputError(f"{path}: has no rows with a label below its header.")
-    scorings = _renamed(path, _with_subjects(scorings, subject), rename or {})
-    return Annotations(tuple(_of_subject(path, scorings, subject)), frozenset(roles))
+    as_written = _with_subjects(scorings, subject)
+    scorings = _of_subject(path, _renamed(path, as_written, rename or {}), subject)
+    return Annotations(tuple(scorings), tuple(as_written), frozenset(used))
 
 
 def annotation_files(path: Path) -> list[Path]:
@@ -115,12 +124,17 @@ def _tables(path: Path, roles: Mapping[str, str]) -> list[RoleTable]:
         )
 
     is_event_header = partial(is_header, per_frame=False)
+
+    def is_any_header(keys: list[str]) -> bool:
+        """A workbook's events may lie behind a long sheet of something else, as EthoVision's do behind its tracks."""
+        return is_header(keys, per_frame=True) or (path.suffix.lower() == ".xlsx" and is_event_header(keys))
+
     top = first_rows(path, TOP_ROWS)
     if any(is_event_header([name_key(cell) for cell in row]) for row in top if roles or _has_letters(row)):
         tables = read_tables(path, is_event_header, max_bytes=MAX_EVENT_TABLE_BYTES)
     else:
         tables = read_without_header(path, top, MAX_EVENT_TABLE_BYTES) or read_tables(
-            path, partial(is_header, per_frame=True), max_bytes=MAX_FRAME_TABLE_BYTES
+            path, is_any_header, max_bytes=MAX_FRAME_TABLE_BYTES
         )
     return [RoleTable.of(table, roles) for table in tables]
 
@@ -129,12 +143,28 @@ def _has_letters(row: list[str]) -> bool:
     return bool(re.search(r"[^\W\d_]", "".join(row)))
 
 
-def _read(table: RoleTable, times: str | None) -> list[Scoring]:
+def _format(table: RoleTable) -> AnnotationFormat:
     keys = with_roles([name_key(name) for name in table.header], table.roles)
+    found = next((each for each in ANNOTATION_FORMATS if each.is_header(keys)), ANNOTATION_FORMATS[-1])
+    is_plain = found.per_frame or found is segment_table.FORMAT
+    return event_log.FORMAT if is_plain and event_log.has_stops(table) else found
+
+
+def _by_label_column(table: RoleTable, names: Sequence[str]) -> Iterator[tuple[RoleTable, AnnotationFormat]]:
+    """The table once for each of these columns that it has, without the events that only the others label."""
+    found, columns = _format(table), {name: at for name in names if (at := table.find(name)) is not None}
+    if not columns:
+        yield table, found
+    for name, column in columns.items():
+        part = replace(table, roles={**table.roles, "label": name})
+        is_own = (table.cells[column] != "") | (table.cells[list(columns.values())] == "").all(axis=1)
+        yield part if found.per_frame else part.select(is_own), found
+
+
+def _read(table: RoleTable, found: AnnotationFormat, times: str | None) -> list[Scoring]:
     if table.cells.empty:
         logger.warning("%s: has no rows, so it labels no video.", table.source)
         return []
-    found = next((each for each in ANNOTATION_FORMATS if each.is_header(keys)), ANNOTATION_FORMATS[-1])
     if not found.per_frame and len(table.cells) > MAX_EVENT_ROWS:
         raise InputError(
             f"{table.source}: has {len(table.cells):,} rows of events, and the limit is {MAX_EVENT_ROWS:,}."

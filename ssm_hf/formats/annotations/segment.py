@@ -25,14 +25,16 @@ AND = " + "
 class Playlist:
     """One recording, or several that were scored one after another on a single clock, as the table names them.
 
-    `seconds` and `fps` are each one's length and rate, where the table gives them. Where it names only the recordings
-    that have events, `total_seconds` is their stated sum, which shows whether any is missing from `videos`.
+    `seconds`, `fps` and `frames` are each one's length, rate and number of frames, where the table gives them. Where it
+    names only the recordings that have events, `total_seconds` is their stated sum, which shows whether any is missing
+    from `videos`.
     """
 
     videos: tuple[str, ...]
     seconds: tuple[float, ...] | None = None
     total_seconds: float | None = None
     fps: tuple[float, ...] | None = None
+    frames: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ class Segment:
     """A label from `start` up to `end`, which are equal for a point event.
 
     Attributes:
-        video: The recording's name, as the table gives it; the first's, on the clock of a playlist.
+        video: The recording's name, as the table gives it. In a playlist the times are on the clock of the whole.
         source: The table, for messages.
         row: The row of that table.
         unit: Of `start` and `end`. "unstated" is for whole numbers taken as seconds, which may yet prove to be frames.
@@ -80,6 +82,7 @@ class Scoring:
         subjects: The subjects that it names, even if their segments were not kept.
         names_video: False if the video's name is only that of the file or observation, which may add to it.
         is_spot_check: Whether it is a list to check, whose stretches a model chose for being hard.
+        lacks_offset: Whether it looks like a binary table of BORIS, whose times hold an offset that it does not state.
     """
 
     playlist: Playlist
@@ -93,6 +96,7 @@ class Scoring:
     subjects: frozenset[str] = frozenset()
     names_video: bool = True
     is_spot_check: bool = False
+    lacks_offset: bool = False
 
     @property
     def origin(self) -> tuple[str, str, str]:
@@ -112,12 +116,14 @@ class AnnotationFormat:
     Attributes:
         is_header: Whether a row, given as the `name_key` of each cell, is this format's header.
         read: From such a table, and what --times says, to its scorings.
+        roles: Those of --column that it reads, beside the video, label, subject and rater.
         per_frame: Whether it has a row for each frame, and so may be far larger than a list of events.
         needs_label_column: Whether a row that names no column of labels, such as "From, To", may be only a title.
     """
 
     is_header: HeaderTest
     read: Callable[[RoleTable, str | None], list[Scoring]]
+    roles: tuple[str, ...] = ()
     per_frame: bool = False
     needs_label_column: bool = False
 

@@ -20,7 +20,8 @@ from ssm_hf.formats.annotations.segment import (
     is_unscored,
     label_key,
 )
-from ssm_hf.formats.tables.columns import RATE_COLUMNS, RoleTable, read_frames, require_ordered
+from ssm_hf.formats.annotations.stated import stated_playlist
+from ssm_hf.formats.tables.columns import RoleTable, read_frames, require_ordered
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import UNIT_WORDS, read_times, stated_units, states_unit
 
@@ -31,12 +32,6 @@ _START = "start|starts|begin|onset|from|first"
 _END = "end|ends|stop|offset|finish|to|until|last"
 _DURATION = "duration|dur|length"
 _MAX_RATERS = 10
-_LENGTH_COLUMNS = tuple(
-    f"{thing} {length}{unit}"
-    for thing in ("video", "media", "recording")
-    for length in ("duration", "length")
-    for unit in (" s", " sec", " seconds", " ms")
-)
 
 
 def is_segment_header(keys: list[str]) -> bool:
@@ -71,7 +66,7 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
     partial = {keys[row] for row in partly.index[partly]}
     return [
         Scoring(
-            _playlist(timed, video, segments),
+            stated_playlist(timed, video, segments[0].row) if segments else Playlist((video,)),
             tuple(segments),
             table.source,
             rater,
@@ -81,20 +76,6 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
         )
         for (video, rater), segments in scored.items()
     ]
-
-
-def _playlist(table: Table, video: str, bouts: Sequence[Segment]) -> Playlist:
-    """With the video's length, and the rate that its frame numbers count at, if the table has columns for them."""
-    if not bouts:
-        return Playlist((video,))
-    length, rate = table.find(*_LENGTH_COLUMNS), table.find(*RATE_COLUMNS) if bouts[0].unit == "frames" else None
-    if length is None and rate is None:
-        return Playlist((video,))
-    first = replace(table, cells=table.cells.loc[[bouts[0].row]])
-    seconds, fps = (
-        () if column is None else read_times(first, [column], missing=True)[0].tolist() for column in (length, rate)
-    )
-    return Playlist((video,), tuple(x for x in seconds if x > 0) or None, fps=tuple(x for x in fps if x > 0) or None)
 
 
 def _read_bouts(table: RoleTable, given_unit: str | None) -> list[Segment]:
@@ -215,4 +196,4 @@ def _end_frames_count(table: Table, videos: pd.Series, frames: np.ndarray) -> bo
     return inclusive
 
 
-FORMAT = AnnotationFormat(is_segment_header, read_segment_table, needs_label_column=True)
+FORMAT = AnnotationFormat(is_segment_header, read_segment_table, ("start", "end"), needs_label_column=True)

@@ -17,7 +17,7 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL
 from ssm_hf.preparing.dataset_labels import SplitLabels, class_ids, is_background, name_classes, read_labels
-from ssm_hf.preparing.dataset_rows import DatasetRows, Run
+from ssm_hf.preparing.dataset_rows import USUAL_COLUMNS, DatasetRows, Run
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.renaming import renamed
 from ssm_hf.preparing.source import Collection, Layout, Source
@@ -118,7 +118,9 @@ def _read(source: Source) -> Collection:
     fps = source.options.fps or (known.fps if known else None)
     if fps is None:
         raise InputError(f"{source.path}: a data set does not hold its rate. Pass its rows a second with --fps.")
-    splits = [_read_split(source, name, fps) for name in source.splits]
+    columns = {role: name for role, name in source.options.roles.items() if role in USUAL_COLUMNS}
+    source.require_columns(columns.items(), f"a data set has one column each for {', '.join(USUAL_COLUMNS)}")
+    splits = [_read_split(source, name, columns, fps) for name in source.splits]
     seen = Counter(video for split in splits for video in {run.video for run in split.runs})
     if twice := [video for video, count in seen.items() if count > 1]:
         raise InputError(f"{source.path}: {quote(twice[0])} is in two splits. Split by video, and not by row.")
@@ -133,12 +135,13 @@ def _read(source: Source) -> Collection:
             LabelledVideo(run.name, partial(split.rows.features, run), labels, split.rows.split, run.group, measured)
             for run, labels, measured in parts
         ]
-    return renamed(Collection(description, videos), source)
+    bonds = {name: own for split in splits for name, own in split.rows.bonds(split.runs).items()}
+    return renamed(Collection(description, videos, animals=bonds), source)
 
 
-def _read_split(source: DatasetSource, name: str, fps: float) -> _Split:
+def _read_split(source: DatasetSource, name: str, columns: Mapping[str, str], fps: float) -> _Split:
     split, place = str(name).strip().lower(), f"{source.path}[{str(name)!r}]"
-    rows = DatasetRows(source.splits[name], _SPLITS.get(split, split), place, source.options.column, fps)
+    rows = DatasetRows(source.splits[name], _SPLITS.get(split, split), place, columns, fps)
     runs = rows.runs(source.notes)
     return _Split(rows, runs, read_labels(rows, runs))
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,23 +12,24 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.reading import Annotations, annotation_files, read_annotations
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL, Scoring, Segment, label_key
+from ssm_hf.formats.annotations.stated import TIME_OFFSET
 from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.registry import is_tracker_output
 from ssm_hf.formats.sensors import CLOCK_ROLES
-from ssm_hf.formats.splits import read_splits
 from ssm_hf.formats.tables.table import name_key
 from ssm_hf.preparing.cages import by_cage
 from ssm_hf.preparing.feature_folders import feature_folders
 from ssm_hf.preparing.grouping import annotated_animals
-from ssm_hf.preparing.lab_features import LabFolder, StoredRows, open_lab_folder
+from ssm_hf.preparing.lab_features import Labels, LabFolder, StoredRows, open_lab_folder
 from ssm_hf.preparing.label_timing import (
     note_ends,
     require_plausible_times,
+    require_stated,
     timed_segments,
     with_absent_columns_unscored,
 )
 from ssm_hf.preparing.marking import mark_rows
-from ssm_hf.preparing.matching import file_name, match_scorings
+from ssm_hf.preparing.matching import file_name, match_names, match_scorings
 from ssm_hf.preparing.opinions import Choice, choose_opinions
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.source import Collection, Layout, Source
@@ -55,17 +56,18 @@ def _read(source: Source) -> Collection:
     listed_classes = _recipe_classes([s for own in chosen.values() for each in own for s in each.segments], options)
 
     processor, stored = folder.rows_of(list(chosen))
-    unused_roles = set(CLOCK_ROLES) - annotations.roles - set(processor.named_roles)
-    _require_columns(options, unused_roles, f"neither {labels} nor a sensor table in {source.path} has such a column")
+    used = {*annotations.columns, *(pair for pair in options.column if pair[0] in processor.named_roles)}
+    source.require_columns(used, f"neither {labels} nor a sensor table in {source.path} has such a column")
     rows = {name: own.timing for name, own in stored.items()}
     clocks = {written: rows[name] for written, name in matches.items() if name in rows}
+    require_stated((each for name in chosen for each in scorings[name]), clocks, processor.kind == "pose")
     segments = {name: timed_segments(own, rows[name], clocks) for name, own in chosen.items()}
     segments = with_absent_columns_unscored(segments, notes)
     require_plausible_times(segments, rows, labels)
     classes, class_ids = listed_classes or _found_classes(segments, labels)
     logger.info("Behaviours (%d): %s. --rename merges or drops them.", len(classes) - 1, some(classes[1:], 30))
     raters = _other_raters(choices, rows, clocks)
-    if channels := folder.channels_to_keep(processor, segments):
+    if channels := folder.channels_to_keep(processor, _readings(annotations, segments, rows, clocks)):
         processor, stored = folder.rows_of(list(chosen), channels)
 
     videos = _marked(stored, segments, class_ids, notes)
@@ -88,18 +90,46 @@ def _open(source: Source, labels: Path) -> tuple[Annotations, LabFolder]:
     )
     times = "rows" if in_recordings else options.times
     annotations = read_annotations(
-        labels, rename=options.rename, subject=options.subject, times=times, column=options.column, ignore=splits
+        labels,
+        rename=options.rename,
+        subject=options.subject,
+        times=times,
+        column=options.roles,
+        label_columns=options.columns_of("label"),
+        ignore=splits,
     )
     # A time or a frame may yet be a column of the recordings.
-    found = {*CLOCK_ROLES, *annotations.roles, *(read_splits(splits[0], options.column).roles if splits else ())}
-    _require_columns(options, set(options.column) - found, f"{labels} has no such column")
+    used = {*annotations.columns, *(pair for pair in options.column if pair[0] in CLOCK_ROLES)}
+    source.require_columns(used, f"{labels} has no such column, or is of a kind that needs none")
+    units = {segment.unit for scoring in annotations.as_written for segment in scoring.segments}
+    if options.times and units and options.times not in units:
+        raise InputError(f"--times {options.times}: {labels} says itself that it is in {min(units)}. Leave it out.")
     in_recordings &= all(scoring.coverage in ("rows", "every frame") for scoring in annotations.scorings)
     return annotations, open_lab_folder(source, ignore=splits if in_recordings else tables)
 
 
-def _require_columns(options: PrepareOptions, lacking: Iterable[str], cause: str) -> None:
-    for role in sorted(set(options.column).intersection(lacking)):
-        raise InputError(f"--column {role}={options.column[role]}: {cause}. Check its spelling.")
+def _readings(
+    annotations: Annotations, segments: Labels, rows: Mapping[str, Rows], clocks: Mapping[str, Rows]
+) -> Iterator[Labels]:
+    """The labels that a channel might repeat: as they are taught, and as each rater wrote them of each subject."""
+    yield segments
+    scorings = annotations.as_written
+    if scorings != annotations.scorings or len({(each.rater, each.subjects) for each in scorings}) > 1:
+        yield {
+            name: [
+                replace(s, label=f"{s.label} {s.subject} {each.rater}") if s.is_action else s
+                for each in scorings
+                if any(clocks.get(video) is rows[name] for video in each.playlist.videos)
+                for s in timed_segments([each], rows[name], clocks)
+            ]
+            for name in segments
+        }
+
+
+def _with_known_offset(scoring: Scoring, recordings: Sequence[str]) -> Scoring:
+    """BORIS adds a subject to the name of every binary table, so one that is called as its recording is another's."""
+    is_other = scoring.names_video or match_names([scoring.source], recordings, scoring.source)
+    return replace(scoring, lacks_offset=False) if is_other else scoring
 
 
 def _match(
@@ -119,7 +149,12 @@ def _match(
     scorings = defaultdict(list)
     for scoring in annotations.scorings:
         for name in dict.fromkeys(matches[video] for video in scoring.playlist.videos if video in matches):
-            scorings[name].append(scoring)
+            scorings[name].append(_with_known_offset(scoring, [name]) if scoring.lacks_offset else scoring)
+    if binary := [name for name, own in scorings.items() if any(each.lacks_offset for each in own)]:
+        notes.add(
+            f"A binary table of BORIS states no time offset, so 0 is taken for {some(binary)}. "
+            f"If you set one, add a column {TIME_OFFSET!r}."
+        )
     if unlabelled := sorted(set(files) - set(scorings)):
         notes.add(
             f"Left out recordings that have no annotations: {some(unlabelled, len(unlabelled))}. "
