@@ -34,7 +34,6 @@ from ssm_hf.processing.rows import Rows
 logger = logging.getLogger(__name__)
 
 Labels = Mapping[str, Sequence[Segment]]
-_KIND_OF_OPTION = {"channels": "table", "keypoints": "pose", "animals": "pose"}
 
 
 @dataclass(frozen=True)
@@ -53,11 +52,13 @@ class RecordingFiles:
         paths = find_recordings(source.path, ignore=tuple(ignore))
         if not paths:
             raise InputError(f"{source.path}: holds no videos, pose files, sensor tables or .npy features.")
-        kind = require_format(paths[0]).kind
-        logger.info("%s: %d recordings, each %s.", source.path, len(paths), KIND_NAMES[kind])
+        logger.info("%s: %d recordings, each %s.", source.path, len(paths), KIND_NAMES[require_format(paths[0]).kind])
         if unused := unused_files(source.path, paths, tuple(ignore)):
             source.notes.add(f"Left out, as of another kind or in a subfolder: {some(unused, MOST_FILES_NAMED)}.")
-        source.options.refuse(KIND_NAMES[kind], *(option for option, own in _KIND_OF_OPTION.items() if own != kind))
+        if (recipe := source.options.recipe) and recipe.streams and not source.options.streams:
+            source.notes.add(
+                "The recipe's streams apply only to folders of ready-made features. Choose with --streams."
+            )
         processor_type(paths[0]).require_croppable(source.options.crop, paths[0])
         cages = [crop.name for crop in source.options.crop] or [ONLY_CAGE]
         self._places = name_cages((path, cage) for path in paths for cage in cages)
@@ -125,7 +126,7 @@ class FeatureFolders:
 
     def __init__(self, source: Path, options: PrepareOptions) -> None:
         ReadyMadeProcessor.require_croppable(options.crop, source)
-        options.refuse(KIND_NAMES["features"], *_KIND_OF_OPTION, "features_version")
+        options.refuse(KIND_NAMES["features"], "features_version")
         self._rate = ReadyMadeProcessor.stated_rate(options.features, source)
         self._streams = open_features(source, options.streams, options.recipe, self._rate)
         self.names = sorted(self._streams.videos)
