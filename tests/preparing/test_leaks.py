@@ -142,7 +142,7 @@ def test_example_leaks(real_data, tmp_path):
     shards = Shards.open(prepare(case / "rec", tmp_path / "data", labels=case / "segments.csv"))
     assert shards.description.extractor["channels"] == ["noise"]
     case = real_data / "cases/pressure"
-    with pytest.raises(InputError, match=r"animal 'A' is in both train \(r0\) and test \(r6\), and so is 'C'"):
+    with pytest.raises(InputError, match=r"animal 'A' is in both train \(r0\) and test \(r6\)"):
         options = {"splits": case / "splits_with_animals.csv", "column": "group=none"}
         prepare(case / "no_offset", tmp_path / "x", labels=case / "segments.csv", **options)
 

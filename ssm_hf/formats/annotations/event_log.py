@@ -105,7 +105,7 @@ def _mark_column(table: RoleTable) -> int | None:
     for column, name in enumerate(table.header):
         if name_key(name) in _MARK_COLUMNS and column != table.column("label"):
             texts = table.cells[column]
-            if texts[texts != ""].str.lower().isin(_MARKS).mean() > 0.5:
+            if texts[texts != ""].str.lower().isin(_MARKS).mean() >= 0.5:
                 return column
     return None
 
