@@ -11,7 +11,7 @@ RATE = 10
 TRACKS = Input("pose", pose.one_recording, 120) / "recordings/rat0.csv"
 EXPORTED = command("export", RAT, "out.onnx").wrote("out.onnx")
 STREAM = command("stream", RAT, TRACKS)
-LOOP = call("closed_loop.delays", EXPORTED, scaled(60, least=5), cores=2)
+LOOP = call("closed_loop.delays", EXPORTED, scaled(180, least=5), cores=2)
 
 MODEL = untrained(RATE)
 SHORT, LONG = (
@@ -38,6 +38,12 @@ JOBS = (
         spread(LOOP),
         "That frame's CPU time",
         figure(LOOP, "frame_ms", "ms"),
+    ),
+    Job(
+        "The closed loop's 99th percentile",
+        figure(LOOP, "p99_ms", "ms", "of {steps} triggers"),
+        "The same pipe and serial line with no model",
+        figure(LOOP, "no_model_p99_ms", "ms", "median {no_model_median_ms}"),
     ),
     Job(
         "A row of live video in `LiveDetector` †",

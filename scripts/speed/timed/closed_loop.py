@@ -2,6 +2,8 @@
 
 This process is the tracker and the board. It writes simulated frames at their real pace to the standard input of
 `ssm-hf stream`, which runs an exported model, and waits for the last byte of each trigger on a pseudo-terminal.
+Half a frame later it writes the same frame to a process with no model, which only passes the same triggers on. That
+one's delay is the machine's own.
 """
 
 import json
@@ -12,11 +14,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
 
 import numpy as np
 
 import ssm_hf
 from scripts.speed.timed.clock import summary
+from ssm_hf.live.readings import Reading
+
+NO_MODEL = """
+import json, sys, serial
+firing, port = set(json.loads(sys.argv[1])), serial.Serial(sys.argv[-1])
+print("{}", flush=True)
+for number, _ in enumerate(sys.stdin.buffer):
+    if number in firing:
+        port.write(b"trigger\\n")
+"""
 
 
 def simulated_frames(detector: ssm_hf.LiveDetector, count: int) -> np.ndarray:
@@ -26,38 +41,50 @@ def simulated_frames(detector: ssm_hf.LiveDetector, count: int) -> np.ndarray:
     return (np.random.default_rng(0).uniform(0.3, 1, (count, points, 3)) * [400, 400, 1]).round(2)
 
 
-def rehearse(detector: ssm_hf.LiveDetector, frames: np.ndarray) -> tuple[str, float, dict[int, int], list[float]]:
-    """The label and threshold that fire most often, each row's last frame, and the CPU seconds of those frames."""
-    readings, last_frames, costs = [], {}, []
-    for index, frame in enumerate(frames):
+def rehearse(model: str, frames: np.ndarray, *triggers: ssm_hf.Trigger) -> Iterator[tuple[int, Reading, float]]:
+    """Each row, between the number of its last frame and that frame's CPU seconds."""
+    detector = ssm_hf.LiveDetector(model, triggers)
+    for number, frame in enumerate(frames):
         start = time.thread_time()
         for reading in detector.step(frame):
-            costs.append(time.thread_time() - start)
-            readings.append(reading)
-            last_frames[reading.row] = index
-    scores = {name: np.array([r.detection[name] for r in readings]) for name in detector.description.action_names}
+            yield number, reading, time.thread_time() - start
+
+
+def busiest_trigger(readings: Sequence[Reading], labels: Sequence[str]) -> ssm_hf.Trigger:
+    scores = {name: np.array([each.detection[name] for each in readings]) for name in labels}
     label = max(scores, key=lambda name: np.diff(scores[name] >= np.median(scores[name])).sum())
-    return label, float(np.median(scores[label])), last_frames, costs
+    return ssm_hf.Trigger(label, refractory_seconds=0, threshold=float(np.median(scores[label])))
 
 
-def play(command: list[str], frames: np.ndarray, fps: float) -> tuple[list[float], list[float], list[dict]]:
-    """When each frame was written and each trigger was read, and what the command printed."""
+@contextmanager
+def started(*arguments: str) -> Iterator[tuple[int, int]]:
+    """The pipe to a Python process that has printed its first line, and the board's end of its serial line."""
     board, port = pty.openpty()
-    texts, written, heard = [(json.dumps(frame.tolist()) + "\n").encode() for frame in frames], [], []
-    with tempfile.TemporaryFile() as printed:
-        with subprocess.Popen([*command, "--send", os.ttyname(port)], stdin=subprocess.PIPE, stdout=printed) as process:
-            assert process.stdin
-            while not os.fstat(printed.fileno()).st_size and process.poll() is None:
-                time.sleep(0.1)
-            start = time.perf_counter()
-            for number, text in enumerate(texts, 1):
-                written.append(time.perf_counter())
-                os.write(process.stdin.fileno(), text)
-                due = start + number / fps + (number == len(texts))
-                while select.select([board], [], [], max(0, due - time.perf_counter()))[0]:
-                    heard += os.read(board, 4096).count(b"\n") * [time.perf_counter()]
-        printed.seek(0)
-        return written, heard, [json.loads(line) for line in printed]
+    command = [sys.executable, *arguments, "--send", os.ttyname(port)]
+    with tempfile.TemporaryFile() as out, subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out) as process:
+        assert process.stdin
+        while not os.fstat(out.fileno()).st_size and process.poll() is None:
+            time.sleep(0.1)
+        yield process.stdin.fileno(), board
+
+
+def play(loops: Sequence[tuple[int, int]], frames: np.ndarray, fps: float, firing: list[int]) -> list[np.ndarray]:
+    """For each pipe and board, the seconds from writing each of the `firing` frames to reading its trigger."""
+    texts = [(json.dumps(frame.tolist()) + "\n").encode() for frame in frames]
+    written: dict[int, list[float]] = {board: [] for _, board in loops}
+    heard: dict[int, list[float]] = {board: [] for _, board in loops}
+
+    def listen(until: float) -> None:
+        while ready := select.select(list(heard), [], [], max(0, until - time.perf_counter()))[0]:
+            heard[ready[0]] += os.read(ready[0], 4096).count(b"\n") * [time.perf_counter()]
+
+    start = time.perf_counter()
+    for turn, (text, (pipe, board)) in enumerate(product(texts, loops), 1):
+        written[board].append(time.perf_counter())
+        os.write(pipe, text)
+        listen(start + turn / len(loops) / fps)
+    listen(time.perf_counter() + 1)
+    return [np.array(heard[board]) - np.array(written[board])[firing] for board in heard]
 
 
 def delays(model: str, seconds: float) -> dict[str, float]:
@@ -65,10 +92,14 @@ def delays(model: str, seconds: float) -> dict[str, float]:
     detector = ssm_hf.LiveDetector(model)
     assert detector.fps
     frames = simulated_frames(detector, round(seconds * detector.fps))
-    label, threshold, last_frames, costs = rehearse(detector, frames)
-    options = ["--trigger", label, "--threshold", str(threshold), "--refractory", "0"]
-    command = [sys.executable, "-m", "ssm_hf", "stream", model, "-", *options]
-    written, heard, lines = play(command, frames, detector.fps)
-    rows = [round(line["seconds"] * detector.processor.fps) - 1 for line in lines if line["type"] == "trigger"]
-    waits = [moment - written[last_frames[row]] for row, moment in zip(rows, heard, strict=True)]
-    return summary(waits) | {"frame_ms": summary(costs)["mean_ms"]}
+    _, readings, costs = zip(*rehearse(model, frames), strict=True)
+    trigger = busiest_trigger(readings, detector.description.action_names)
+    firing = [number for number, reading, _ in rehearse(model, frames, trigger) if reading.fired]
+    options = ["--trigger", trigger.label, "--threshold", str(trigger.threshold), "--refractory", "0"]
+    with (
+        started("-m", "ssm_hf", "stream", model, "-", *options) as ours,
+        started("-c", NO_MODEL, json.dumps(firing)) as bare,
+    ):
+        waits, bare_waits = play([ours, bare], frames, detector.fps, firing)
+    no_model = {f"no_model_{name}": value for name, value in summary(bare_waits).items()}
+    return summary(waits) | no_model | {"frame_ms": summary(costs)["mean_ms"]}
