@@ -32,7 +32,7 @@ def output_folder(out: Path, command: str, overwrite: bool, inputs: tuple[object
     """
     refuse_output(out, command, overwrite, inputs)
     new, old, work = partial_path(out) / _NEW, partial_path(out) / _OLD, work_folder(out)
-    with _locked(out):
+    with locked(out):
         try:
             _remove(new, old)
             new.mkdir()
@@ -145,7 +145,8 @@ def list_files(folder: Path) -> list[str]:
 
 
 @contextmanager
-def _locked(out: Path) -> Iterator[None]:
+def locked(out: Path) -> Iterator[None]:
+    """Keep other commands from writing this file or folder. The lock ends with the process, however that ends."""
     partial = partial_path(out)
     partial.mkdir(parents=True, exist_ok=True)
     lock = FileLock(partial / _LOCK, blocking=False)

@@ -17,7 +17,9 @@ def stream(
     ],
     trigger: Annotated[
         list[str] | None,
-        Option(help="Fire as this behaviour starts; LABEL@1 fires when it is foreseen 1 s ahead."),
+        Option(
+            help="Fire as this behaviour starts. LABEL:end fires as it ends, and LABEL@1 when it is foreseen 1 s ahead."
+        ),
     ] = None,
     refractory: Annotated[
         float | None, Option(help="Seconds after firing in which a trigger stays quiet; 1 by default.")
@@ -36,9 +38,11 @@ def stream(
     realtime: Annotated[
         bool, Option("--realtime", help="Play a file at its real pace, or time input lines by their arrival.")
     ] = False,
-    reconnect: Annotated[float, Option(help="Seconds to keep trying when a camera or URL breaks off.")] = 30.0,
+    reconnect: Annotated[
+        float | None, Option(help="Seconds to keep trying when a camera or URL breaks off; 30 by default.")
+    ] = None,
     state: Annotated[
-        Path | None, Option(help="Go on from this file if it exists, and save the sources' state in it at the end.")
+        Path | None, Option(help="Go on from this file if it exists, and keep saving the sources' state in it.")
     ] = None,
     rows: Annotated[bool, Option(help="Print every row's scores, and not only events and triggers.")] = True,
     revision: Revision = None,
@@ -49,10 +53,15 @@ def stream(
         if value is not None and not trigger:
             raise ssm_hf.InputError(f"{option}: sets when a trigger fires. Name one with --trigger LABEL.")
     settings = {} if refractory is None else {"refractory_seconds": refractory}
+    triggers = [ssm_hf.Trigger.parse(text, threshold=threshold, **settings) for text in trigger or ()]
+    if settings and all(each.label.lower().endswith(":end") for each in triggers):
+        raise ssm_hf.InputError(
+            "--refractory: does not apply to LABEL:end, which fires after every bout. Leave it out."
+        )
     ssm_hf.stream(
         model,
         source,
-        triggers=[ssm_hf.Trigger.parse(text, threshold=threshold, **settings) for text in trigger or ()],
+        triggers=triggers,
         send=send or (),
         false_alarms=false_alarms,
         fps=fps,

@@ -7,11 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from ssm_hf.errors import InputError, import_extra
+from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.formats.video import Picture, open_video
 from ssm_hf.live.clock import ArrivalClock, with_waits
 from ssm_hf.live.feeds import Arrival, Feed, at_real_pace
 from ssm_hf.processing.processor import Processor
 
+DEFAULT_RECONNECT_SECONDS = 30.0
 _RETRY_SECONDS = 0.5
 _USUAL_FPS = 30.0
 
@@ -20,11 +22,12 @@ Connect = Callable[[], AbstractContextManager[tuple[Feed, bool]]]
 
 
 @contextmanager
-def reconnecting(connect: Connect, reconnect_seconds: float) -> Iterator[Feed]:
+def reconnecting(connect: Connect, reconnect_seconds: float | None) -> Iterator[Feed]:
     """A source that cannot be opened the first time fails at once, since its address is probably wrong."""
+    patience_seconds = DEFAULT_RECONNECT_SECONDS if reconnect_seconds is None else reconnect_seconds
     with ExitStack() as connection:
         feed, is_recorded = connection.enter_context(connect())
-        yield feed if is_recorded else replace(feed, arrivals=_endless(feed, connect, connection, reconnect_seconds))
+        yield feed if is_recorded else replace(feed, arrivals=_endless(feed, connect, connection, patience_seconds))
 
 
 @contextmanager
@@ -34,6 +37,8 @@ def connect_url(url: str, processor: Processor, fps: float | None) -> Iterator[t
         if not (video.has_times or fps or video.is_recorded):
             yield Feed(video.name, _timed(video.frames(), processor, video.fps), video.fps, "arrival", "live"), False
             return
+        if fps and not 1 / RATE_TOLERANCE <= fps / video.fps <= RATE_TOLERANCE:
+            raise InputError(f"{video.name}: states {video.fps:.4g} frames a second. Leave out --fps {fps:g}.")
         processor.require_source_rate(video.fps, video.name)
         frames = (processor.frames([frame.seconds], [frame], frame.until_seconds) for frame in video.frames())
         arrivals = at_real_pace(frames, video.fps) if video.is_recorded else map(Arrival.now, frames)
@@ -60,7 +65,7 @@ def connect_camera(number: int, processor: Processor, fps: float | None) -> Iter
             raise InputError(
                 f"{name}: cannot be opened. Check that it is plugged in and that no other program uses it."
             )
-        rate = max(capture.get(cv2.CAP_PROP_FPS), 0) or fps or max(_USUAL_FPS, processor.fps)
+        rate = fps or max(capture.get(cv2.CAP_PROP_FPS), 0) or max(_USUAL_FPS, processor.fps)
         processor.require_source_rate(rate, name)
         yield Feed(name, _timed(pictures(), processor, rate), rate, "arrival", "live"), False
     finally:
@@ -84,8 +89,8 @@ def _endless(first: Feed, connect: Connect, connection: ExitStack, patience_seco
             raise InputError(f"{first.name}: the stream was closed. Check the camera and the network.")
         except InputError as error:
             connection.close()
-            feed, broke = None, broke or time.monotonic()
-            if time.monotonic() - broke >= patience_seconds:
+            feed, broke = None, broke or time.perf_counter()
+            if time.perf_counter() - broke >= patience_seconds:
                 raise InputError(f"{error} It did not come back within {patience_seconds:g} s (--reconnect).") from None
         time.sleep(_RETRY_SECONDS)
         yield None

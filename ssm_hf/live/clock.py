@@ -17,7 +17,7 @@ _KEPT_LEAD_SECONDS = 0.25
 
 
 class Times(NamedTuple):
-    """Frames' `seconds` from the first, and the `moments` on `time.monotonic` at which they were probably taken."""
+    """Frames' `seconds` from the first, and the `moments` on `time.perf_counter` at which they were probably taken."""
 
     seconds: np.ndarray
     until_seconds: float
@@ -35,6 +35,8 @@ class ArrivalClock:
         self._pace = 1 / fps
         self._moment: float | None = None
         self._seconds = self._until_seconds = self._lead = self._lag = self._silence = 0.0
+        # What has come in haste since the last wait.
+        self._hasty_frames, self._hasty_seconds = 0, 0.0
 
     def times(self, count: int, moment: float, waited_seconds: float) -> Times:
         """For so many frames that arrived together at `moment`, after the reader had waited so long for them."""
@@ -58,19 +60,22 @@ class ArrivalClock:
             self._seconds += usual
             self._lead += usual - elapsed
             self._lag = max(0, self._lag + elapsed - usual)
+            self._hasty_frames, self._hasty_seconds = self._hasty_frames + count, self._hasty_seconds + elapsed
             return self._pace
         made_up = min(self._lead, max(0, elapsed - usual))
         self._lead, self._lag, self._silence = min(self._lead - made_up, _KEPT_LEAD_SECONDS), max(0, made_up), waited
         self._seconds += elapsed - made_up
         step, pace = (elapsed - made_up) / count, self._pace
-        self._pace += (min(step, 2 * pace) - pace) * min(count / _PACE_FRAMES, 0.5)
+        frames, seconds = count + self._hasty_frames, elapsed + self._hasty_seconds
+        self._pace += (min(seconds / frames, 2 * pace) - pace) * min(frames / _PACE_FRAMES, 0.5)
+        self._hasty_frames, self._hasty_seconds = 0, 0.0
         return step if step <= _PAUSE * pace else pace
 
 
 def with_waits(items: Iterable[T]) -> Iterator[tuple[T, float, float]]:
     """Each item, the moment at which it came, and how long it was waited for."""
-    asked = time.monotonic()
+    asked = time.perf_counter()
     for item in items:
-        moment = time.monotonic()
+        moment = time.perf_counter()
         yield item, moment, moment - asked
-        asked = time.monotonic()
+        asked = time.perf_counter()

@@ -2,8 +2,9 @@
 
 import logging
 import re
+import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -12,11 +13,13 @@ import numpy as np
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.inference.detector import Detector, ModelSource
-from ssm_hf.live.follower import Follower
-from ssm_hf.live.readings import UNNAMED, Reading
-from ssm_hf.live.saving import SavedStream, read_streams, write_streams
+from ssm_hf.live.follower import Firing, Follower
+from ssm_hf.live.frames import live_processor
+from ssm_hf.live.readings import UNNAMED, Event, Reading
+from ssm_hf.live.saving import SavedStream, encode_streams, read_streams, write_state
 from ssm_hf.live.sending import Outputs, Sender, Unsent
 from ssm_hf.live.triggers import Trigger
+from ssm_hf.outputs import locked
 from ssm_hf.processing.crops import ONLY_CAGE, GivenCrops, cage_name, parse_crops
 from ssm_hf.processing.recording import Frames
 
@@ -65,11 +68,13 @@ class LiveDetector:
         self._triggers, outputs = _checked(triggers), [send] if isinstance(send, str) or callable(send) else list(send)
         if outputs and not self._triggers:
             raise InputError("--send: passes triggers on, and there is none. Name one with --trigger LABEL.")
+        if false_alarms is not None and self._triggers and all(each.threshold for each in self._triggers):
+            raise InputError("--false-alarms and --threshold: each sets when a trigger fires. Give only one.")
         crops = parse_crops(crop)
         self._detector = detector = Detector.from_pretrained(model, revision=revision, device=device)
         self.description, self.horizon_seconds = detector.description, detector.horizon_seconds
-        self._raw = detector.processor.with_crops(crops, detector.name)
-        self.processor = self._raw.ready_made() if ready_made else self._raw
+        self._raw = live_processor(detector.processor.with_crops(crops, detector.name))
+        self.processor = live_processor(self._raw, ready_made)
         self.fps, self._realtime = self.processor.source_rate(fps, "The source"), realtime
         self._rules = detector.rules if false_alarms is None else detector.rules.within(false_alarms)
         # In the order of the batch.
@@ -83,6 +88,7 @@ class LiveDetector:
         self._fingerprint = detector.runtime.new_batch(1).step(np.zeros((1, self.processor.width)), [0])
         with ExitStack() as opened:
             self._senders = [opened.enter_context(Sender(output, on_unsent)) for output in outputs]
+            opened.callback(_release, self._followers, self._senders)
             self._close = weakref.finalize(self, opened.pop_all().close)
 
     def __enter__(self) -> Self:
@@ -94,6 +100,11 @@ class LiveDetector:
     @property
     def sources(self) -> tuple[str, ...]:
         return tuple(self._cages)
+
+    @property
+    def acts(self) -> bool:
+        """Whether a trigger does anything."""
+        return bool(self._senders) or any(each.callback for each in self._triggers)
 
     def streams(self, source: str = UNNAMED) -> tuple[str, ...]:
         """The names that a source's readings have: its own, or one for each of its cages."""
@@ -122,15 +133,16 @@ class LiveDetector:
             self.put(piece, source=name)
         return list(self.score())
 
-    def put(self, piece: Frames, *, source: str = UNNAMED, is_stale: bool = False) -> None:
+    def put(self, piece: Frames, *, source: str = UNNAMED, moments: np.ndarray | None = None) -> None:
         """Make rows from whole frames that are already in the processor's form. They wait for `score`.
 
         Args:
-            is_stale: Whether the frames are too old to act on. Their triggers fire, but are not sent.
+            moments: When each came, on `time.perf_counter`; by default now. The triggers of old ones are not sent.
         """
         cages = self._joined(source)
+        moments = np.full(len(piece.seconds), time.perf_counter()) if moments is None else moments
         for cage, part in self._timer(source).processor.split(piece, source or "The source").items():
-            cages[cage].add(part, is_stale)
+            cages[cage].add(part, moments)
 
     def score(self) -> Iterator[Reading]:
         """Score the rows that wait, in batches of one from each source, and act on their triggers."""
@@ -138,14 +150,7 @@ class LiveDetector:
             rows = [each.rows[0] for each in due.values()]
             scores = self._batch.step(np.stack([row.features for row in rows]), list(due))
             readings = [follower.read(own) for follower, own in zip(due.values(), scores, strict=True)]
-            fired = [pair for follower in due.values() for pair in follower.fired]
-            stale = [event for row, each in zip(rows, readings, strict=True) if row.is_stale for event in each.fired]
-            for sender in self._senders:
-                sender.send([event for _, event in fired if event not in stale])
-                sender.report(stale, "its frames had been waiting since before the stream began")
-            for trigger, event in fired:
-                if trigger.callback:
-                    trigger.callback(event)
+            _act([each for follower in due.values() for each in follower.fired], self._senders)
             yield from readings
 
     def skip_to(self, seconds: float, *, source: str = UNNAMED) -> None:
@@ -159,7 +164,7 @@ class LiveDetector:
         Args:
             ready_made: Whether it gives rows of features, whatever the others give.
         """
-        processor = self.processor.ready_made() if ready_made else self.processor
+        processor = live_processor(self.processor, ready_made)
         if source not in self._cages:
             if not (isinstance(source, str) and re.fullmatch(f"({SOURCE_NAME})?", source)):
                 raise InputError(f"{source!r}: a source's name must be text of letters, digits, '_', '-' and '.'.")
@@ -176,19 +181,29 @@ class LiveDetector:
             raise InputError(f"{source or 'The source'}: cannot change between raw frames and rows of features.")
         return self._timer(source).until_seconds
 
+    def release(self, source: str = UNNAMED) -> list[Event]:
+        """Fire the ":end" triggers of a source's bouts under way, since its frames have stopped, and return them."""
+        return _release(self._cages.get(source, {}).values(), self._senders)
+
     def remove(self, source: str = UNNAMED) -> None:
-        """Forget a source. If its name comes again, it starts afresh."""
+        """Release and forget a source. If its name comes again, it starts afresh."""
+        self.release(source)
         for follower in self._cages.pop(source, {}).values():
             self._batch.remove(self._followers.index(follower))
             self._followers.remove(follower)
 
     def save_state(self, path: Path | str, *, overwrite: bool = False) -> None:
         """Write all that is remembered of every source to one safetensors file."""
+        with locked(Path(path)):
+            write_state(Path(path), self.state_bytes(), overwrite)
+
+    def state_bytes(self) -> bytes:
+        """What `save_state` would write."""
         model, streams = self._batch.state, []
         for place, each in enumerate(self._followers):
             parts = each.state | {"model": {name: part[place] for name, part in model.items()}}
             streams.append(SavedStream(each.source, each.cage, each.processor != self._raw, parts))
-        write_streams(Path(path), streams, self._fingerprint, overwrite)
+        return encode_streams(streams, self._fingerprint)
 
     def load_state(self, path: Path | str) -> None:
         """Go on with the sources in a file, exactly from where they were saved. Other sources stay as they are."""
@@ -212,7 +227,7 @@ class LiveDetector:
             self._batch.state = model
 
     def close(self) -> None:
-        """Give the outputs a moment to finish, and close them."""
+        """Release every source, give the outputs a moment to finish, and close them."""
         self._close()
 
     def _timed(self, source: str, frame: Any, seconds: float | None) -> Frames:
@@ -233,6 +248,20 @@ class LiveDetector:
         if source not in self._cages:
             self.add(source)
         return self._cages[source]
+
+
+def _act(fired: Sequence[Firing], senders: Sequence[Sender]) -> None:
+    for sender in senders:
+        sender.send([(each.event, each.moment) for each in fired])
+    for trigger, event, _ in fired:
+        if trigger.callback:
+            trigger.callback(event)
+
+
+def _release(followers: Iterable[Follower], senders: Sequence[Sender]) -> list[Event]:
+    fired = [each for follower in followers for each in follower.release()]
+    _act(fired, senders)
+    return [each.event for each in fired]
 
 
 def _checked(triggers: Iterable[Trigger]) -> list[Trigger]:

@@ -47,7 +47,7 @@ class SerialPort:
     def __call__(self, event: Event) -> None:
         if not self._port.is_open:
             self._open()
-        if time.monotonic() < self._ready_moment:
+        if time.perf_counter() < self._ready_moment:
             raise OSError("the port has only just been opened again")
         source = f"{event.source}:" if event.source else ""
         ahead = f"@{event.ahead_seconds:.3g}" if event.ahead_seconds else ""
@@ -70,7 +70,7 @@ class SerialPort:
 
     def _open(self) -> None:
         self._port.open()
-        self._lead, self._ready_moment = b"", time.monotonic() + RESTART_SECONDS
+        self._lead, self._ready_moment = b"", time.perf_counter() + RESTART_SECONDS
 
 
 class OscPort:

@@ -15,7 +15,7 @@ from ssm_hf.processing.recording import Frames
 class Arrival:
     """
     Attributes:
-        moments: When each frame came, on `time.monotonic`; for a burst, when it would have come alone.
+        moments: When each frame came, on `time.perf_counter`; for a burst, when it would have come alone.
         dropped: How many frames were dropped just before these.
         held_seconds: For how long the sender held frames back, at most.
     """
@@ -27,7 +27,7 @@ class Arrival:
 
     @classmethod
     def now(cls, piece: Frames) -> Self:
-        return cls(piece, np.full(len(piece.seconds), time.monotonic()))
+        return cls(piece, np.full(len(piece.seconds), time.perf_counter()))
 
     def later_by(self, seconds: float) -> Self:
         """The same frames on a clock that reads so much more."""
@@ -63,6 +63,6 @@ def at_real_pace(frames: Iterable[Frames], fps: float) -> Iterator[Arrival]:
     start = math.nan
     for frame in frames:
         seconds = float(frame.seconds[0])
-        start = time.monotonic() - seconds if math.isnan(start) else start
+        start = time.perf_counter() - seconds if math.isnan(start) else start
         # A file knows how long the pause after a frame is; a live source could not.
         yield Arrival(replace(frame, until_seconds=min(frame.until_seconds, seconds + 1 / fps)), start + frame.seconds)

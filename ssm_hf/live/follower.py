@@ -1,10 +1,10 @@
 """All that belongs to one live stream, except the model's state: its clock, rows, events and triggers."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from ssm_hf.events.rules import EventRules
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.runtime import State
 from ssm_hf.live.clock import LONGEST_SILENCE_ROWS, ArrivalClock
+from ssm_hf.live.frames import checked_frame
 from ssm_hf.live.readings import Event, Reading
 from ssm_hf.live.triggers import ArmedTrigger, Trigger
 from ssm_hf.processing.crops import cage_name
@@ -27,7 +28,15 @@ class Row(NamedTuple):
     features: np.ndarray
     last_frame_seconds: float
     measured: bool
-    is_stale: bool
+    moment: float
+
+
+class Firing(NamedTuple):
+    """`moment` is when its row ended, on `time.perf_counter`. That of an end is infinite: it is never too late."""
+
+    trigger: Trigger
+    event: Event
+    moment: float
 
 
 class Follower:
@@ -35,7 +44,7 @@ class Follower:
 
     Attributes:
         until_seconds: The earliest time that the next frame may have.
-        fired: The triggers that fired at the row last read, beside their events.
+        fired: The triggers that fired at the row last read, or in the rows skipped before it.
     """
 
     def __init__(
@@ -51,14 +60,17 @@ class Follower:
         self.processor, self._place = processor, source or "The source"
         self._classes, self._ahead_seconds = detector.description.classes, (0.0, *detector.horizon_seconds)
         self.triggers = [ArmedTrigger(each, detector.description, self._ahead_seconds, rules) for each in triggers]
+        # One stimulus ends before the next starts.
+        self.triggers.sort(key=lambda armed: not armed.is_end)
         self._maker, self._debouncer = processor.new_maker(self._place), Debouncer(rules)
         self.rows: deque[Row] = deque()
-        self.fired: list[tuple[Trigger, Event]] = []
+        self.fired: list[Firing] = []
         self.until_seconds = self._start_seconds = 0.0
         self._counted = self._unmeasured_rows = self._lost_rows = 0
         self._last_row = -1
         self._clock: ArrivalClock | None = None
-        self._moment = time.monotonic()
+        self._moment = time.perf_counter()
+        self._newest = -math.inf, self._moment
 
     @property
     def state(self) -> dict[str, State]:
@@ -76,7 +88,7 @@ class Follower:
 
     def timed(self, frame: Any, seconds: float | None, fps: float | None) -> Frames:
         """A user's frame, checked. Without `seconds`, it comes a frame's time after the last one."""
-        frame = self.processor.as_frame(frame, self._place)
+        frame = checked_frame(self.processor, frame, self._place)
         if seconds is not None:
             self._start_seconds, self._counted = seconds, 0
             return self.processor.frames([seconds], [frame], seconds)
@@ -90,8 +102,8 @@ class Follower:
 
     def arriving(self, frame: Any, fps: float) -> Frames:
         """A user's frame, checked, and timed by its arrival."""
-        before, self._moment = self._moment, time.monotonic()
-        frame = self.processor.as_frame(frame, self._place)
+        before, self._moment = self._moment, time.perf_counter()
+        frame = checked_frame(self.processor, frame, self._place)
         if self._clock is None:
             self._clock, self._start_seconds = ArrivalClock(fps), self.until_seconds
         times = self._clock.times(1, self._moment, self._moment - before)
@@ -100,13 +112,19 @@ class Follower:
             self.skip_to(seconds)
         return self.processor.frames([seconds], [frame], max(seconds, self._start_seconds + times.until_seconds))
 
-    def add(self, piece: Frames, is_stale: bool) -> None:
+    def add(self, piece: Frames, moments: np.ndarray) -> None:
+        """`moments` [frames] is when each arrived."""
         self._maker.add(piece)
+        # A row may be closed by a frame that comes long after its own last one.
+        seconds, moments = np.append(self._newest[0], piece.seconds), np.append(self._newest[1], moments)
+        self._newest = seconds[-1], moments[-1]
         self.until_seconds, self._counted = piece.until_seconds, self._counted + len(piece.seconds)
         for made in self._maker.rows_until(piece.until_seconds):
-            numbers = range(made.first_row, made.first_row + len(made.features))
-            last_seconds, measured = made.cut.seconds[made.cut.lasts].tolist(), made.cut.measured.tolist()
-            self.rows.extend(map(Row, numbers, made.features, last_seconds, measured, repeat(is_stale)))
+            numbers, last_seconds = made.first_row + np.arange(len(made.features)), made.cut.seconds[made.cut.lasts]
+            arrived = moments[np.searchsorted(seconds, last_seconds, side="right") - 1]
+            ended = arrived + (numbers + 1) / self.processor.fps - last_seconds
+            columns = (each.tolist() for each in (last_seconds, made.cut.measured, ended))
+            self.rows.extend(map(Row, numbers.tolist(), made.features, *columns))
 
     def skip_to(self, seconds: float) -> None:
         self._maker.skip_to(seconds)
@@ -114,9 +132,9 @@ class Follower:
 
     def read(self, scores: np.ndarray) -> Reading:
         """Decide on the oldest row, from its probabilities [1 + horizons, classes]."""
-        row = self.rows.popleft()
+        row, self.fired = self.rows.popleft(), []
         ended = self._pass_skipped_rows(row.number, scores)
-        onsets, offsets = self._decide(row.number, scores, row.measured)
+        onsets, offsets = self._decide(row.number, scores, row.measured, row.moment)
         detection, *anticipation = (dict(zip(self._classes, lane, strict=True)) for lane in scores.tolist())
         return Reading(
             source=self.name,
@@ -131,8 +149,17 @@ class Follower:
             active=tuple(self._classes[class_id] for class_id in np.flatnonzero(self._debouncer.active[0])),
             onsets=onsets,
             offsets=ended + offsets,
-            fired=tuple(event for _, event in self.fired),
+            fired=tuple(each.event for each in self.fired),
         )
+
+    def release(self) -> list[Firing]:
+        """Fire the end of each bout under way. If the bout then goes on, its start fires again."""
+        seconds, ends = (self._last_row + 1) / self.processor.fps, [each for each in self.triggers if each.is_end]
+        paired = [armed for armed in self.triggers if any(armed.place == end.place for end in ends)]
+        return [self._firing(armed, event, math.inf) for armed in paired if (event := armed.switch(seconds, False))]
+
+    def _firing(self, armed: ArmedTrigger, event: Event, moment: float) -> Firing:
+        return Firing(armed.trigger, replace(event, source=self.name), math.inf if armed.is_end else moment)
 
     def _pass_skipped_rows(self, number: int, scores: np.ndarray) -> tuple[Event, ...]:
         """Nothing was measured in rows that were given up, so no bout may span many of them."""
@@ -144,12 +171,14 @@ class Follower:
             ended += self._decide(self._last_row + 1, np.zeros_like(scores), measured=False)[1]
         return ended
 
-    def _decide(self, number: int, scores: np.ndarray, measured: bool) -> tuple[tuple[Event, ...], tuple[Event, ...]]:
+    def _decide(
+        self, number: int, scores: np.ndarray, measured: bool, moment: float = math.inf
+    ) -> tuple[tuple[Event, ...], tuple[Event, ...]]:
         """The onsets and offsets at one row."""
         seconds, before = (number + 1) / self.processor.fps, self._debouncer.active.copy()
         active = self._debouncer.run(scores[None], np.array([measured]))[0]
-        self.fired = [
-            (armed.trigger, replace(event, source=self.name))
+        self.fired += [
+            self._firing(armed, event, moment)
             for armed in self.triggers
             if (event := armed.step(seconds, scores, active, measured))
         ]

@@ -97,14 +97,14 @@ class Reader:
 
     def stop(self) -> None:
         """Readers that are all stopped before any is closed share one wait."""
-        self._closing_moment = min(self._closing_moment, time.monotonic() + _CLOSING_SECONDS)
+        self._closing_moment = min(self._closing_moment, time.perf_counter() + _CLOSING_SECONDS)
         self._stop.set()
         self._taken.set()
 
     def close(self) -> None:
         self.stop()
         if self._thread:
-            self._thread.join(self._closing_moment - time.monotonic())
+            self._thread.join(self._closing_moment - time.perf_counter())
         else:
             self._resources.close()
 
@@ -112,7 +112,7 @@ class Reader:
         try:
             with self._resources:
                 for arrival in self._feed.arrivals:
-                    if self._stop.wait(max(0, arrival.moments[-1] - time.monotonic()) if arrival else 0):
+                    if self._stop.wait(max(0, arrival.moments[-1] - time.perf_counter()) if arrival else 0):
                         break
                     if arrival:
                         self._put(arrival)
@@ -122,10 +122,10 @@ class Reader:
         self._news.set()
 
     def _put(self, arrival: Arrival) -> None:
-        self.heard_moment = time.monotonic()
+        self.heard_moment = time.perf_counter()
         self._backlog.put(arrival, self.heard_moment)
         self._news.set()
         while self._backlog.is_full and not self._stop.is_set():
             self._taken.wait()
             self._taken.clear()
-            self.heard_moment = time.monotonic()
+            self.heard_moment = time.perf_counter()

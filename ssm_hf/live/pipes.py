@@ -15,6 +15,7 @@ from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.tables.numbers import MISSING
 from ssm_hf.live.clock import ArrivalClock, with_waits
 from ssm_hf.live.feeds import Arrival, Feed
+from ssm_hf.live.frames import checked_frame
 from ssm_hf.processing.processor import Processor
 
 MAX_LINE_CHARACTERS = 2_000_000
@@ -80,7 +81,8 @@ def _frames(bursts: Iterator[list[str]], processor: Processor, name: str) -> Ite
 def _frame(line: str, processor: Processor, place: str) -> np.ndarray:
     if len(line) > MAX_LINE_CHARACTERS:
         raise InputError(f"{place}: is over {MAX_LINE_CHARACTERS:,} characters long. Send one frame a line.")
-    return processor.as_frame(parse_line(line, place), place)
+    values = parse_line(line, place)
+    return checked_frame(processor, None if values.size <= 1 and np.isnan(values).all() else values, place)
 
 
 def _arrivals(

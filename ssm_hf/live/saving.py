@@ -1,9 +1,15 @@
 """The file that holds the state of live streams: arrays in safetensors, and their names in its JSON header."""
 
 import json
-from collections.abc import Sequence
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -13,6 +19,11 @@ from ssm_hf.errors import InputError
 from ssm_hf.inference.runtime import State
 from ssm_hf.outputs import output_file
 
+logger = logging.getLogger(__name__)
+
+SAVE_SECONDS = 1.0
+# A large state is saved less often, or weeks of it would wear a disk out.
+_BYTES_A_SECOND = 1e6
 _KEY, _VERSION = "ssm_hf.streams", 1
 _FINGERPRINT = "fingerprint"
 
@@ -25,7 +36,7 @@ class SavedStream:
     parts: dict[str, State]
 
 
-def write_streams(path: Path, streams: Sequence[SavedStream], fingerprint: np.ndarray, overwrite: bool) -> None:
+def encode_streams(streams: Sequence[SavedStream], fingerprint: np.ndarray) -> bytes:
     """`fingerprint` is the model's scores for a row of zeros, which a checkpoint shares with its export."""
     tensors = {_FINGERPRINT: np.array(fingerprint, order="C")}
     for place, stream in enumerate(streams):
@@ -36,8 +47,47 @@ def write_streams(path: Path, streams: Sequence[SavedStream], fingerprint: np.nd
                 stored = np.stack([values.real, values.imag]) if is_complex else values
                 tensors[json.dumps([place, part, name, is_complex])] = np.array(stored, order="C")
     header = {"version": _VERSION, "streams": [[each.source, each.cage, each.ready_made] for each in streams]}
-    with output_file(path, overwrite) as stage:
-        stage.write_bytes(save(tensors, {_KEY: json.dumps(header)}))
+    return save(tensors, {_KEY: json.dumps(header)})
+
+
+def write_state(path: Path, state: bytes, overwrite: bool = True) -> None:
+    with output_file(path, overwrite) as stage, stage.open("wb") as file:
+        file.write(state)
+        file.flush()
+        os.fsync(file.fileno())  # A power cut could otherwise leave an empty file in place of the last state.
+
+
+class Saver:
+    """Saves a running stream's `state`, which it takes between rows and writes from a thread."""
+
+    def __init__(self, path: Path, state: Callable[[], bytes]) -> None:
+        self._path, self._state = path, state
+        self._writer, self._due_moment, self._has_failed = ThreadPoolExecutor(1), 0.0, False
+
+    def save_if_due(self) -> None:
+        if time.perf_counter() >= self._due_moment:
+            self._due_moment = math.inf
+            self._writer.submit(self._write, self._state())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._writer.shutdown()
+        try:
+            if not failure:  # An error may have come in the middle of a row.
+                write_state(self._path, self._state())
+        except OSError as error:
+            raise InputError(f"{self._path}: cannot be written ({error.strerror}), and holds an older state.") from None
+
+    def _write(self, state: bytes) -> None:
+        try:
+            write_state(self._path, state)
+        except OSError as error:
+            if not self._has_failed:
+                logger.warning("%s: cannot be written (%s). The stream goes on.", self._path, error.strerror)
+            self._has_failed = True
+        self._due_moment = time.perf_counter() + max(SAVE_SECONDS, len(state) / _BYTES_A_SECOND)
 
 
 def read_streams(path: Path, fingerprint: np.ndarray) -> list[SavedStream]:

@@ -1,6 +1,7 @@
 """Handing triggers to an output, which may fail or block, without holding up the scoring."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -41,7 +42,7 @@ class Sender:
         self._name, self._on_unsent = getattr(output, "__name__", str(output)), on_unsent
         # The first of these is the one that the output is busy with.
         self._waiting: deque[tuple[Event, float]] = deque()
-        self._changed, self._is_closed = threading.Condition(), False
+        self._changed, self._is_closed, self._busy_moment = threading.Condition(), False, 0.0
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -55,29 +56,33 @@ class Sender:
         self._thread.join(2 * LATEST_SECONDS)
         with self._changed:
             left, self._waiting = self._waiting, deque()
-        self.report([event for event, _ in left], "it is blocked")
+        self._report([event for event, _ in left], "it is blocked")
 
-    def send(self, events: Sequence[Event]) -> None:
+    def send(self, events: Sequence[tuple[Event, float]]) -> None:
+        """Each event comes with the moment, on `time.perf_counter`, from which it ages."""
         if not events:
             return
         with self._changed:
-            now, was_idle = time.monotonic(), not self._waiting
-            if not self._is_closed and (was_idle or now - self._waiting[0][1] < LATEST_SECONDS):
-                self._waiting.extend((event, now) for event in events)
+            was_idle = not self._waiting
+            is_blocked = not was_idle and time.perf_counter() - self._busy_moment > LATEST_SECONDS
+            taken = [each for each in events if not self._is_closed and (not is_blocked or each[1] == math.inf)]
+            self._waiting.extend(taken)
+            if was_idle:
+                self._busy_moment = time.perf_counter()
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: not self._waiting, _HANDOVER_SECONDS if was_idle else 0)
-                return
-        self.report(events, "it is closed" if self._is_closed else "it is blocked")
+                self._changed.wait_for(lambda: not self._waiting, _HANDOVER_SECONDS)
+        refused = [event for event, moment in events if (event, moment) not in taken]
+        self._report(refused, "it is closed" if self._is_closed else "it is blocked")
 
     def _serve(self) -> None:
         while waiting := self._next():
-            event, since = waiting
+            (event, moment), self._busy_moment = waiting, time.perf_counter()
             try:
-                if time.monotonic() - since > LATEST_SECONDS:
-                    raise TimeoutError("it is blocked")
+                if self._busy_moment - moment > LATEST_SECONDS:
+                    raise TimeoutError(f"it would have come over {LATEST_SECONDS:g} s late")
                 self._output(event)
             except Exception as error:  # A user's own output may raise anything.
-                self.report([event], getattr(error, "strerror", None) or str(error) or type(error).__name__)
+                self._report([event], getattr(error, "strerror", None) or str(error) or type(error).__name__)
             with self._changed:
                 if self._waiting:
                     self._waiting.popleft()
@@ -90,8 +95,7 @@ class Sender:
             self._changed.wait_for(lambda: self._waiting or self._is_closed)
             return self._waiting[0] if self._waiting else None
 
-    def report(self, events: Sequence[Event], cause: str) -> None:
-        """Say that these were not sent."""
+    def _report(self, events: Sequence[Event], cause: str) -> None:
         for event in events:
             logger.warning(
                 "%s: did not take the trigger %r at %.2f s: %s.", self._name, event.label, event.seconds, cause

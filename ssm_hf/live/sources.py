@@ -15,13 +15,13 @@ from ssm_hf.formats.video import VIDEO_SUFFIXES, is_url
 from ssm_hf.live.cameras import connect_camera, connect_url, reconnecting
 from ssm_hf.live.detector import SOURCE_NAME
 from ssm_hf.live.feeds import Arrival, Feed, at_real_pace
+from ssm_hf.live.frames import live_processor
 from ssm_hf.live.pipes import open_pipe
 from ssm_hf.live.readings import UNNAMED
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.recording import require_rate
 
 STANDARD_INPUT = "-"
-DEFAULT_RECONNECT_SECONDS = 30.0
 
 Address: TypeAlias = Path | str | int
 Addresses: TypeAlias = Address | Sequence[Address] | Mapping[str, Address]
@@ -33,11 +33,11 @@ class FeedOptions:
 
     fps: float | None = None
     realtime: bool = False
-    reconnect_seconds: float = DEFAULT_RECONNECT_SECONDS
+    reconnect_seconds: float | None = None
 
     def __post_init__(self) -> None:
         require_rate(self.fps, "--fps")
-        if not self.reconnect_seconds >= 0:
+        if self.reconnect_seconds is not None and not self.reconnect_seconds >= 0:
             raise InputError(f"--reconnect {self.reconnect_seconds:g}: must be 0 seconds or more.")
 
 
@@ -52,7 +52,7 @@ class Source:
 
     def open(self, processor: Processor, options: FeedOptions) -> AbstractContextManager[Feed]:
         address, fps = self.address, options.fps
-        processor = processor.ready_made() if self.gives_rows(processor) else processor
+        processor = live_processor(processor, self.gives_rows(processor))
         if self._is_pipe:
             path = None if address == STANDARD_INPUT else Path(address)
             return nullcontext(open_pipe(path, processor, fps, options.realtime))
@@ -61,6 +61,10 @@ class Source:
         if is_url(address):
             return reconnecting(partial(connect_url, address, processor, fps), options.reconnect_seconds)
         return _file(Path(address), processor, options)
+
+    @property
+    def can_reconnect(self) -> bool:
+        return _camera_number(self.address) is not None or is_url(self.address)
 
     @property
     def _is_pipe(self) -> bool:

@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -12,15 +12,20 @@ from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import ModelSource
 from ssm_hf.live.detector import LiveDetector
 from ssm_hf.live.feeds import Feed
-from ssm_hf.live.lines import Log, Summary
+from ssm_hf.live.lines import Summary
 from ssm_hf.live.pacing import Reader
+from ssm_hf.live.printing import Printer, warnings_in_background
+from ssm_hf.live.saving import Saver, write_state
 from ssm_hf.live.sending import Outputs
-from ssm_hf.live.sources import DEFAULT_RECONNECT_SECONDS, Addresses, FeedOptions, Source, name_sources
+from ssm_hf.live.sources import Addresses, FeedOptions, Source, name_sources
 from ssm_hf.live.triggers import Trigger
 from ssm_hf.live.watch import Watch
+from ssm_hf.outputs import locked
 from ssm_hf.processing.crops import GivenCrops
 
 _POLL_SECONDS = 0.05
+# Windows has no SIGHUP, and only Windows has SIGBREAK.
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
 def stream(
@@ -33,7 +38,7 @@ def stream(
     fps: float | None = None,
     crop: GivenCrops = None,
     realtime: bool = False,
-    reconnect_seconds: float = DEFAULT_RECONNECT_SECONDS,
+    reconnect_seconds: float | None = None,
     state: Path | str | None = None,
     rows: bool = True,
     out: TextIO | None = None,
@@ -56,15 +61,17 @@ def stream(
             By default, those of the training videos.
         realtime: Play a file at its real pace, or time the lines of a pipe by their arrival. Frames are then dropped
             if the model cannot keep up, as a camera's and a URL's always are.
-        reconnect_seconds: For how long to try again when a camera or URL breaks off.
-        state: A file to go on from, if it exists, and to save the sources' state in at the end.
+        reconnect_seconds: For how long to try again when a camera or URL breaks off; 30 by default.
+        state: A file to go on from, if it exists, and to save the sources' state in every second and at the end.
         rows: Whether to print every row's scores, and not only events and triggers.
         out: Where to print; by default standard output.
         revision: The branch, tag or commit of a model on the Hub.
         device: Where a checkpoint runs, such as "cpu" or "cuda:1".
     """
     sources, options = name_sources(source), FeedOptions(fps, realtime, reconnect_seconds)
-    log, news = Log(out or sys.stdout, rows), threading.Event()
+    if reconnect_seconds is not None and not any(each.can_reconnect for each in sources):
+        raise InputError("--reconnect: applies only to a camera or a URL. Leave it out.")
+    log, news = Printer(out or sys.stdout, rows), threading.Event()
     detector = LiveDetector(
         model,
         triggers,
@@ -75,17 +82,25 @@ def stream(
         revision=revision,
         device=device,
     )
-    with detector, ExitStack() as readers, _stop_request() as stop:
-        if state and Path(state).exists():
-            detector.load_state(state)
-        # Every source is opened before any is read, so that a wrong address ends the command before it has acted.
-        opened = [_open(each, options, detector, readers, sends=bool(send)) for each in sources]
-        if state:  # A file that cannot be written must not come to light only after the experiment.
-            detector.save_state(state, overwrite=True)
-        watches = _start(opened, detector, log, news, readers)
-        _follow(watches, detector, log, news, stop)
+    with ExitStack() as stack:
+        # These two wait for the output, so they end last: after the stimuli are off and the state is saved.
+        stack.enter_context(warnings_in_background())
+        stack.callback(log.drain)
+        stop = stack.enter_context(_stop_request())
+        stack.enter_context(detector)
         if state:
-            detector.save_state(state, overwrite=True)
+            stack.enter_context(locked(Path(state)))
+            if Path(state).exists():
+                detector.load_state(state)
+        # Every source is opened before any is read, so that a wrong address ends the command before it has acted.
+        opened = [_open(each, options, detector, stack, sends=bool(send)) for each in sources]
+        if state:  # A file that cannot be written must not come to light only after the experiment.
+            write_state(Path(state), detector.state_bytes())
+        if any(each.feed.kind == "live" or (each.feed.kind == "pipe" and detector.acts) for each in opened):
+            log.go_to_background()
+        watches = _start(opened, detector, log, news, stack)
+        with Saver(Path(state), detector.state_bytes) if state else nullcontext() as saver:
+            _follow(watches, detector, log, news, stop, saver)
     summary = log.finish()
     if errors := [str(watch.error) for watch in watches if watch.error]:
         raise InputError(" ".join(errors))
@@ -109,7 +124,7 @@ def _open(source: Source, options: FeedOptions, detector: LiveDetector, readers:
 
 
 def _start(
-    opened: Sequence[_Opened], detector: LiveDetector, log: Log, news: threading.Event, readers: ExitStack
+    opened: Sequence[_Opened], detector: LiveDetector, log: Printer, news: threading.Event, readers: ExitStack
 ) -> list[Watch]:
     watches, started = [], []
     for source, feed, resources, start_seconds in opened:
@@ -121,7 +136,14 @@ def _start(
     return watches
 
 
-def _follow(watches: list[Watch], detector: LiveDetector, log: Log, news: threading.Event, stop: list[int]) -> None:
+def _follow(
+    watches: list[Watch],
+    detector: LiveDetector,
+    log: Printer,
+    news: threading.Event,
+    stop: list[int],
+    saver: Saver | None,
+) -> None:
     by_stream = {name: watch for watch in watches for name in watch.streams}
     while not (log.is_closed or stop):
         news.clear()
@@ -129,16 +151,23 @@ def _follow(watches: list[Watch], detector: LiveDetector, log: Log, news: thread
             watch.collect()
         for reading in detector.score():
             log.add(reading, by_stream[reading.source].delay_seconds(reading))
+        for watch in watches:
+            if watch.is_over or watch.is_stalled:
+                log.add_ends(detector.release(watch.source.name))
         if not (watches := [watch for watch in watches if not watch.is_over]):
-            return
+            break
+        if saver:
+            saver.save_if_due()
         news.wait(_POLL_SECONDS)
+    for watch in watches:
+        log.add_ends(detector.release(watch.source.name))
 
 
 @contextmanager
 def _stop_request() -> Iterator[list[int]]:
     """Note Ctrl-C or a kill in a list, so that the stream ends between rows, with a whole state. A second one acts."""
     requests: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
     usual = (signal.SIG_DFL, signal.default_int_handler)
     before = {number: handler for number in numbers if (handler := signal.getsignal(number)) in usual}
 
@@ -148,7 +177,8 @@ def _stop_request() -> Iterator[list[int]]:
 
     def note(number: int, _: object) -> None:
         requests.append(number)
-        restore()
+        if signal.Signals(number).name != "SIGHUP":  # A terminal that closes may send that twice.
+            restore()
 
     for number in before:
         signal.signal(number, note)

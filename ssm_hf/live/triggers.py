@@ -1,4 +1,4 @@
-"""Acting on a behaviour as it starts, or as it is foreseen."""
+"""Acting on a behaviour as it starts or ends, or as it is foreseen."""
 
 import math
 import re
@@ -17,6 +17,7 @@ from ssm_hf.formats.annotations.segment import label_key
 from ssm_hf.live.readings import Event
 
 DEFAULT_REFRACTORY_SECONDS = 1.0
+END = ":end"
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,9 @@ class Trigger:
     """Fires once as a behaviour switches on.
 
     Attributes:
-        label: The class.
+        label: The class. With ":end" after it, the trigger fires as each bout ends, for whatever reason.
         ahead_seconds: 0 to fire on detection, or one of the model's horizons to fire on anticipation.
-        refractory_seconds: Onsets that come sooner than this after a firing are ignored.
+        refractory_seconds: Onsets that come sooner than this after a firing are ignored. Ends never are.
         threshold: Fire whenever the probability rises to this, in place of the checkpoint's rule.
         callback: Called with the `Event` before anything is printed. The next row waits for it.
     """
@@ -52,9 +53,9 @@ class Trigger:
 
     @classmethod
     def parse(cls, text: str, **settings: Any) -> Self:
-        """From "groom", or "groom@1" for one second ahead."""
-        if match := re.fullmatch(r"(.+?)\s*@\s*(-?\d*[.,]?\d+)\s*s?", text.strip(), re.IGNORECASE):
-            return cls(match[1], float(match[2].replace(",", ".")), **settings)
+        """From "groom", "groom:end", or "groom@1" for one second ahead."""
+        if match := re.fullmatch(r"(.+?)\s*@\s*(-?\d*[.,]?\d+)\s*s?(:end)?", text.strip(), re.IGNORECASE):
+            return cls(match[1] + (match[3] or ""), float(match[2].replace(",", ".")), **settings)
         return cls(text, **settings)
 
 
@@ -63,6 +64,8 @@ class ArmedTrigger:
 
     Attributes:
         caveat: What a user should know before relying on it, if anything.
+        is_end: Whether it fires as its class switches off.
+        place: Its lane and class.
     """
 
     def __init__(
@@ -70,15 +73,17 @@ class ArmedTrigger:
     ) -> None:
         """`ahead_seconds` is 0 and then each of the model's horizons. `rules` are those of the stream's debouncer."""
         self.trigger = trigger
-        class_id, lane = _class_id(trigger.label, description), _lane(trigger, ahead_seconds, description.fps)
-        self._place = lane, class_id
-        self._label, self._ahead_seconds = description.classes[class_id], ahead_seconds[lane]
+        self.is_end = trigger.label.lower().endswith(END) and trigger.label not in description.classes
+        class_id = _class_id(trigger.label[: -len(END)] if self.is_end else trigger.label, description)
+        lane = _lane(trigger, ahead_seconds, description.fps)
+        self.place = lane, class_id
+        self._label, self._ahead_seconds = description.classes[class_id] + END * self.is_end, ahead_seconds[lane]
         self._own = None if trigger.threshold is None else Debouncer(rules.plain(trigger.threshold))
         self._was_on = False
-        self._ready_seconds = -math.inf
+        self._ready_seconds, self._score = -math.inf, 0.0
         name = quote(f"{self._label}@{self._ahead_seconds:.3g}" if lane else self._label)
-        record, limit = rules.records.get(self._place), None if self._own else rules.false_alarm_limit
-        if limit is not None and record and not math.isfinite(rules.on[self._place]):
+        record, limit = rules.records.get(self.place), None if self._own else rules.false_alarm_limit
+        if limit is not None and record and not math.isfinite(rules.on[self.place]):
             raise InputError(f"Trigger {name}: {_unreachable(record, limit)}")
         doubts = [*(_doubts_of_foresight(record) if lane else ()), *_doubts_of_limit(record, limit)]
         self.caveat = f"Trigger {name}: {' '.join(doubts)}" if doubts else None
@@ -103,15 +108,19 @@ class ArmedTrigger:
 
     def step(self, seconds: float, scores: np.ndarray, active: np.ndarray, measured: bool) -> Event | None:
         """Take a row's scores and debounced states, each [1 + horizons, classes], and tell if it fires."""
-        trigger, score = self.trigger, float(scores[self._place])
-        is_on = bool(active[self._place])
+        self._score, is_on = float(scores[self.place]), bool(active[self.place])
         if self._own:
-            is_on = self._own.run(np.array([[[score]]]), np.array([measured])).item()
-        started, self._was_on = is_on and not self._was_on, is_on
-        if not started or seconds < self._ready_seconds:
+            is_on = self._own.run(np.array([[[self._score]]]), np.array([measured])).item()
+        return self.switch(seconds, is_on and (measured or self._was_on))
+
+    def switch(self, seconds: float, is_on: bool) -> Event | None:
+        """Take its class to be on or off from now on, and tell if it fires."""
+        was_on, self._was_on = self._was_on, is_on
+        if is_on == was_on or is_on == self.is_end or seconds < self._ready_seconds:
             return None
-        self._ready_seconds = seconds + trigger.refractory_seconds - 1e-6
-        return Event(self._label, seconds, self._ahead_seconds, score)
+        if not self.is_end:
+            self._ready_seconds = seconds + self.trigger.refractory_seconds - 1e-6
+        return Event(self._label, seconds, self._ahead_seconds, self._score)
 
 
 def _unreachable(record: Record, limit: float) -> str:

@@ -30,6 +30,7 @@ class Watch:
     Attributes:
         streams: The names that its readings have, one for each cage.
         is_over: Whether the source has ended or failed.
+        is_stalled: Whether its frames have stopped for now.
         error: Why it failed.
     """
 
@@ -41,9 +42,9 @@ class Watch:
         self.streams, self.is_over = detector.streams(source.name), False
         self.error: InputError | None = None
         self._rate, self._start_seconds, self._frames = detector.processor.fps, start_seconds, 0
-        self._opened_moment = self._heard_moment = time.monotonic()
+        self._opened_moment = self._heard_moment = time.perf_counter()
         self._seconds, self._moments = np.array([start_seconds]), np.array([self._opened_moment])
-        self._is_stalled = self._has_stalled = False
+        self.is_stalled = self._has_stalled = False
         self._warnings: set[str] = set()
         facts = {"classes": detector.description.classes, "rows_per_second": self._rate}
         facts |= {"horizon_seconds": detector.horizon_seconds, "source_fps": feed.fps, "timed_by": feed.timed_by}
@@ -66,13 +67,13 @@ class Watch:
     def delay_seconds(self, reading: Reading) -> float:
         """The time since the row's last frame came."""
         place = int(np.searchsorted(self._seconds, reading.last_frame_seconds, side="right")) - 1
-        return time.monotonic() - float(self._moments[max(place, 0)])
+        return time.perf_counter() - float(self._moments[max(place, 0)])
 
     def _pass_on(self, arrival: Arrival) -> None:
         seconds, heard = arrival.piece.seconds, self._reader.heard_moment or self._opened_moment
-        if self._is_stalled:
+        if self.is_stalled:
             self._write("resumed", seconds=round(seconds[0], 6), silent_seconds=round(heard - self._heard_moment, 3))
-        self._is_stalled, self._heard_moment = False, heard
+        self.is_stalled, self._heard_moment = False, heard
         # A tracker fills its pipe while the model loads, and nothing tells how long ago it saw those frames.
         is_stale = self._feed.timed_by == "arrival" and not self._frames and seconds[-1] - seconds[0] > _STALE_SECONDS
         self._frames += len(seconds) + arrival.dropped
@@ -81,7 +82,9 @@ class Watch:
             self._log.count_frames(name, len(seconds) + arrival.dropped, arrival.dropped)
         if arrival.dropped or is_late:
             self._detector.skip_to(float(seconds[0]), source=self.source.name)
-        self._detector.put(arrival.piece, source=self.source.name, is_stale=is_stale)
+        self._detector.put(
+            arrival.piece, source=self.source.name, moments=arrival.moments - (np.inf if is_stale else 0)
+        )
         self._seconds = np.concatenate([self._seconds[-1:], seconds])
         self._moments = np.concatenate([self._moments[-1:], arrival.moments])
         self._judge(arrival, float(seconds[-1]) - self._start_seconds)
@@ -102,10 +105,10 @@ class Watch:
 
     def _notice_stall(self) -> None:
         heard = self._reader.heard_moment
-        silent_seconds = time.monotonic() - (heard or self._opened_moment)
+        silent_seconds = time.perf_counter() - (heard or self._opened_moment)
         longest_seconds = max(BRIDGED_SECONDS, 2 / self._rate) if heard else _FIRST_FRAME_SECONDS
-        if silent_seconds > longest_seconds and not self._is_stalled:
-            self._is_stalled, self._has_stalled = True, bool(heard)
+        if silent_seconds > longest_seconds and not self.is_stalled:
+            self.is_stalled, self._has_stalled = True, bool(heard)
             self._write("stalled", seconds=round(self._seconds[-1], 6), silent_seconds=round(silent_seconds, 3))
 
     def _fail(self, error: InputError) -> None:

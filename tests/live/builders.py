@@ -2,6 +2,8 @@
 
 import io
 import json
+import subprocess
+import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +17,7 @@ from tests.recording_builders import processor_for
 
 CLASSES = ("background", "groom", "rear")
 AT_ONCE = partial(ssm_hf.Trigger, "groom", threshold=1e-9, refractory_seconds=3600)
+AT_END = ssm_hf.Trigger("groom:end", threshold=1e-9)
 STORED = Path(__file__).parents[1] / "stored" / "format1"
 
 
@@ -74,3 +77,12 @@ def assert_same_readings(found, expected):
     assert list(map(decided, found)) == list(map(decided, expected))
     scores = ([list(reading.detection.values()) for reading in readings] for readings in (found, expected))
     np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+def start(*arguments, **files):
+    """The command, in a process that fails if it imports torch."""
+    # Tests that run in the background would pass on that Ctrl-C is ignored.
+    code = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); sys.modules['torch'] = None"
+    code += "; signal.signal(signal.SIGHUP, signal.SIG_DFL); from ssm_hf.cli import main; main()"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | files
+    return subprocess.Popen([sys.executable, "-c", code, "stream", *map(str, arguments)], text=True, **pipes)

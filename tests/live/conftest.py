@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from ssm_hf.live import pacing, sending
@@ -27,3 +29,12 @@ def video(tmp_path_factory):
     folder = tmp_path_factory.mktemp("video")
     path = write_video(folder / "cage.mp4", lossless=True, options={"movflags": "faststart"})
     return Case.of(path, encoder=str(save_tiny_encoder(folder / "encoder")))
+
+
+@pytest.fixture
+def send(tmp_path, monkeypatch):
+    """Put lines on standard input."""
+    (tmp_path / "input").touch()
+    with (tmp_path / "input").open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        yield lambda lines: (tmp_path / "input").write_text("".join(f"{line}\n" for line in lines))

@@ -37,13 +37,18 @@ def site(video):
 
 
 def test_a_url_is_played_and_its_password_is_not_shown(video, site):
-    before = time.monotonic()
+    before = time.perf_counter()
     lines = run(video.model, f"{site}/cage.mp4")
-    assert time.monotonic() - before >= 58 / 30
+    assert time.perf_counter() - before >= 58 / 30
     with pytest.raises(InputError, match=r"^http://127\.0\.0\.1:\d+/absent\.mp4: cannot be opened"):
         run(video.model, f"{site}/absent.mp4")
     assert lines[-1]["frames"] == 60
     assert field(lines, "row")
+
+
+def test_a_rate_that_the_url_contradicts_is_refused(video, site):
+    with pytest.raises(InputError, match="states 30 frames a second"):
+        run(video.model, f"{site}/cage.mp4", fps=60)
 
 
 def test_a_recording_that_states_no_length_is_not_taken_for_a_camera_and_played_again(video, site):

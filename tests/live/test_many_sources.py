@@ -6,7 +6,7 @@ from ssm_hf import InputError, LiveDetector, Trigger
 from ssm_hf.inference.detector import Detector
 from ssm_hf.live.sources import name_sources
 from tests.builders import tiny_model
-from tests.live.builders import AT_ONCE, STORED, Printed, assert_same_readings, field, run
+from tests.live.builders import AT_ONCE, STORED, Printed, as_lines, assert_same_readings, field, run
 from tests.recording_builders import moving_square, walk, write_dlc
 
 
@@ -37,21 +37,21 @@ def test_sixteen_uneven_streams_together_give_what_each_gives_alone(name):
         assert_same_readings([each for each in readings if each.source == name], alone(model, triggers, frames))
 
 
-def test_one_command_follows_several_files_and_outlives_one_that_fails(pose, tmp_path):
+def test_one_command_follows_several_files_and_outlives_one_that_fails(pose, tmp_path, send):
     short, out = write_dlc(tmp_path / "cage 2.csv", walk(50, seed=1)), Printed()
     np.save(tmp_path / "rows.npy", pose.features)
-    np.save(tmp_path / "broken.npy", np.where(np.arange(48)[:, None] == 5, np.nan, pose.features))
-    sources = [f"left={pose.path}", short, tmp_path / "rows.npy", tmp_path / "broken.npy"]
-    with pytest.raises(InputError, match=r"^broken: .*NaN"):
+    send([*as_lines(walk(13)).splitlines(), "x"])
+    sources = [f"left={pose.path}", short, tmp_path / "rows.npy", "broken=-"]
+    with pytest.raises(InputError, match="line 14"):
         ssm_hf.stream(pose.model, sources, out=out)
     own = {
         name: [line for line in out.lines if line.get("source") == name] for name in field(out.lines, "source", "end")
     }
-    assert list(own) == ["broken", "cage_2", "rows", "left"]
+    assert [name for name in own if name != "broken"] == ["cage_2", "rows", "left"]
     pose.assert_scores(field(own["left"], "detection"))
     pose.assert_scores(field(own["rows"], "detection"))
     assert field(own["cage_2"], "seconds", "onset") == field(run(pose.model, short), "seconds", "onset")
-    assert "NaN" in own["broken"][-1]["error"] and out.lines[-1]["rows"] == 48 + 20 + 48 + 5
+    assert "not a number" in own["broken"][-1]["error"] and out.lines[-1]["rows"] == 48 + 20 + 48 + 5
 
 
 def test_sources_are_named_as_given_or_after_themselves(tmp_path, monkeypatch):

@@ -61,6 +61,26 @@ def test_a_burst_that_comes_frame_by_frame_is_spread_out_too():
     np.testing.assert_allclose(moments[16:], taken[16:], atol=0.02)
 
 
+@pytest.mark.parametrize("fps", [20, 64, 100, 200])
+@pytest.mark.parametrize("tick", [1 / 64, 0.05])
+def test_frames_that_come_at_the_ticks_of_a_coarse_timer_keep_time(fps, tick):
+    moments = 1 + np.ceil(np.arange(60 * fps) / fps / tick) * tick + 1e-6 * np.arange(60 * fps)
+    seconds, _, _ = timed((1, moment) for moment in moments)
+    assert seconds[-1] - seconds[-30 * fps] == pytest.approx(30, abs=0.1)
+    assert seconds[-1] == pytest.approx(60, abs=1)  # It starts from a wrong guess.
+
+
+def test_no_frame_is_timed_by_the_clock_that_is_coarse_on_windows(pose, monkeypatch):
+    now = 500.0
+    monkeypatch.setattr(time, "perf_counter", lambda: now)
+    monkeypatch.setattr(time, "monotonic", lambda: now * 64 // 1 / 64)
+    detector, readings = LiveDetector(pose.model, realtime=True), []
+    for frame in walk(500):
+        now += 0.01
+        readings += detector.step(frame)
+    assert len(readings) == 50
+
+
 def test_a_pause_is_not_filled_with_the_frames_that_follow_it():
     seconds, _, _ = timed([*((1, n / 30) for n in range(1, 31)), (3, 61)])
     np.testing.assert_allclose(seconds[-3:], 61 - np.array([3, 2, 1]) / 30, atol=0.03)
@@ -77,7 +97,7 @@ def test_a_python_loop_may_have_its_frames_timed_by_their_arrival(pose, monkeypa
     detector, readings = LiveDetector(pose.model, realtime=True), []
     # Slower than the training files, and with a pause of a minute.
     for moment, frame in zip([*np.arange(30) / 15, *(62 + np.arange(15) / 15)], walk(45), strict=True):
-        monkeypatch.setattr(follower, "time", SimpleNamespace(monotonic=lambda moment=moment: 500.01 + moment))
+        monkeypatch.setattr(follower, "time", SimpleNamespace(perf_counter=lambda moment=moment: 500.01 + moment))
         readings += detector.step(frame)
     assert [reading.row for reading in readings] == [*range(20), *range(620, 630)]
     assert all(reading.measured for reading in readings)
@@ -107,9 +127,9 @@ def test_a_detector_that_was_held_up_drops_frames_and_rejoins_the_present(pose, 
 
 def test_a_file_is_played_no_faster_than_its_real_pace(pose, tmp_path):
     path, detector = write_dlc(tmp_path / "short.csv", walk(15)), Detector(pose.model)
-    before = time.monotonic()
+    before = time.perf_counter()
     assert run(detector, path, realtime=True)[-1]["rows"] == 6
-    assert time.monotonic() - before >= 14 / 25
+    assert time.perf_counter() - before >= 14 / 25
 
 
 TRACKER = """
@@ -124,7 +144,7 @@ def test_every_frame_of_a_tracker_that_does_not_flush_is_scored_and_the_delay_is
     pose, tmp_path, monkeypatch, caplog
 ):
     def at_the_trackers_pace(bursts):
-        moment = time.monotonic() - 6
+        moment = time.perf_counter() - 6
         for lines in bursts:
             moment += len(lines) / 25
             yield lines, moment, len(lines) / 25

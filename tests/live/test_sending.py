@@ -1,9 +1,11 @@
 import logging
+import math
 import os
 import select
 import socket
 import sys
 import threading
+import time
 from queue import Queue
 from types import SimpleNamespace
 
@@ -15,11 +17,11 @@ from pythonosc.osc_server import BlockingOSCUDPServer
 from ssm_hf import InputError, LiveDetector
 from ssm_hf.live import devices, pipes, sending
 from ssm_hf.live.readings import Event
-from tests.live.builders import AT_ONCE, as_lines, field, run
+from tests.live.builders import AT_END, AT_ONCE, as_lines, field, run
 from tests.recording_builders import walk, write_dlc
 
 pty = pytest.importorskip("pty")
-GROOM = Event("groom", 0.1, 0, 0.5)
+GROOM = Event("groom", 0.1, 0, 0.5), math.inf
 
 
 @pytest.fixture
@@ -82,11 +84,11 @@ def test_an_output_that_never_returns_stops_neither_scoring_nor_the_other_output
 
 def test_a_trigger_that_waited_behind_a_slow_one_is_not_sent_late(monkeypatch):
     sent, unsent = [], Queue()
-    monkeypatch.setattr(sending, "time", SimpleNamespace(monotonic=lambda: 1.1 * sending.LATEST_SECONDS * len(sent)))
+    monkeypatch.setattr(sending, "time", SimpleNamespace(perf_counter=lambda: 1.1 * sending.LATEST_SECONDS * len(sent)))
     with sending.Sender(sent.append, unsent.put) as sender:
-        sender.send([GROOM, Event("rear", 0.1, 0, 0.5)])
+        sender.send([GROOM, (Event("rear", 0.1, 0, 0.5), 0)])
         assert unsent.get(timeout=20).event.label == "rear"
-    assert sent == [GROOM]
+    assert sent == [GROOM[0]]
 
 
 def test_what_a_tracker_wrote_while_the_model_loaded_is_scored_but_reaches_no_apparatus(pose, monkeypatch):
@@ -98,7 +100,7 @@ def test_what_a_tracker_wrote_while_the_model_loaded_is_scored_but_reaches_no_ap
             os.write(writing, as_lines([*walk(25) * np.nan, *walk(5)]).encode())
             os.close(writing)
 
-    monkeypatch.setattr(pipes, "with_waits", lambda bursts: ((lines, 0, 0) for lines in bursts))
+    monkeypatch.setattr(pipes, "with_waits", lambda bursts: ((lines, time.perf_counter(), 0) for lines in bursts))
     with os.fdopen(reading) as pipe:
         monkeypatch.setattr(sys, "stdin", pipe)
         lines = run(pose.model, "-", go_on, realtime=True, triggers=[AT_ONCE(refractory_seconds=0)], send=sent.append)
@@ -109,7 +111,7 @@ def test_what_a_tracker_wrote_while_the_model_loaded_is_scored_but_reaches_no_ap
 def test_a_serial_port_that_is_full_is_reported_and_recovers_on_a_whole_line(port):
     (name, board), unsent = port, Queue()
     with sending.Sender(name, unsent.put) as sender:
-        sender.send([Event("x" * 1_000_000, 0.1, 0, 0.5)])
+        sender.send([(Event("x" * 1_000_000, 0.1, 0, 0.5), math.inf)])
         assert unsent.get(timeout=20).cause == "it is blocked"
         sender.send([GROOM])
         assert received(board, b"groom\n").lstrip(b"x") == b"!\ngroom\n"
@@ -137,3 +139,33 @@ def test_sending_needs_a_trigger_and_a_files_real_pace(pose):
         run(pose.model, pose.path, send=[print])
     with pytest.raises(InputError, match="Add --realtime"):
         run(pose.model, pose.path, triggers=[AT_ONCE()], send=[print])
+
+
+def test_a_trigger_whose_frames_waited_for_a_slow_callback_is_not_sent_but_an_end_is(pose, send, monkeypatch):
+    monkeypatch.setattr(sending, "LATEST_SECONDS", 0.3)
+    frames, sent = walk(40), []
+    frames[5:30] = np.nan
+    send(as_lines(frames).splitlines())
+    slow = AT_ONCE(refractory_seconds=0, callback=lambda _: time.sleep(2))
+    lines = run(pose.model, "-", triggers=[slow, AT_END], send=sent.append)
+    assert field(lines, "seconds", "unsent")[-1] == 1.3
+    assert [event.label for event in sent if event.seconds > 0.1] == ["groom:end", "groom:end"]
+
+
+def test_an_end_waits_for_an_output_that_is_blocked(pose, monkeypatch):
+    is_busy, is_free, sent = threading.Event(), threading.Event(), []
+
+    def output(event):
+        is_busy.set()
+        is_free.wait(20)
+        sent.append(event.label)
+
+    with LiveDetector(pose.model, [AT_ONCE(), AT_END], send=output) as detector:
+        for frame in walk(3):
+            detector.step(frame)
+        is_busy.wait(20)
+        with monkeypatch.context() as patch:
+            patch.setattr(sending, "LATEST_SECONDS", 0)
+            detector.remove()
+        is_free.set()
+    assert sent == ["groom", "groom:end"]

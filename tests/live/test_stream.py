@@ -1,8 +1,6 @@
 import copy
 import json
 import pickle
-import signal
-import subprocess
 import sys
 
 import numpy as np
@@ -19,19 +17,10 @@ from ssm_hf.live.pipes import parse_line
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.writer import LabelledVideo, write_shards
 from tests.builders import scores_of, tiny_model
-from tests.live.builders import AT_ONCE, CLASSES, STORED, Case, Printed, as_lines, field, run
+from tests.live.builders import AT_ONCE, CLASSES, STORED, Case, Printed, field, run, start
 from tests.recording_builders import moving_square, walk, write_dlc
 
 EXPORTED = STORED / "default.onnx"
-
-
-@pytest.fixture
-def send(tmp_path, monkeypatch):
-    """Put lines on standard input."""
-    (tmp_path / "input").touch()
-    with (tmp_path / "input").open() as file:
-        monkeypatch.setattr(sys, "stdin", file)
-        yield lambda lines: (tmp_path / "input").write_text("".join(f"{line}\n" for line in lines))
 
 
 @pytest.mark.parametrize("kind", ["pose", "video"])
@@ -229,15 +218,6 @@ def test_what_a_stream_keeps_does_not_grow(pose):
     assert sizes[-1] <= sizes[2] + 8
 
 
-def start(*arguments):
-    """The command, in a process that fails if it imports torch."""
-    # Tests that run in the background would pass on that Ctrl-C is ignored.
-    code = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); sys.modules['torch'] = None"
-    code += "; from ssm_hf.cli import main; main()"
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen([sys.executable, "-c", code, "stream", *map(str, arguments)], text=True, **pipes)
-
-
 def test_an_exported_model_gives_the_same_scores_without_torch():
     out, errors = start(EXPORTED, STORED / "mouse.csv", "--trigger", "walk@1", "--threshold", "1e-9").communicate()
     assert "Traceback" not in errors
@@ -248,19 +228,47 @@ def test_an_exported_model_gives_the_same_scores_without_torch():
     assert field(lines, "ahead_seconds", "trigger") == [1]
 
 
-def test_ctrl_c_ends_with_a_summary_and_the_state(tmp_path):
-    with start(EXPORTED, "-", "--realtime", "--state", tmp_path / "state") as process:
-        assert json.loads(process.stdout.readline())["type"] == "start"
-        process.send_signal(signal.SIGINT)
-        assert (process.wait(60), process.stderr.read()) == (0, "")
-        assert json.loads(process.stdout.readlines()[-1])["type"] == "summary"
-    LiveDetector(EXPORTED).load_state(tmp_path / "state")
+@pytest.mark.parametrize("kind", ["pose", "sensors", "rows"])
+@pytest.mark.parametrize("lost", ["every value", "one value", "a lone NaN"])
+def test_frames_of_nan_are_unmeasured_and_end_no_source(pose, tmp_path, send, kind, lost):
+    model, frames = pose.model, walk(75).reshape(75, -1)
+    if kind == "sensors":
+        frames = np.random.default_rng(0).normal(size=(75, 3))
+        pd.DataFrame(frames, columns=[*"xyz"]).to_csv(tmp_path / "a.csv", index=False)
+        model = Case.of(tmp_path / "a.csv", fps=25).model
+    elif kind == "rows":
+        model, frames = tiny_model(Description(CLASSES, 10, {"x": 6}, 0)), np.random.default_rng(0).normal(size=(30, 6))
+    a_second = len(frames) // 3
+    frames[a_second : 2 * a_second, : 1 if lost == "one value" else None] = np.nan
+    given = frames.tolist()
+    if lost == "a lone NaN":
+        given[a_second : 2 * a_second] = [None] * a_second
+    send(map(json.dumps, given))
+    lines, detector = run(model, "-", triggers=[AT_ONCE(refractory_seconds=0)]), LiveDetector(model)
+    readings = [reading for frame in given for reading in detector.step(frame)]
+    assert field(lines, "measured") == [reading.measured for reading in readings]
+    assert np.isfinite([list(row.values()) for row in field(lines, "detection")]).all() and len(readings) == 30
+    if lost != "one value" or kind == "rows":
+        assert field(lines, "measured") == [True] * 10 + [False] * 10 + [True] * 10
+        assert field(lines, "seconds", "trigger") == [0.1, 2.1]
 
 
-def test_a_closed_pipe_ends_the_stream_quietly():
-    with start(EXPORTED, "-") as process:
-        process.stdout.readline()
-        process.stdout.close()
-        process.stdin.write(as_lines(walk(5, keypoints=3)))
-        process.stdin.flush()
-        assert (process.wait(60), process.stderr.read()) == (0, "")
+def test_a_file_of_rows_may_start_with_nan(pose, tmp_path):
+    np.save(tmp_path / "rows.npy", np.where(np.arange(48)[:, None] < 2, np.nan, pose.features))
+    lines = run(pose.model, tmp_path / "rows.npy", triggers=[AT_ONCE()])
+    assert (field(lines, "measured"), field(lines, "seconds", "trigger")) == ([False] * 2 + [True] * 46, [0.3])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--reconnect 5", "only to a camera or a URL"),
+        ("--trigger walk:end --refractory 5", "does not apply to LABEL:end"),
+        ("--trigger walk --threshold 0.5 --false-alarms 10", "Give only one"),
+        ("--trigger walk --threshold 0.5 --trigger rear --threshold 0.9", "--threshold: is given 2 times"),
+        ("--crop 0,0,9,9", "only to videos"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(options, cause):
+    error = CliRunner().invoke(app, ["stream", str(EXPORTED), str(STORED / "mouse.csv"), *options.split()]).exception
+    assert isinstance(error, InputError) and cause in str(error)

@@ -38,6 +38,12 @@ def test_a_trigger_fires_once_a_bout_and_not_in_its_refractory_time():
     assert firings(Trigger("groom", refractory_seconds=0.5), ".##.#.#########") == [1, 6]
 
 
+def test_an_end_fires_after_every_bout_however_soon():
+    assert firings(Trigger.parse("groom:end", refractory_seconds=60), ".##.#.###.#") == [3, 5, 9]
+    assert firings(Trigger.parse("groom:end", threshold=0.7), "++.+??????") == [2, 9]
+    assert [firings(Trigger.parse(text), ".#.", lane=2) for text in ("groom:end@1", "groom@1:end")] == [[2], [2]]
+
+
 def test_a_threshold_of_its_own_does_not_wait_for_the_debouncer():
     assert firings(Trigger("Groom"), ".++##") == [3]
     assert firings(Trigger("Groom", threshold=0.7), ".++##") == [1]
