@@ -180,11 +180,11 @@ def test_a_live_detector_follows_cages_across_a_saved_state(rack, tmp_path):
 
 def test_a_pause_is_given_up_in_every_cage(rack, monkeypatch):
     def readings(pictures, crop):
-        clock = SimpleNamespace(monotonic=lambda: 0.0)
+        clock = SimpleNamespace(perf_counter=lambda: 0.0)
         monkeypatch.setattr(follower, "time", clock)
         detector = ssm_hf.LiveDetector(rack.model, fps=FPS, realtime=True, crop=crop)
         for index, picture in enumerate(pictures):
-            clock.monotonic = lambda index=index: index / FPS + 100 * (index > 7)
+            clock.perf_counter = lambda index=index: index / FPS + 100 * (index > 7)
             yield from detector.step(picture)
 
     together = list(readings(RACK, None))
