@@ -14,6 +14,7 @@ DEFAULT_BAUD = 115_200
 # Opening its port restarts an Arduino Uno, whose bootloader would swallow a trigger.
 RESTART_SECONDS = 2.0
 _WRITE_TIMEOUT_SECONDS = 0.5
+_SPOILER = b"!\n"
 _FORMS = "Give a serial port, such as /dev/ttyACM0, COM3 or COM3@9600, or osc://HOST:PORT."
 
 
@@ -49,15 +50,13 @@ class SerialPort:
             self._open()
         if time.perf_counter() < self._ready_moment:
             raise OSError("the port has only just been opened again")
-        source = f"{event.source}:" if event.source else ""
-        ahead = f"@{event.ahead_seconds:.3g}" if event.ahead_seconds else ""
         try:
-            self._port.write(self._lead + f"{source}{' '.join(event.label.split())}{ahead}\n".encode())
+            self._port.write(self._lead + _line(event))
             self._lead = b""
         except self._serial.SerialTimeoutException:
             # What is stuck must not arrive late, and a line that was cut must not pass for a whole one.
             self._port.reset_output_buffer()
-            self._lead = b"!\n"
+            self._lead = _SPOILER
             raise TimeoutError("it is blocked") from None
         except OSError:
             self._port.close()
@@ -65,12 +64,29 @@ class SerialPort:
                 self._open()
             raise
 
+    def send_at_once(self, event: Event) -> bool:
+        """Whether it took the whole line without waiting. On Windows the port has no descriptor to try."""
+        if self._lead or time.perf_counter() < self._ready_moment:
+            return False
+        try:
+            written = os.write(self._port.fileno(), line := _line(event))
+        except OSError:
+            return False
+        self._lead = _SPOILER if written < len(line) else b""
+        return not self._lead
+
     def close(self) -> None:
         self._port.close()
 
     def _open(self) -> None:
         self._port.open()
         self._lead, self._ready_moment = b"", time.perf_counter() + RESTART_SECONDS
+
+
+def _line(event: Event) -> bytes:
+    source = f"{event.source}:" if event.source else ""
+    ahead = f"@{event.ahead_seconds:.3g}" if event.ahead_seconds else ""
+    return f"{source}{' '.join(event.label.split())}{ahead}\n".encode()
 
 
 class OscPort:
@@ -82,6 +98,7 @@ class OscPort:
         place = socket.gethostbyname(host), port
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._socket.connect(place)
+        self._socket.setblocking(False)
 
     def __call__(self, event: Event) -> None:
         message = self._builder(self._path)
@@ -95,6 +112,10 @@ class OscPort:
             raise OSError(code, os.strerror(code))
         if earlier:
             raise OSError(earlier, f"{os.strerror(earlier)}, at the trigger before")
+
+    def send_at_once(self, event: Event) -> bool:
+        self(event)
+        return True
 
     def close(self) -> None:
         self._socket.close()

@@ -34,11 +34,15 @@ class Unsent:
 
 
 class Sender:
-    """Serves one output from a thread of its own. An address is opened now, and closed with the sender."""
+    """Serves one output from a thread of its own, unless it is a device that is ready.
+
+    An address is opened now, and closed with the sender.
+    """
 
     def __init__(self, output: str | Output, on_unsent: Callable[[Unsent], object] | None = None) -> None:
         self._output = output if callable(output) else open_device(str(output))
         self._close_output = None if callable(output) else getattr(self._output, "close", None)
+        self._at_once = getattr(self._output, "send_at_once", lambda _: False)
         self._name, self._on_unsent = getattr(output, "__name__", str(output)), on_unsent
         # The first of these is the one that the output is busy with.
         self._waiting: deque[tuple[Event, float]] = deque()
@@ -60,6 +64,9 @@ class Sender:
 
     def send(self, events: Sequence[tuple[Event, float]]) -> None:
         """Each event comes with the moment, on `time.perf_counter`, from which it ages."""
+        # On a busy computer, waking the thread takes several times as long as scoring a row.
+        while events and not (self._waiting or self._is_closed) and self._offer(self._at_once, *events[0]):
+            events = events[1:]
         if not events:
             return
         with self._changed:
@@ -76,19 +83,24 @@ class Sender:
 
     def _serve(self) -> None:
         while waiting := self._next():
-            (event, moment), self._busy_moment = waiting, time.perf_counter()
-            try:
-                if self._busy_moment - moment > LATEST_SECONDS:
-                    raise TimeoutError(f"it would have come over {LATEST_SECONDS:g} s late")
-                self._output(event)
-            except Exception as error:  # A user's own output may raise anything.
-                self._report([event], getattr(error, "strerror", None) or str(error) or type(error).__name__)
+            self._busy_moment = time.perf_counter()
+            self._offer(self._output, *waiting)
             with self._changed:
                 if self._waiting:
                     self._waiting.popleft()
                 self._changed.notify_all()
         if self._close_output:
             self._close_output()
+
+    def _offer(self, output: Output, event: Event, moment: float) -> object:
+        """The output's answer, or True if the event has been reported as unsent."""
+        try:
+            if time.perf_counter() - moment > LATEST_SECONDS:
+                raise TimeoutError(f"it would have come over {LATEST_SECONDS:g} s late")
+            return output(event)
+        except Exception as error:  # A user's own output may raise anything.
+            self._report([event], getattr(error, "strerror", None) or str(error) or type(error).__name__)
+            return True
 
     def _next(self) -> tuple[Event, float] | None:
         with self._changed:
