@@ -4,10 +4,12 @@ Each output folder holds a record of its files. While a command works, `OUT.part
 is filling, and whatever it could resume from. Nothing else in there is ever touched.
 """
 
+import gc
 import hashlib
 import json
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,7 @@ from ssm_hf.errors import InputError
 RECORD_OF_FILES = ".ssm-hf.json"
 _LOCK, _NEW, _OLD, _WORK = "ssm-hf.lock", "ssm-hf-new", "ssm-hf-old", "ssm-hf-work"
 _PLAN = "plan.json"
+_RETRY_SECONDS = (0, 0.1, 0.4, 1.5, 0)
 # People correct bouts and write cards in place, and their work is not ours to replace.
 _EDITABLE = (".csv", ".md")
 _LITTER = (".DS_Store", "Thumbs.db", "__pycache__")
@@ -40,8 +43,12 @@ def output_folder(out: Path, command: str, overwrite: bool, inputs: tuple[object
             _write_record(new, command, {name: _digest(new / name) for name in list_files(new)})
             refuse_output(out, command, overwrite)
             if out.exists():
-                out.resolve().rename(old)
-            new.rename(out.resolve())
+                _move(out.resolve(), old, out)
+            try:
+                _move(new, out.resolve(), out)
+            finally:
+                if old.exists() and not out.exists():
+                    old.rename(out.resolve())
             _remove(work)
         finally:
             _remove(new, *([old] if out.exists() else []))
@@ -135,7 +142,7 @@ def output_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=path.parent) as folder:
         yield Path(folder, path.name)
         refuse_existing_file(path, overwrite)
-        Path(folder, path.name).replace(path)
+        _move(Path(folder, path.name), path, path)
 
 
 def list_files(folder: Path) -> list[str]:
@@ -185,6 +192,18 @@ def _digest(path: Path) -> str:
 
 def _exists(path: Path) -> InputError:
     return InputError(f"{path}: already exists. Choose another name, or pass --overwrite to replace it.")
+
+
+def _move(source: Path, target: Path, out: Path) -> None:
+    """Windows moves nothing that is open or mapped, as by a virus scanner or by an object that awaits collection."""
+    for seconds in _RETRY_SECONDS:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        if source.is_dir():  # A live stream saves a file, and could not spare the time.
+            gc.collect()
+        time.sleep(seconds)
+    raise InputError(f"{out}: is in use, or may not be changed. Close what has it open, and repeat the command.")
 
 
 def _remove(*folders: Path) -> None:

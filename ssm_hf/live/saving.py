@@ -83,9 +83,9 @@ class Saver:
     def _write(self, state: bytes) -> None:
         try:
             write_state(self._path, state)
-        except OSError as error:
+        except (OSError, InputError) as error:
             if not self._has_failed:
-                logger.warning("%s: cannot be written (%s). The stream goes on.", self._path, error.strerror)
+                logger.warning("%s: was not saved (%s). The stream goes on.", self._path, error)
             self._has_failed = True
         self._due_moment = time.perf_counter() + max(SAVE_SECONDS, len(state) / _BYTES_A_SECOND)
 

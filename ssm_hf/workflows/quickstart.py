@@ -33,15 +33,20 @@ def quickstart(out: Path | str = "ssm-quickstart", *, steps: int = STEPS, overwr
     `out` gets sample/ (the shards), model/, scores.json, prediction/ and timeline.png, which shows the truth too.
     """
     out = Path(out)
-    recording = unseen_recordings()[0]
     with output_folder(out, "quickstart", overwrite) as stage:
-        data = prepare(SAMPLE_FOLDER, stage / "sample")
-        model = Detector.from_pretrained(train(data, stage / "model", settings={"max_steps": steps}))
-        scores = evaluate(model, data)
-        (stage / "scores.json").write_text(json.dumps(scores, indent=1), encoding="utf-8")
-        predict(model, recording, stage / "prediction")
-
-        shards = Shards.open(data)
-        video = next(video for video in shards.videos if video.name == recording.stem)
-        draw_timeline(model(recording), true_bouts(shards, video)).save(stage / "timeline.png")
+        scores = _fill(stage, steps)
     return Quickstart(out, scores)
+
+
+def _fill(folder: Path, steps: int) -> dict[str, Any]:
+    """The model and the shards map their files until this returns, and Windows could not rename the folder before."""
+    recording, data = unseen_recordings()[0], prepare(SAMPLE_FOLDER, folder / "sample")
+    model = Detector.from_pretrained(train(data, folder / "model", settings={"max_steps": steps}))
+    scores = evaluate(model, data)
+    (folder / "scores.json").write_text(json.dumps(scores, indent=1), encoding="utf-8")
+    predict(model, recording, folder / "prediction")
+
+    shards = Shards.open(data)
+    video = next(video for video in shards.videos if video.name == recording.stem)
+    draw_timeline(model(recording), true_bouts(shards, video)).save(folder / "timeline.png")
+    return scores

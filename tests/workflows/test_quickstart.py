@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 import ssm_hf
 from ssm_hf.cli import app
+from tests.like_windows import forbid_moving_what_is_open
 
 
 def test_it_ends_with_scores_far_above_chance_and_a_timeline(tmp_path, monkeypatch):
@@ -23,6 +24,7 @@ def test_it_ends_with_scores_far_above_chance_and_a_timeline(tmp_path, monkeypat
 
     with pytest.raises(ssm_hf.InputError, match="already exists"):
         ssm_hf.quickstart(out)
+    forbid_moving_what_is_open(monkeypatch)
     assert ssm_hf.quickstart(out, steps=1, overwrite=True).scores != scores
     assert [path.name for path in tmp_path.iterdir()] == ["ssm-quickstart"]
 
