@@ -44,6 +44,7 @@ class Counts:
 
     Attributes:
         right_rows: Those that are both true and predicted.
+        miscounted_rows: By how many the predicted rows of a recording are more or fewer than its true ones.
         matched_bouts: Pairs of a true and a predicted bout whose intersection is over half of their union.
         found_bouts: True bouts of which one predicted bout covers over half.
         false_bouts: Predicted bouts that find none.
@@ -53,6 +54,7 @@ class Counts:
     true_rows: np.ndarray
     predicted_rows: np.ndarray
     right_rows: np.ndarray
+    miscounted_rows: np.ndarray
     true_bouts: np.ndarray
     predicted_bouts: np.ndarray
     matched_bouts: np.ndarray
@@ -70,11 +72,13 @@ class Counts:
         def by_class(class_id: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
             return np.bincount(class_id, weights, len(description.classes))[description.action_classes].astype(np.int64)
 
+        true_rows, predicted_rows = (by_class(each.class_id, each.rows) for each in (true, predicted))
         return cls(
             scored_rows=by_class(truth.scored.class_id, truth.scored.rows),
-            true_rows=by_class(true.class_id, true.rows),
-            predicted_rows=by_class(predicted.class_id, predicted.rows),
+            true_rows=true_rows,
+            predicted_rows=predicted_rows,
             right_rows=by_class(shared.class_id, shared.rows),
+            miscounted_rows=np.abs(predicted_rows - true_rows),
             true_bouts=by_class(true.class_id),
             predicted_bouts=by_class(predicted.class_id),
             matched_bouts=by_class(shared.class_id[matched]),
@@ -100,6 +104,7 @@ class Counts:
             "bout_precision": ratio(self.matched_bouts, self.predicted_bouts),
             "bout_recall": ratio(self.matched_bouts, self.true_bouts),
             "bout_f1": ratio(2 * self.matched_bouts, self.true_bouts + self.predicted_bouts),
+            "time_error_per_recording": ratio(self.miscounted_rows, self.true_rows),
             "time_error": ratio(np.abs(self.predicted_rows - self.true_rows), self.true_rows),
             "found": ratio(self.found_bouts, self.true_bouts),
             "false": ratio(self.false_bouts, self.true_bouts),

@@ -6,7 +6,14 @@ from rich.console import Console
 
 from ssm_hf.reports.score_tables import MAX_LISTED_CLASSES, new_table, printable
 
-_COLUMNS = {"row_f1": "Row F1", "bout_f1": "Bout F1", "time_error": "Time error", "found": "Found", "false": "False"}
+_COLUMNS = {
+    "row_f1": "Row F1",
+    "bout_f1": "Bout F1",
+    "time_error_per_recording": "Time error,\nper recording",
+    "time_error": "Time error,\npooled",
+    "found": "Found",
+    "false": "False",
+}
 
 
 def print_bout_scores(views: dict[str, Any]) -> None:

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.metrics.bouts import true_bouts
+from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
+from ssm_hf.metrics.bouts import runs_of, true_bouts
 from ssm_hf.outputs import add_to_record, output_file
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
@@ -37,13 +38,13 @@ def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, over
     shards = Shards.open(data)
     description = shards.description
     walked = [_walk(shards, video) for video in shards.videos]
-    bouts = pd.concat([table for table, _ in walked], ignore_index=True)
+    bouts, unscored = (pd.concat(tables, ignore_index=True) for tables in zip(*walked, strict=True))
     videos = {
         video.name: {"split": video.split, "group": video.group, "seconds": video.rows / description.fps}
-        | {"unscored_seconds": unscored_rows / description.fps}
+        | {"unscored_seconds": int(own["rows"].sum()) / description.fps}
         | {"unmeasured_seconds": float(in_gaps(shards.measured(video), description.fps).sum() / description.fps)}
         | shards.notes.videos.get(video.name, {})
-        for video, (_, unscored_rows) in zip(shards.videos, walked, strict=True)
+        for video, (_, own) in zip(shards.videos, walked, strict=True)
     }
     splits = {split: _summarise(shards, split, bouts, videos) for split in SPLITS if shards.split(split)}
     warnings = [
@@ -51,7 +52,7 @@ def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, over
         *_about_classes(shards, splits),
         *_about_videos(shards, bouts, videos),
     ]
-    picture = _draw(shards, data, bouts, videos, ethogram, overwrite)
+    picture = _draw(shards, data, pd.concat([bouts, unscored], ignore_index=True), videos, ethogram, overwrite)
     return {
         "data": shards.name,
         "fps": description.fps,
@@ -65,14 +66,19 @@ def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, over
     }
 
 
-def _walk(shards: Shards, video: Video) -> tuple[pd.DataFrame, int]:
-    """The video's bouts, and how many of its rows leave some class unscored."""
-    description, bouts = shards.description, true_bouts(shards, video)
-    unscored_rows = len(np.unique(shards.labels(video).unscored[:, 0]))
-    labels = pd.Series([description.classes[i] for i in bouts.class_id], dtype="str")
-    times = {"start": bouts.start / description.fps, "end": bouts.stop / description.fps}
-    table = pd.DataFrame({"video": video.name, "split": video.split, "label": labels, **times})
-    return table.assign(rows=bouts.stop - bouts.start), unscored_rows
+def _walk(shards: Shards, video: Video) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The video's bouts, and its runs of rows that leave some class unscored."""
+    description, bouts, labels = shards.description, true_bouts(shards, video), shards.labels(video)
+    is_unscored = np.zeros(video.rows, bool)
+    is_unscored[labels.unscored[:, 0]] = True
+    is_unscored[labels.active[labels.active[:, 1] == description.ignored_class, 0]] = True
+
+    def table(label: object, start: np.ndarray, stop: np.ndarray) -> pd.DataFrame:
+        times = {"start": start / description.fps, "end": stop / description.fps, "rows": stop - start}
+        return pd.DataFrame({"video": video.name, "split": video.split, "label": label, **times})
+
+    names = pd.Series([description.classes[i] for i in bouts.class_id], dtype="str")
+    return table(names, bouts.start, bouts.stop), table(UNSCORED_LABEL, *runs_of(is_unscored).T)
 
 
 def _summarise(shards: Shards, split: str, bouts: pd.DataFrame, videos: dict[str, dict[str, Any]]) -> dict[str, Any]:

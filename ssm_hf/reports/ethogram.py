@@ -57,6 +57,9 @@ def draw_ethogram(
     axes = figure.subplots()
     tidy(axes, f"The first {len(shown)} of {len(durations)} videos" if len(durations) > len(shown) else "")
     draw_strips(axes, table, shown, colors)
+    # Where only some classes are unscored, the bouts of the others lie over the hatching.
+    for bouts in axes.collections[1:]:
+        bouts.set_zorder(4)
     for video, gaps in unscored.groupby("video"):
         draw_gaps(axes, on_strip(gaps[["start", "end"]].to_numpy(), list(shown).index(video)))
     label_time(axes, max(shown.values()))

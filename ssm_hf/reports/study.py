@@ -12,7 +12,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.events.tables import bout_table, row_seconds
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL
 from ssm_hf.metrics.agreement import Counts
-from ssm_hf.metrics.bouts import Bouts, cut_at_edges
+from ssm_hf.metrics.bouts import Bouts, cut_at_edges, edges_of
 from ssm_hf.metrics.comparison import VIEWS, Comparison, count_agreement, count_confusion
 from ssm_hf.metrics.intervals import compare_totals, draw_weights, with_intervals
 from ssm_hf.metrics.raters import compare_raters
@@ -62,6 +62,22 @@ class Study:
             *self.description.action_names,
             BACKGROUND_LABEL if background is None else self.description.classes[background],
         ]
+
+    def seconds(self) -> dict[str, float]:
+        """How long "all" the recordings are, and in how much a class was "scored", and "every_class" was.
+
+        Time that was scored and has no true bout is "background".
+        """
+        rows = np.zeros(4)
+        for each in self.comparisons:
+            edges = edges_of(each.truth.scored, each.truth.bouts)
+            scored, true = (
+                bouts.active_at(edges[:-1, None], self.description.action_classes)
+                for bouts in (each.truth.scored, each.truth.bouts)
+            )
+            kinds = scored.any(axis=1), scored.all(axis=1), scored.any(axis=1) & ~true.any(axis=1)
+            rows += [each.video.rows, *(np.diff(edges)[kind].sum() for kind in kinds)]
+        return dict(zip(("all", "scored", "every_class", "background"), rows / self.description.fps, strict=True))
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Each by the name of its file. One that has nothing to say is left out."""

@@ -20,6 +20,7 @@ PAGE = "report.html"
 # The page shows this many classes, those with the most time, and recordings. The tables hold all.
 MAX_SHOWN_CLASSES = 30
 MAX_SHOWN_RECORDINGS = 500
+WORST = 3
 
 
 def write_study(study: Study, folder: Path) -> None:
@@ -30,7 +31,7 @@ def write_study(study: Study, folder: Path) -> None:
 
 
 def _render(study: Study, tables: dict[str, pd.DataFrame]) -> str:
-    classes = tables["classes"][tables["classes"]["scorer"] == HINDSIGHT]
+    classes, recordings = (tables[name][tables[name]["scorer"] == HINDSIGHT] for name in ("classes", "recordings"))
     labels = classes.nlargest(MAX_SHOWN_CLASSES, "true_seconds").sort_index()["label"].tolist()
     videos = [each.video for each in study.comparisons]
     names = [video.name for video in videos[:MAX_SHOWN_RECORDINGS]]
@@ -55,7 +56,9 @@ def _render(study: Study, tables: dict[str, pd.DataFrame]) -> str:
         folds=len(set(study.fold_of.values())),
         subjects=len({subject_of(video) for video in videos}),
         grouped=sum(bool(video.group) for video in videos),
-        scored_seconds=study.counts[HINDSIGHT].scored_rows.max(axis=1).sum() / study.description.fps,
+        seconds=study.seconds(),
+        lowest_f1=recordings.dropna(subset="row_f1").nsmallest(WORST, "row_f1").to_dict("records"),
+        largest_errors=recordings.dropna(subset="time_error").nlargest(WORST, "time_error").to_dict("records"),
         confusion={
             view: list(_confusion(tables["confusion"], view, [*labels, study.confusion_labels[-1]])) for view in VIEWS
         },

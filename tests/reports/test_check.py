@@ -78,6 +78,12 @@ def test_the_ethogram_is_drawn_and_replaces_nothing_unasked(data, report, tmp_pa
     assert mine.read_text() == "mine"
 
 
+def test_the_ethogram_tells_unscored_time_from_background(data, tmp_path):
+    check(data, ethogram=tmp_path / "with.svg")
+    check(write_toy_shards(tmp_path / "whole"), ethogram=tmp_path / "without.svg")
+    assert ["<pattern" in (tmp_path / f"{name}.svg").read_text() for name in ("with", "without")] == [True, False]
+
+
 def test_the_command_prints_json_without_importing_torch(data, report):
     command = [sys.executable, "-X", "importtime", "-m", "ssm_hf", "check", str(data), "--json"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -1,5 +1,6 @@
 """`evaluate --out`, on simulated recordings whose truth and predictions the tests know."""
 
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -87,7 +88,7 @@ def test_scikit_learn_gets_the_written_figures_from_the_written_rows(study, view
         np.testing.assert_allclose(written, expected, atol=1e-6)
     summary = read(study.out, "summary").set_index("scorer").loc[view]
     assert summary[columns].tolist() == pytest.approx(np.mean([scores(x) for _, x in rows.groupby("label")], 0), 1e-5)
-    for key in ("row_f1", "bout_f1", "time_error", "found", "false"):
+    for key in ("row_f1", "bout_f1", "time_error_per_recording", "time_error", "found", "false"):
         assert study.report["bouts"][view][key] == pytest.approx(summary[key], abs=1e-6)
 
 
@@ -124,6 +125,24 @@ def test_totals_agree_with_scipy_and_their_interval_draws_whole_animals(study):
     by_animal = (model - true).reshape(6, 2).mean(axis=1)
     interval = stats.bootstrap([by_animal], np.mean, method="percentile", rng=1).confidence_interval
     assert [line["bias_seconds_low"], line["bias_seconds_high"]] == pytest.approx(interval, abs=0.15)
+
+
+def test_errors_that_cancel_are_told_with_the_worst_recordings_and_the_time_that_was_scored(tmp_path):
+    truth = {name: one_hot(runs((1, 20), (0, 40)), 4) for name in "abc"}
+    guess = {name: one_hot(runs((1, n), (0, 60 - n)), 4) for name, n in (("a", 20), ("b", 35), ("c", 5))}
+    truth["a"][50:] = -1
+    truth["b"][56:, 2] = -1
+    scores = evaluate(*case(tmp_path, truth, guess, guess), out=tmp_path / "o")["bouts"]["hindsight"]
+    assert (scores["time_error_per_recording"], scores["time_error"]) == (0.5, 0)
+    text = " ".join(re.sub("<.*?>", "", (tmp_path / "o/report.html").read_text()).split())
+    for sentence in (
+        "error of total time 50.0% per recording, or 0.0% pooled",
+        "lowest F1 of rows: c (40.0%), b (72.7%), a (100.0%).",
+        "(27.5 s) was scored as background",
+        "(2.5 s) was left out",
+        "In 1.0 s, only some of the classes were scored",
+    ):
+        assert sentence in text
 
 
 def test_many_recordings_of_few_animals_give_no_interval(tmp_path):
@@ -194,3 +213,11 @@ def test_the_page_stands_alone_fits_a_phone_and_keeps_names_as_text(study):
         assert len(requests) == 1 and page.evaluate("document.documentElement.scrollWidth") == 375
         assert page.locator("circle").count() == 2 * 12 * 3
         assert f"F1 of bouts {100 * study.report['bouts']['hindsight']['bout_f1']:.1f}%" in page.inner_text(".methods")
+
+        page.locator(".scroll").evaluate_all("all => all.forEach(table => table.scrollLeft = 1000)")
+        lefts = page.locator("th[scope]").evaluate_all("all => all.map(th => th.getBoundingClientRect().left)")
+        assert min(lefts) >= 0
+        page.locator("details").evaluate_all("all => all.forEach(each => each.open = false)")
+        assert page.locator("details").bounding_box()["height"] < 50
+        page.emulate_media(media="print")
+        assert page.locator("details").bounding_box()["height"] > 500
