@@ -34,6 +34,10 @@ def demo(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the Space's folder.")] = False,
 ) -> None:
     """Show a checkpoint at work in the browser, or write that demo as a Space."""
+    if space is None and overwrite:
+        raise ssm_hf.InputError("--overwrite: replaces the folder of --space. Name one, or leave it out.")
+    if space is not None and port is not None:
+        raise ssm_hf.InputError("--port: does not apply to --space, which serves nothing. Leave it out.")
     if space is None:
         ssm_hf.serve_demo(model, examples=example or (), title=title, revision=revision, device=device, port=port)
     else:

@@ -2,6 +2,10 @@
 
 import functools
 import json
+import subprocess
+import sys
+import tempfile
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -72,10 +76,26 @@ def launch(app: Any, host: str | None, port: int | None, wait: bool) -> Any:
         )
     except (OSError, OverflowError) as error:
         raise InputError(f"Port {port or 7860}: cannot be listened on. Choose another with --port.") from error
+    app.server_app.uploaded_file_dir = _folder_that_ends_with(app, app.server_app.uploaded_file_dir)
     if wait:
         print(f"The demo is at {app.local_url} (Ctrl-C stops it).", flush=True)
         app.block_thread()
     return app
+
+
+def _folder_that_ends_with(app: Any, parent: str) -> str:
+    """A killed server can delete nothing, so another process does that once the pipe between them closes."""
+    Path(parent).mkdir(parents=True, exist_ok=True)
+    folder = tempfile.mkdtemp(prefix="ssm-hf-", dir=parent)
+    cleaner = subprocess.Popen(
+        [sys.executable, "-I", "-c", "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], True)", folder],
+        stdin=subprocess.PIPE,
+        # Closing the terminal must not end it too.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+    weakref.finalize(app, cleaner.communicate)
+    return folder
 
 
 def default_title(detector: Detector) -> str:
@@ -94,7 +114,11 @@ def build_app(detector: Detector, examples: Examples, title: str) -> Any:
         with gr.Row(equal_height=True):
             example = gr.Radio(list(examples), label="Examples", visible=bool(examples), scale=2, min_width=240)
             upload = gr.File(label="Your own recording", height=130, scale=2, min_width=240)
-            fps = gr.Number(source_fps, label="Its frames a second", visible=source_fps is not None, scale=0)
+            # A browser's own field for numbers drops a decimal comma, and changes under the mouse wheel.
+            usual = str(source_fps or "").removesuffix(".0")
+            fps = gr.Textbox(usual, label="Its frames a second", max_lines=1, visible=bool(usual), scale=0)
+        # The upload moves here, which leaves room to drop the next. Its time makes the same file count as a change.
+        held = gr.File(visible=False)
         gr.HTML(render("note.html", text=_upload_terms(detector.processor)))
         player = gr.HTML(
             invitation,
@@ -102,12 +126,11 @@ def build_app(detector: Detector, examples: Examples, title: str) -> Any:
             js_on_load=(TEMPLATES / "player.js").read_text(encoding="utf-8"),
             apply_default_css=False,
         )
-        example.input(None, None, upload, js="() => null")
-        upload.upload(None, None, example, js="() => null")
-        upload.clear(None, None, player, js=f"() => {json.dumps(invitation)}")
+        example.input(None, None, held, js="() => null")
+        upload.upload(None, upload, [held, upload, example], js="(file) => [{...file, at: Date.now()}, null, null]")
         _answer_in(player, [example.input], [example], lambda name: examples[name]())
         _answer_in(
-            player, [upload.upload, fps.change], [upload, fps], lambda path, fps: upload_html(detector, Path(path), fps)
+            player, [held.change, fps.change], [held, fps], lambda path, fps: upload_html(detector, Path(path), fps)
         )
     return app.queue(max_size=MAX_WAITING)
 

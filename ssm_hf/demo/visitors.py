@@ -1,10 +1,11 @@
 """What a visitor is told about a file. They have no command line, and have not seen the training data."""
 
+import re
 from pathlib import Path
 
 from ssm_hf.demo.page import message_html, player_html
 from ssm_hf.demo.replay import replay
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.registry import RECORDING_FORMATS
 from ssm_hf.inference.detector import Detector
 from ssm_hf.processing.processor import Processor
@@ -19,14 +20,16 @@ _REWORDED = {
 }
 
 
-def upload_html(detector: Detector, path: Path, fps: float | None = None) -> str:
-    """The player for a file, or why there is none and what to bring instead."""
+def upload_html(detector: Detector, path: Path, fps: str = "") -> str:
+    """The player for a file, or why there is none and what to bring instead. `fps` is as it was typed."""
     if not path.exists():
         minutes = UPLOAD_LIFE_SECONDS // 60
         return message_html(f"{path.name}: uploads are deleted after {minutes} minutes. Upload it again.", True)
+    if not re.fullmatch(r"(\d+\.?\d*|\d+,(?!\d{3}$)\d*)?", fps := fps.strip()):
+        return message_html(f"The frame rate {quote(fps)} is unclear. Write it like 30, 29.97 or 1000.", True)
     try:
         _require_suitable(detector.processor, path)
-        return player_html(replay(detector, path, fps))
+        return player_html(replay(detector, path, float(fps.replace(",", ".")) if fps else None))
     except InputError as error:
         return message_html(_for_visitor(error, path), True, f"Upload {wanted(detector.processor)}.")
 

@@ -46,6 +46,11 @@ def _explain(error: BaseException) -> str | None:
         reason = " ".join((error.server_message or error.response.reason_phrase).split()).rstrip(".")
         if status == 401:
             return f"the Hub does not accept your token ({reason}). {LOG_IN}"
+        if status == 402 and error.response.url.path.endswith("/repos/create"):
+            return (
+                f"the Hub asks for payment ({reason}). A Gradio Space needs a paid plan: PRO, or Team or Enterprise "
+                "for an organisation. Without one, publish the model, and let others run `ssm-hf demo OWNER/MODEL`."
+            )
         if status == 403:
             return f"the Hub refused ({reason}). Check the owner's name, and that your token has the rights there."
         if status == 429 or status >= 500:

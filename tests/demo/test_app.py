@@ -12,14 +12,17 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+import httpx2
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
+from typer.testing import CliRunner
 
 import ssm_hf
+from ssm_hf import cli
 from ssm_hf.demo import app as demo_app
 from ssm_hf.demo.app import MAX_UPLOAD_MB
 from ssm_hf.description import Description
@@ -66,8 +69,7 @@ def space(model, browser, tmp_path_factory):
 
 
 def upload(page, path):
-    if (clear := page.get_by_role("button", name="Clear")).is_visible():
-        clear.click()
+    expect(page.get_by_text("Drop File Here")).to_be_visible()
     page.locator("input[type=file]").set_input_files(path)
 
 
@@ -240,6 +242,25 @@ def test_a_typed_frame_rate_counts_at_once_for_an_upload_and_leaves_an_example_a
     rate.press_sequentially("60")
     expect(page.locator(".summary")).to_contain_text("10.0 s at 60 frames")
     assert pd.read_csv(download_bouts(page).path())["end"].max() <= 10
+    rate.clear()
+    rate.press_sequentially("29,97")
+    rate.hover()
+    page.mouse.wheel(0, 300)
+    expect(page.locator(".summary")).to_contain_text("20.0 s at 29.97 frames")
+    expect(rate).to_have_value("29,97")
+
+    page.get_by_label("cage").click()
+    expect(page.locator(".summary")).to_contain_text("in cage,")
+    upload(page, tmp_path / "fast.csv")
+    expect(page.locator(".summary")).to_contain_text("in fast,")
+
+
+def test_the_same_file_can_be_uploaded_again(visit, video_demo, tmp_path, monkeypatch):
+    page, answers = visit(video_demo), iter(["the first answer", "the second answer"])
+    monkeypatch.setattr(demo_app, "upload_html", lambda *_: next(answers))
+    for which in ("first", "second"):
+        upload(page, write_video(tmp_path / "same.mp4"))
+        expect(page.get_by_text(f"the {which} answer")).to_be_visible()
 
 
 def test_a_slow_upload_holds_up_no_example_and_never_lands_on_one(visit, video_demo, tmp_path, monkeypatch):
@@ -263,6 +284,26 @@ def test_a_slow_upload_holds_up_no_example_and_never_lands_on_one(visit, video_d
         may_finish.set()
     page.wait_for_timeout(1000)
     assert page.locator(".summary").is_visible()
+
+
+def test_an_upload_does_not_outlive_a_killed_server(model, tmp_path):
+    model.save_pretrained(tmp_path / "model")
+    command = [sys.executable, "-m", "ssm_hf", "demo", tmp_path / "model"]
+    environment = os.environ | {"GRADIO_TEMP_DIR": str(tmp_path / "uploads")}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline()).group()
+            (stored,) = httpx2.post(f"{address}gradio_api/upload", files={"files": ("mine.csv", b"1,2")}).json()
+            assert Path(stored).read_text() == "1,2"
+        finally:
+            server.kill()
+        server.stdout.read()  # This ends when the last process that the server started has.
+    assert not Path(stored).exists()
+
+
+@pytest.mark.parametrize("options", [["--overwrite"], ["--port", "7900", "--space", "folder"]])
+def test_an_option_of_the_other_use_is_refused(options):
+    assert str(CliRunner().invoke(cli.app, ["demo", "model", *options]).exception).startswith(options[0])
 
 
 def test_a_busy_port_is_named(model):

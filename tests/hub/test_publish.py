@@ -217,6 +217,7 @@ def test_another_owners_name_is_refused(hub, model):
     ("route", "fault", "cause"),
     [
         ("create", "hang up", "connection to the Hub failed"),
+        ("create", 402, "Space needs a paid plan"),
         ("validate", 400, r"refused the header of README.md \(as the test asked"),
         ("batch", 403, "the Hub refused"),
         ("upload", "hang up", "connection to the Hub failed"),
