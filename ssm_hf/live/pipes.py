@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import os
 import re
 import sys
@@ -81,6 +82,12 @@ def _frames(bursts: Iterator[list[str]], processor: Processor, name: str) -> Ite
 def _frame(line: str, processor: Processor, place: str) -> np.ndarray:
     if len(line) > MAX_LINE_CHARACTERS:
         raise InputError(f"{place}: is over {MAX_LINE_CHARACTERS:,} characters long. Send one frame a line.")
+    if "{" in line:
+        try:
+            named = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{place}: is not valid JSON ({error}).") from None
+        return processor.as_frame(named, place)
     values = parse_line(line, place)
     return checked_frame(processor, None if values.size <= 1 and np.isnan(values).all() else values, place)
 

@@ -9,8 +9,8 @@ from ssm_hf.reports.score_tables import MAX_LISTED_CLASSES, new_table, printable
 _COLUMNS = {
     "row_f1": "Row F1",
     "bout_f1": "Bout F1",
-    "time_error_per_recording": "Time error,\nper recording",
-    "time_error": "Time error,\npooled",
+    "time_error_per_recording": "Time error\nper\nrecording",
+    "time_error": "Time\nerror,\npooled",
     "found": "Found",
     "false": "False",
 }

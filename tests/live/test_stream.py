@@ -164,7 +164,10 @@ def test_lines_may_be_spelled_in_the_usual_ways(line):
 
 
 @pytest.mark.parametrize("realtime", [False, True])
-@pytest.mark.parametrize(("line", "cause"), [("1,2,3", "has 3 values.*16 or 24"), ("x,y", "'x' is not a number")])
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("1,2,3", "has 3 values.*16 or 24"), ("x,y", "'x' is not a number"), ("{a", "is not valid JSON")],
+)
 def test_a_bad_line_is_named(pose, send, line, cause, realtime):
     send(["1 " * 24, "", line])
     with pytest.raises(InputError, match=f"line 3: {cause}"):
