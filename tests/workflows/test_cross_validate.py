@@ -107,7 +107,7 @@ def test_each_recording_is_scored_by_the_model_that_did_not_see_it(shards, done)
             assert ((own["hindsight"] * own["rows"]).groupby(own["label"]).sum() / 4).to_dict() == totals.to_dict()
     f1 = [f1_score(own["human"], own["hindsight"], sample_weight=own["rows"]) for _, own in rows.groupby("label")]
     assert 0 < done.bouts["hindsight"]["row_f1"] == pytest.approx(np.mean(f1))
-    assert "all recordings of a subject were held out together" in done.page.read_text()
+    assert "all recordings of a group were held out together" in done.page.read_text()
     assert [path.name for path in done.folder.parent.iterdir()] == ["out"]
 
 
