@@ -1,6 +1,7 @@
 """Handing triggers to an output, which may fail or block, without holding up the scoring."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -33,15 +34,19 @@ class Unsent:
 
 
 class Sender:
-    """Serves one output from a thread of its own. An address is opened now, and closed with the sender."""
+    """Serves one output from a thread of its own, unless it is a device that is ready.
+
+    An address is opened now, and closed with the sender.
+    """
 
     def __init__(self, output: str | Output, on_unsent: Callable[[Unsent], object] | None = None) -> None:
         self._output = output if callable(output) else open_device(str(output))
         self._close_output = None if callable(output) else getattr(self._output, "close", None)
+        self._at_once = getattr(self._output, "send_at_once", lambda _: False)
         self._name, self._on_unsent = getattr(output, "__name__", str(output)), on_unsent
         # The first of these is the one that the output is busy with.
         self._waiting: deque[tuple[Event, float]] = deque()
-        self._changed, self._is_closed = threading.Condition(), False
+        self._changed, self._is_closed, self._busy_moment = threading.Condition(), False, 0.0
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -55,29 +60,31 @@ class Sender:
         self._thread.join(2 * LATEST_SECONDS)
         with self._changed:
             left, self._waiting = self._waiting, deque()
-        self.report([event for event, _ in left], "it is blocked")
+        self._report([event for event, _ in left], "it is blocked")
 
-    def send(self, events: Sequence[Event]) -> None:
+    def send(self, events: Sequence[tuple[Event, float]]) -> None:
+        """Each event comes with the moment, on `time.perf_counter`, from which it ages."""
+        # On a busy computer, waking the thread takes several times as long as scoring a row.
+        while events and not (self._waiting or self._is_closed) and self._offer(self._at_once, *events[0]):
+            events = events[1:]
         if not events:
             return
         with self._changed:
-            now, was_idle = time.monotonic(), not self._waiting
-            if not self._is_closed and (was_idle or now - self._waiting[0][1] < LATEST_SECONDS):
-                self._waiting.extend((event, now) for event in events)
+            was_idle = not self._waiting
+            is_blocked = not was_idle and time.perf_counter() - self._busy_moment > LATEST_SECONDS
+            taken = [each for each in events if not self._is_closed and (not is_blocked or each[1] == math.inf)]
+            self._waiting.extend(taken)
+            if was_idle:
+                self._busy_moment = time.perf_counter()
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: not self._waiting, _HANDOVER_SECONDS if was_idle else 0)
-                return
-        self.report(events, "it is closed" if self._is_closed else "it is blocked")
+                self._changed.wait_for(lambda: not self._waiting, _HANDOVER_SECONDS)
+        refused = [event for event, moment in events if (event, moment) not in taken]
+        self._report(refused, "it is closed" if self._is_closed else "it is blocked")
 
     def _serve(self) -> None:
         while waiting := self._next():
-            event, since = waiting
-            try:
-                if time.monotonic() - since > LATEST_SECONDS:
-                    raise TimeoutError("it is blocked")
-                self._output(event)
-            except Exception as error:  # A user's own output may raise anything.
-                self.report([event], getattr(error, "strerror", None) or str(error) or type(error).__name__)
+            self._busy_moment = time.perf_counter()
+            self._offer(self._output, *waiting)
             with self._changed:
                 if self._waiting:
                     self._waiting.popleft()
@@ -85,13 +92,22 @@ class Sender:
         if self._close_output:
             self._close_output()
 
+    def _offer(self, output: Output, event: Event, moment: float) -> object:
+        """The output's answer, or True if the event has been reported as unsent."""
+        try:
+            if time.perf_counter() - moment > LATEST_SECONDS:
+                raise TimeoutError(f"it would have come over {LATEST_SECONDS:g} s late")
+            return output(event)
+        except Exception as error:  # A user's own output may raise anything.
+            self._report([event], getattr(error, "strerror", None) or str(error) or type(error).__name__)
+            return True
+
     def _next(self) -> tuple[Event, float] | None:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._is_closed)
             return self._waiting[0] if self._waiting else None
 
-    def report(self, events: Sequence[Event], cause: str) -> None:
-        """Say that these were not sent."""
+    def _report(self, events: Sequence[Event], cause: str) -> None:
         for event in events:
             logger.warning(
                 "%s: did not take the trigger %r at %.2f s: %s.", self._name, event.label, event.seconds, cause
