@@ -5,6 +5,7 @@ Nothing heavy is loaded until it is used, which keeps the command line quick.
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import lazy_loader
@@ -12,6 +13,10 @@ from wrapt import register_post_import_hook
 
 __version__ = "0.2.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+# In a clone without links, as on Windows, ssm_hf/modeling is a text file, and the package lies beside this one.
+if Path(__file__).with_name("modeling").is_file():
+    __path__.append(str(Path(__file__).parents[1]))
 
 
 def _register_pipeline(pipelines: Any) -> None:

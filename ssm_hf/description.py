@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Extractor = dict[str, Any]
 Precision = Literal["float16", "float32"]
 # How a file is read does not change what its rows mean.
-_READING_KEYS = {"columns", "unnamed_columns", "tracked", "animals_given", "crops", "frame_size"}
+_READING_KEYS = {"columns", "unnamed_columns", "idle_channels", "tracked", "animals_given", "crops", "frame_size"}
 # Format 1 did not record these, so leaving one out says nothing.
 _LATER_KEYS = {"likelihoods", "digest"}
 

@@ -22,3 +22,12 @@ def test_a_wheel_made_from_a_source_archive_without_the_link_holds_the_whole_pac
     assert done.returncode == 0, done.stdout + done.stderr
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+
+
+def test_a_clone_without_links_finds_its_own_model(tmp_path):
+    for name in ("ssm_hf", "modeling"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("modeling", "__pycache__"))
+    (tmp_path / "ssm_hf/modeling").write_text("../modeling")
+    code = "from ssm_hf.modeling import modeling_ssm; print(modeling_ssm.__file__)"
+    done = subprocess.run([sys.executable, "-E", "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert Path(done.stdout.strip()) == tmp_path / "modeling/modeling_ssm.py", done.stderr

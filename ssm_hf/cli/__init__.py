@@ -6,26 +6,12 @@ import io
 import logging
 import os
 import sys
-from collections import Counter
-from typing import Any
 
 import typer
-from typer.core import TyperCommand
 
 from ssm_hf.cli import data, live, models, results, sharing, training
+from ssm_hf.cli.shared import Command
 from ssm_hf.errors import InputError
-
-
-class _Command(TyperCommand):
-    """Refuses a repeated option that takes one value, of which the parser would keep the last without a word."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option, count in Counter(given).items():
-            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
-                raise InputError(f"{option.opts[0]}: is given {count} times, but takes one value. Give it once.")
-        return super().parse_args(ctx, args)
-
 
 app = typer.Typer(
     help="Tell what action is happening in a stream, and what comes next, from the past alone.",
@@ -37,7 +23,7 @@ for command in (
     *(models.quickstart, data.prepare, data.check, training.train, models.evaluate, models.cross_validate),
     *(results.predict, results.explain, live.stream, live.export, sharing.publish, sharing.demo),
 ):
-    app.command(cls=_Command)(command)
+    app.command(cls=Command)(command)
 
 
 @app.callback()

@@ -32,7 +32,7 @@ def quickstart(
     print("\nThe sample's exercises were joined in a random order, so no model can foresee their onsets.")
     print(f"\nTimeline: {out / 'timeline.png'}")
     print(f"Bouts:    {out / 'prediction' / 'bouts.csv'}")
-    print(f"Next:     ssm-hf demo {shlex.quote(str(out / 'model'))}")
+    print(f"Next:     ssm-hf demo {shlex.quote((out / 'model').as_posix())}")
 
 
 def evaluate(

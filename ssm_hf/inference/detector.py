@@ -74,8 +74,13 @@ class Detector:
             device: Where to run, such as "cpu", "cuda:1" or "mps". By default a GPU if there is one.
         """
         if not isinstance(model, str | Path):
+            if revision or device:
+                raise InputError("revision and device do not apply to a model that is loaded already. Leave them out.")
             return model if isinstance(model, Detector) else cls(model)
         if Path(model).suffix.lower() == ".onnx" and not Path(model).is_dir():
+            if revision is not None or str(device or "cpu").strip().lower() != "cpu":
+                option = "--device" if revision is None else "--revision"
+                raise InputError(f"{option}: does not apply to {model}, a file that runs on the CPU. Leave it out.")
             return cls(OnnxRuntime(model))
         from ssm_hf.inference.loading import load_model
         from ssm_hf.inference.torch_runtime import TorchRuntime

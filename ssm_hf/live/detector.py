@@ -14,7 +14,6 @@ import numpy as np
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.live.follower import Firing, Follower
-from ssm_hf.live.frames import live_processor
 from ssm_hf.live.readings import UNNAMED, Event, Reading
 from ssm_hf.live.saving import SavedStream, encode_streams, read_streams, write_state
 from ssm_hf.live.sending import Outputs, Sender, Unsent
@@ -73,8 +72,8 @@ class LiveDetector:
         crops = parse_crops(crop)
         self._detector = detector = Detector.from_pretrained(model, revision=revision, device=device)
         self.description, self.horizon_seconds = detector.description, detector.horizon_seconds
-        self._raw = live_processor(detector.processor.with_crops(crops, detector.name))
-        self.processor = live_processor(self._raw, ready_made)
+        self._raw = detector.processor.with_crops(crops, detector.name)
+        self.processor = self._raw.ready_made() if ready_made else self._raw
         self.fps, self._realtime = self.processor.source_rate(fps, "The source"), realtime
         self._rules = detector.rules if false_alarms is None else detector.rules.within(false_alarms)
         # In the order of the batch.
@@ -164,7 +163,7 @@ class LiveDetector:
         Args:
             ready_made: Whether it gives rows of features, whatever the others give.
         """
-        processor = live_processor(self.processor, ready_made)
+        processor = self.processor.ready_made() if ready_made else self.processor
         if source not in self._cages:
             if not (isinstance(source, str) and re.fullmatch(f"({SOURCE_NAME})?", source)):
                 raise InputError(f"{source!r}: a source's name must be text of letters, digits, '_', '-' and '.'.")

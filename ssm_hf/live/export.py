@@ -57,7 +57,8 @@ def export(model: ModelSource, out: Path | str, *, revision: str | None = None, 
         raise InputError(f"{out}: an exported model's name must end in .onnx.")
     import_extra("onnxscript", "onnx")
     refuse_existing_file(out, overwrite)
-    loaded = copy.deepcopy(Detector.from_pretrained(model, revision=revision, device="cpu").model).to(
+    device = "cpu" if isinstance(model, str | Path) else None
+    loaded = copy.deepcopy(Detector.from_pretrained(model, revision=revision, device=device).model).to(
         "cpu", torch.float32
     )
     config = loaded.config.to_diff_dict() | {

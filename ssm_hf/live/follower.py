@@ -15,7 +15,6 @@ from ssm_hf.events.rules import EventRules
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.runtime import State
 from ssm_hf.live.clock import LONGEST_SILENCE_ROWS, ArrivalClock
-from ssm_hf.live.frames import checked_frame
 from ssm_hf.live.readings import Event, Reading
 from ssm_hf.live.triggers import ArmedTrigger, Trigger
 from ssm_hf.processing.crops import cage_name
@@ -88,7 +87,7 @@ class Follower:
 
     def timed(self, frame: Any, seconds: float | None, fps: float | None) -> Frames:
         """A user's frame, checked. Without `seconds`, it comes a frame's time after the last one."""
-        frame = checked_frame(self.processor, frame, self._place)
+        frame = self.processor.as_frame(frame, self._place)
         if seconds is not None:
             self._start_seconds, self._counted = seconds, 0
             return self.processor.frames([seconds], [frame], seconds)
@@ -103,7 +102,7 @@ class Follower:
     def arriving(self, frame: Any, fps: float) -> Frames:
         """A user's frame, checked, and timed by its arrival."""
         before, self._moment = self._moment, time.perf_counter()
-        frame = checked_frame(self.processor, frame, self._place)
+        frame = self.processor.as_frame(frame, self._place)
         if self._clock is None:
             self._clock, self._start_seconds = ArrivalClock(fps), self.until_seconds
         times = self._clock.times(1, self._moment, self._moment - before)

@@ -2,15 +2,16 @@
 
 import heapq
 import json
-import os
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, TextIO
 
 from ddsketch import DDSketch
 
+from ssm_hf.live.printing import Printer
 from ssm_hf.live.readings import UNNAMED, Event, Reading
 from ssm_hf.live.sending import Unsent
 
@@ -34,11 +35,10 @@ class Summary:
 
 
 class Log:
-    """Prints a stream's lines, from any thread, and keeps its totals. `is_closed` once nobody reads them any more."""
+    """Prints a stream's lines, from any thread, and keeps its totals."""
 
     def __init__(self, out: TextIO, rows: bool) -> None:
-        self._out, self._prints_rows, self._lock = out, rows, threading.RLock()
-        self.is_closed = False
+        self.printer, self._prints_rows, self._lock = Printer(out), rows, threading.Lock()
         self._frames = self._rows = self._skipped_rows = self._triggers = self._unsent = 0
         self._dropped_frames: dict[str, int] = defaultdict(int)
         self._last: dict[str, Reading] = {}
@@ -47,15 +47,8 @@ class Log:
 
     def write(self, kind: str, source: str = UNNAMED, **fields: Any) -> None:
         named = {"source": source} if source else {}
-        with self._lock:
-            try:
-                self._out.write(json.dumps({"type": kind, "time": round(time.time(), 4), **named, **fields}) + "\n")
-                self._out.flush()
-            except BrokenPipeError:
-                self.is_closed = True
-                # Python flushes once more at exit, and would report the same error.
-                with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-                    os.dup2(nowhere.fileno(), self._out.fileno())
+        line = json.dumps({"type": kind, "time": round(time.time(), 4), **named, **fields})
+        self.printer.write(f"{line}\n", is_row=kind == "row")
 
     def count_frames(self, source: str, frames: int, dropped: int) -> None:
         self._frames += frames
@@ -88,6 +81,12 @@ class Log:
         self._last[source] = reading
         self._delays.add(delay_ms)
 
+    def add_ends(self, events: Sequence[Event]) -> None:
+        """Print triggers that fired between rows."""
+        self._triggers += len(events)
+        for event in events:
+            self.write("trigger", event.source, delay_ms=0.0, **_fields(event))
+
     def add_unsent(self, unsent: Unsent) -> None:
         with self._lock:
             self._unsent += 1
@@ -100,6 +99,7 @@ class Log:
         lost_seconds = round(sum(reading.lost_seconds for reading in self._last.values()), 6)
         summary = Summary(*counts, median, p99, most, lost_seconds, self._unsent)
         self.write("summary", **asdict(summary))
+        self.printer.finish()
         return summary
 
 

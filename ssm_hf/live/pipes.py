@@ -16,7 +16,6 @@ from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.tables.numbers import MISSING
 from ssm_hf.live.clock import ArrivalClock, with_waits
 from ssm_hf.live.feeds import Arrival, Feed
-from ssm_hf.live.frames import checked_frame
 from ssm_hf.processing.processor import Processor
 
 MAX_LINE_CHARACTERS = 2_000_000
@@ -88,8 +87,7 @@ def _frame(line: str, processor: Processor, place: str) -> np.ndarray:
         except (ValueError, RecursionError) as error:
             raise InputError(f"{place}: is not valid JSON ({error}).") from None
         return processor.as_frame(named, place)
-    values = parse_line(line, place)
-    return checked_frame(processor, None if values.size <= 1 and np.isnan(values).all() else values, place)
+    return processor.as_frame(parse_line(line, place), place)
 
 
 def _arrivals(

@@ -1,20 +1,16 @@
 """Printing that never holds up a live source. A full pipe blocks a write, and so does a click in a Windows console."""
 
 import errno
-import json
 import logging
 import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler, QueueListener
 from queue import SimpleQueue
-from typing import Any, TextIO
+from typing import TextIO
 
 from ssm_hf.errors import InputError
-from ssm_hf.live.lines import Log, Summary, _fields
-from ssm_hf.live.readings import UNNAMED, Event
 
 logger = logging.getLogger(__name__)
 
@@ -23,11 +19,11 @@ MAX_WAITING_LINES = 10_000
 _READER_LEFT = (errno.EPIPE, errno.EINVAL)
 
 
-class Printer(Log):
+class Printer:
     """Prints at once or, after `go_to_background`, from a thread. Any failure closes it, and is raised by `finish`."""
 
-    def __init__(self, out: TextIO, rows: bool) -> None:
-        super().__init__(out, rows)
+    def __init__(self, out: TextIO) -> None:
+        self._out, self.is_closed = out, False
         self._waiting: SimpleQueue[str | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._error: Exception | None = None
@@ -37,21 +33,13 @@ class Printer(Log):
         self._thread = threading.Thread(target=self._print_waiting, daemon=True)
         self._thread.start()
 
-    def write(self, kind: str, source: str = UNNAMED, **fields: Any) -> None:
-        named = {"source": source} if source else {}
-        line = json.dumps({"type": kind, "time": round(time.time(), 4), **named, **fields}) + "\n"
+    def write(self, line: str, is_row: bool) -> None:
         if not self._thread:
             self._print([line])
-        elif kind == "row" and self._waiting.qsize() >= MAX_WAITING_LINES:
+        elif is_row and self._waiting.qsize() >= MAX_WAITING_LINES:
             self._unprinted_rows += 1
         else:
             self._waiting.put(line)
-
-    def add_ends(self, events: Sequence[Event]) -> None:
-        """Print triggers that fired between rows."""
-        self._triggers += len(events)
-        for event in events:
-            self.write("trigger", event.source, delay_ms=0.0, **_fields(event))
 
     def drain(self) -> None:
         """Wait until all is printed, and print at once from then on."""
@@ -60,15 +48,13 @@ class Printer(Log):
             self._thread.join()
             self._thread = None
 
-    def finish(self) -> Summary:
-        summary = super().finish()
+    def finish(self) -> None:
         if self._unprinted_rows:
             logger.warning("The output was blocked, so %d rows were scored but not printed.", self._unprinted_rows)
         if isinstance(self._error, OSError):
             raise InputError(f"The output cannot be written ({self._error.strerror}), so the stream was stopped.")
         if self._error:
             raise self._error
-        return summary
 
     def _print_waiting(self) -> None:
         while True:

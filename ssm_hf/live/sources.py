@@ -15,7 +15,6 @@ from ssm_hf.formats.video import VIDEO_SUFFIXES, is_url
 from ssm_hf.live.cameras import connect_camera, connect_url, reconnecting
 from ssm_hf.live.detector import SOURCE_NAME
 from ssm_hf.live.feeds import Arrival, Feed, at_real_pace
-from ssm_hf.live.frames import live_processor
 from ssm_hf.live.pipes import open_pipe
 from ssm_hf.live.readings import UNNAMED
 from ssm_hf.processing.processor import Processor
@@ -52,7 +51,7 @@ class Source:
 
     def open(self, processor: Processor, options: FeedOptions) -> AbstractContextManager[Feed]:
         address, fps = self.address, options.fps
-        processor = live_processor(processor, self.gives_rows(processor))
+        processor = processor.ready_made() if self.gives_rows(processor) else processor
         if self._is_pipe:
             path = None if address == STANDARD_INPUT else Path(address)
             return nullcontext(open_pipe(path, processor, fps, options.realtime))

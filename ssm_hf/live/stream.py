@@ -12,9 +12,9 @@ from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import ModelSource
 from ssm_hf.live.detector import LiveDetector
 from ssm_hf.live.feeds import Feed
-from ssm_hf.live.lines import Summary
+from ssm_hf.live.lines import Log, Summary
 from ssm_hf.live.pacing import Reader
-from ssm_hf.live.printing import Printer, warnings_in_background
+from ssm_hf.live.printing import warnings_in_background
 from ssm_hf.live.saving import Saver, write_state
 from ssm_hf.live.sending import Outputs
 from ssm_hf.live.sources import Addresses, FeedOptions, Source, name_sources
@@ -71,7 +71,7 @@ def stream(
     sources, options = name_sources(source), FeedOptions(fps, realtime, reconnect_seconds)
     if reconnect_seconds is not None and not any(each.can_reconnect for each in sources):
         raise InputError("--reconnect: applies only to a camera or a URL. Leave it out.")
-    log, news = Printer(out or sys.stdout, rows), threading.Event()
+    log, news = Log(out or sys.stdout, rows), threading.Event()
     detector = LiveDetector(
         model,
         triggers,
@@ -85,7 +85,7 @@ def stream(
     with ExitStack() as stack:
         # These two wait for the output, so they end last: after the stimuli are off and the state is saved.
         stack.enter_context(warnings_in_background())
-        stack.callback(log.drain)
+        stack.callback(log.printer.drain)
         stop = stack.enter_context(_stop_request())
         stack.enter_context(detector)
         if state:
@@ -97,7 +97,7 @@ def stream(
         if state:  # A file that cannot be written must not come to light only after the experiment.
             write_state(Path(state), detector.state_bytes())
         if any(each.feed.kind == "live" or (each.feed.kind == "pipe" and detector.acts) for each in opened):
-            log.go_to_background()
+            log.printer.go_to_background()
         watches = _start(opened, detector, log, news, stack)
         with Saver(Path(state), detector.state_bytes) if state else nullcontext() as saver:
             _follow(watches, detector, log, news, stop, saver)
@@ -124,7 +124,7 @@ def _open(source: Source, options: FeedOptions, detector: LiveDetector, readers:
 
 
 def _start(
-    opened: Sequence[_Opened], detector: LiveDetector, log: Printer, news: threading.Event, readers: ExitStack
+    opened: Sequence[_Opened], detector: LiveDetector, log: Log, news: threading.Event, readers: ExitStack
 ) -> list[Watch]:
     watches, started = [], []
     for source, feed, resources, start_seconds in opened:
@@ -139,13 +139,13 @@ def _start(
 def _follow(
     watches: list[Watch],
     detector: LiveDetector,
-    log: Printer,
+    log: Log,
     news: threading.Event,
     stop: list[int],
     saver: Saver | None,
 ) -> None:
     by_stream = {name: watch for watch in watches for name in watch.streams}
-    while not (log.is_closed or stop):
+    while not (log.printer.is_closed or stop):
         news.clear()
         for watch in watches:
             watch.collect()

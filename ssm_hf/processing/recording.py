@@ -87,6 +87,8 @@ def as_numbers(frame: object, source: str, count: int | None = None) -> np.ndarr
         values = np.array(frame, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{source}: a frame is not an array of numbers ({error}).") from None
+    if values.size <= 1 and np.isnan(values).all():  # A lone NaN or None stands for a frame in which all is lost.
+        return np.full(count or 0, np.nan)
     if count not in (None, values.size):
         raise InputError(f"{source}: has {values.size} values, but the model needs {count} at a time.")
     return values if count is None else values.ravel()

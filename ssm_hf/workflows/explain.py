@@ -14,6 +14,7 @@ from ssm_hf.formats.sensor_folders import sensor_files
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.metrics.bouts import true_bouts
 from ssm_hf.outputs import output_folder, refuse_output
+from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.memory_pictures import MIN_TSNE_ROWS, draw_memory, draw_tsne
 from ssm_hf.reports.timeline import Strips, draw_timeline
@@ -60,7 +61,7 @@ def explain(
             raise InputError(f"{input}: is one recording, and --name chooses among the videos of shards. Leave it out.")
         name, rows, truth = recording_name(input), detector.processor.process(input, fps), None
     else:
-        shards = Shards.open(input)
+        shards = as_shards(Shards.open(input), fps=fps)
         detector.description.require_match(shards.description, detector.name, shards.name)
         video = _choose_video(shards, name)
         name, rows, truth = video.name, shards.rows(video), true_bouts(shards, video)

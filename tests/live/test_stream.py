@@ -18,7 +18,7 @@ from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.writer import LabelledVideo, write_shards
 from tests.builders import scores_of, tiny_model
 from tests.live.builders import AT_ONCE, CLASSES, STORED, Case, Printed, field, run, start
-from tests.recording_builders import moving_square, walk, write_dlc
+from tests.recording_builders import KEYPOINTS, moving_square, walk, write_dlc
 
 EXPORTED = STORED / "default.onnx"
 
@@ -150,6 +150,12 @@ def test_the_python_step_takes_timed_pictures_from_a_reused_buffer(video):
         detector.step(buffer)
 
 
+def test_a_line_may_name_its_points_in_any_order(pose, send):
+    frames = walk(120).reshape(120, 2, -1, 3).tolist()
+    send(json.dumps([dict(sorted(zip(KEYPOINTS, body, strict=True))) for body in frame]) for frame in frames)
+    pose.assert_scores(field(run(pose.model, "-"), "detection"))
+
+
 def test_standard_input_takes_raw_keypoints_or_a_video_models_rows(pose, video, send):
     send(json.dumps(frame.tolist()) for frame in walk(120))
     pose.assert_scores(field(run(pose.model, "-"), "detection"))
@@ -269,6 +275,8 @@ def test_a_file_of_rows_may_start_with_nan(pose, tmp_path):
         ("--trigger walk:end --refractory 5", "does not apply to LABEL:end"),
         ("--trigger walk --threshold 0.5 --false-alarms 10", "Give only one"),
         ("--trigger walk --threshold 0.5 --trigger rear --threshold 0.9", "--threshold: is given 2 times"),
+        ("--device cuda", "--device: does not apply"),
+        ("--revision main", "--revision: does not apply"),
         ("--crop 0,0,9,9", "only to videos"),
     ],
 )

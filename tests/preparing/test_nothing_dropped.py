@@ -4,21 +4,20 @@ import logging
 
 import numpy as np
 import pytest
-import typer
 from datasets import Dataset
 from typer.testing import CliRunner
 
-from ssm_hf.cli import data
-from ssm_hf.cli.shared import Command
+from ssm_hf.cli import app
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.preparing.prepare import prepare
 from ssm_hf.shards.store import Shards
+from ssm_hf.workflows.explain import explain
 from ssm_hf.workflows.predict import predict
 from tests.builders import tiny_model
 from tests.lab_builders import FPS, HEADER, marked_rows, prepare_lab, write_recordings, write_rows
 from tests.recording_builders import processor_for, walk, write_dlc
-from tests.shard_builders import save_array, write_lstr_source
+from tests.shard_builders import save_array, write_lstr_source, write_toy_shards
 
 CATEGORIES = {
     "per frame": [
@@ -85,11 +84,10 @@ def test_a_published_layout_takes_only_the_columns_of_its_splits(tmp_path):
 
 
 def test_a_command_refuses_a_second_value_of_an_option_that_takes_one(tmp_path):
-    app = typer.Typer()
-    app.command(cls=Command)(data.prepare)
     labels = write_rows(tmp_path / "t.csv", [HEADER, ("a", 1, 2, "eat"), ("a", 3, 4, "sit")])
     source = write_recordings(tmp_path / "source", {"a": 5})
     arguments = [
+        "prepare",
         str(source),
         str(tmp_path / "data"),
         "--fps=30",
@@ -136,3 +134,17 @@ def test_the_row_in_which_two_exclusive_targets_meet_goes_to_the_later(tmp_path)
     stored = shards.targets(next(video for video in shards.videos if video.name == path.stem))
     assert not shards.description.multi_label
     np.testing.assert_array_equal(stored, np.eye(4)[[2] * 10 + [1] * 10 + [0] * 40])
+
+
+@pytest.mark.parametrize("option", [{"revision": "v2"}, {"device": "cuda"}])
+def test_an_export_or_a_loaded_model_refuses_a_revision_and_a_device(tmp_path, option):
+    save_array(tmp_path / "a.npy", np.ones((8, 8), np.float32))
+    for model, message in ((tiny_model(), "loaded already"), (tmp_path / "step.onnx", "runs on the CPU")):
+        with pytest.raises(InputError, match=message):
+            predict(model, tmp_path / "a.npy", tmp_path / "out", **option)
+
+
+def test_explain_refuses_another_rate_than_that_of_its_shards(tmp_path):
+    shards = Shards.open(write_toy_shards(tmp_path / "data"))
+    with pytest.raises(InputError, match=r"--fps 30: data has \d+ rows a second"):
+        explain(tiny_model(shards.description), shards, tmp_path / "out", fps=30)
