@@ -17,5 +17,5 @@ def test_lines_of_json_may_name_their_points_in_any_order(pose, send, tmp_path):
 
 def test_a_broken_line_of_json_is_named(pose, send):
     send(['{"nose": [1, 2'])
-    with pytest.raises(InputError, match="line 1: is not JSON"):
+    with pytest.raises(InputError, match="line 1: is not valid JSON"):
         run(pose.model, "-")
