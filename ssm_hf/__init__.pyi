@@ -2,12 +2,12 @@
 from .demo.app import serve_demo as serve_demo
 from .demo.space import write_space as write_space
 from .errors import InputError as InputError
+from .exporting.export import export as export
 from .hub.publish import publish as publish
 from .inference.auto_processor import SSMProcessor as SSMProcessor
 from .inference.detector import Detector as Detector
 from .inference.result import Result as Result
 from .live.detector import LiveDetector as LiveDetector
-from .live.export import export as export
 from .live.stream import stream as stream
 from .live.triggers import Trigger as Trigger
 from .modeling import SSMConfig as SSMConfig

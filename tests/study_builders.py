@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from ssm_hf.bouts import Bouts
 from ssm_hf.inference.detector import Detector
-from ssm_hf.metrics.bouts import Bouts
 
 
 class Hindsight(Detector):

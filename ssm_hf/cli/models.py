@@ -52,7 +52,7 @@ def evaluate(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier report or submission.")] = False,
 ) -> None:
     """Score a model on a split: by row, by bout and, for EPIC-Kitchens, by segment."""
-    from ssm_hf.metrics.processes import is_main_process
+    from ssm_hf.processes import is_main_process
 
     report = ssm_hf.evaluate(
         model,

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from ssm_hf.bouts import BoutFinder
 from ssm_hf.events.ladder import RUNGS
 from ssm_hf.metrics.alarms import Matches, match_alarms, match_warnings
-from ssm_hf.metrics.bouts import BoutFinder
 from ssm_hf.metrics.precision import UNSCORED
 from ssm_hf.metrics.split import SplitScores
 from ssm_hf.shards.store import Video

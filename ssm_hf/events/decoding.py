@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from ssm_hf.bouts import BoutFinder, Bouts
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.events.ladder import log_odds
 from ssm_hf.events.rules import EventRules
-from ssm_hf.metrics.bouts import BoutFinder, Bouts
 
 # About what validation chooses for pose and hand tracks.
 DEFAULT_PENALTY = 3.0

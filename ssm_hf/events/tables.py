@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ssm_hf.bouts import Bouts, runs_of
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL
 from ssm_hf.metrics.agreement import ratio
-from ssm_hf.metrics.bouts import Bouts, runs_of
 
 MAX_BIN_LINES = 1_000_000
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
+from ssm_hf.bouts import BoutFinder
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.events.bout_fitting import fit_bout_rules
@@ -19,10 +20,9 @@ from ssm_hf.inference.inputs import are_several
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
 from ssm_hf.inference.runtime import Runtime
-from ssm_hf.metrics.bouts import BoutFinder
-from ssm_hf.metrics.processes import ALONE, Processes
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.split import SplitScores
+from ssm_hf.processes import ALONE, Processes
 from ssm_hf.processing.crops import GivenCrops, cage_name, parse_crops
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.processing.processor import Processor

@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from ssm_hf.bouts import edges_of, runs_of
 from ssm_hf.events.tables import row_seconds
 from ssm_hf.formats.annotations.segment import AND, BACKGROUND_LABEL
 from ssm_hf.inference.result import Result
-from ssm_hf.metrics.bouts import edges_of, runs_of
 
 # Long enough for a person to judge, and short enough to hold one behaviour.
 MIN_SECONDS, MAX_SECONDS = 0.5, 3.0

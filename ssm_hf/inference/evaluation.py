@@ -12,11 +12,11 @@ from ssm_hf.inference.submission import Submission
 from ssm_hf.metrics.agreement import Truth
 from ssm_hf.metrics.comparison import HINDSIGHT, LIVE, Comparison
 from ssm_hf.metrics.precision import mean_or_none
-from ssm_hf.metrics.processes import is_main_process
 from ssm_hf.metrics.rows import score_rows_of_split
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.segments import is_labelled, predict_segments, score_segments, segment_horizon, segments_of
 from ssm_hf.metrics.split import SplitScores
+from ssm_hf.processes import is_main_process
 from ssm_hf.shards.store import Shards
 
 logger = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from ssm_hf.bouts import Bouts
 from ssm_hf.description import Description
 from ssm_hf.events.tables import annotation_table, bin_table, bout_table, total_table
-from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.processing.rows import Rows
 from ssm_hf.shards.gaps import in_gaps
 

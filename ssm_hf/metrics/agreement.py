@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ssm_hf.bouts import Bouts, runs_of
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.metrics.bouts import Bouts, runs_of
 from ssm_hf.shards.row_labels import EVERY_CLASS, RowLabels
 from ssm_hf.shards.store import Shards
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ssm_hf.bouts import Bouts, edges_of
 from ssm_hf.description import Description
 from ssm_hf.metrics.agreement import Counts, Truth, summarise
-from ssm_hf.metrics.bouts import Bouts, edges_of
 from ssm_hf.shards.store import Video
 
 HINDSIGHT, LIVE = VIEWS = ("hindsight", "live")

@@ -88,7 +88,8 @@ def _positives(split_scores: SplitScores, tasks: list[Task]) -> dict[Task, np.nd
     """
     shards = split_scores.shards
     most = sum(
-        len(shards.labels(video).active) for video in split_scores.processes.share(shards.split(split_scores.split))
+        len(shards.labels(video).active)
+        for video in split_scores.processes.share(shards.split(split_scores.split), lambda video: video.rows)
     )
     room = {task: np.empty(most, [("class_id", np.int32), ("score", np.float64)]) for task in tasks}
     filled = dict.fromkeys(tasks, 0)

@@ -12,8 +12,8 @@ import numpy as np
 
 from ssm_hf.bars import with_bar
 from ssm_hf.metrics.precision import scored_targets
-from ssm_hf.metrics.processes import ALONE, Processes
 from ssm_hf.metrics.scores import Scores
+from ssm_hf.processes import ALONE, Processes
 from ssm_hf.shards.store import Shards, Video
 
 # Up to this many probabilities (256 MB) are kept on disk between walks. Past it the model runs again for each.
@@ -40,7 +40,7 @@ class SplitScores:
 
     def cached(self) -> Self:
         """The same, with each video scored once, into a mapped temporary file; unless that would be too large."""
-        videos = self.processes.share(self.shards.split(self.split))
+        videos = self.processes.share(self.shards.split(self.split), lambda video: video.rows)
         starts = dict(zip(videos, accumulate((video.rows for video in videos), initial=0), strict=False))
         shape = sum(video.rows for video in videos), 1 + len(self.horizon_rows), len(self.shards.description.classes)
         if not 0 < math.prod(shape) <= MAX_KEPT_SCORES:
@@ -61,7 +61,7 @@ class SplitScores:
 
     def videos(self, activity: str) -> Iterable[Video]:
         """This process's share of the split."""
-        videos = self.processes.share(self.shards.split(self.split))
+        videos = self.processes.share(self.shards.split(self.split), lambda video: video.rows)
         return with_bar(videos, activity) if self.show_progress else videos
 
     def chunks(self, video: Video) -> Iterator[tuple[int, Scores]]:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ssm_hf.bouts import Bouts, runs_of
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
-from ssm_hf.metrics.bouts import runs_of, true_bouts
 from ssm_hf.outputs import add_to_record, output_file
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
@@ -68,7 +68,11 @@ def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, over
 
 def _walk(shards: Shards, video: Video) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The video's bouts, and its runs of rows that leave some class unscored."""
-    description, bouts, labels = shards.description, true_bouts(shards, video), shards.labels(video)
+    description, bouts, labels = (
+        shards.description,
+        Bouts.from_spans(shards.labels(video).spans()),
+        shards.labels(video),
+    )
     is_unscored = np.zeros(video.rows, bool)
     is_unscored[labels.unscored[:, 0]] = True
     is_unscored[labels.active[labels.active[:, 1] == description.ignored_class, 0]] = True

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.font_manager import FontProperties, findfont
 from PIL import Image, ImageDraw, ImageFont
 
+from ssm_hf.bouts import Bouts
 from ssm_hf.errors import import_extra
 from ssm_hf.formats.video import open_video
 from ssm_hf.inference.result import Result
-from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.processing.crops import Crop
 from ssm_hf.reports.ethogram import bout_colors
 from ssm_hf.reports.figures import INK, OTHER

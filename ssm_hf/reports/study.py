@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ssm_hf.bouts import Bouts, cut_at_edges, edges_of
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.events.tables import bout_table, row_seconds
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL
 from ssm_hf.metrics.agreement import Counts
-from ssm_hf.metrics.bouts import Bouts, cut_at_edges, edges_of
 from ssm_hf.metrics.comparison import VIEWS, Comparison, count_agreement, count_confusion
 from ssm_hf.metrics.intervals import compare_totals, draw_weights, with_intervals
 from ssm_hf.metrics.raters import compare_raters

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from ssm_hf.bouts import Bouts, runs_of
 from ssm_hf.events.tables import bout_table
 from ssm_hf.inference.result import Result
-from ssm_hf.metrics.bouts import Bouts, runs_of
 from ssm_hf.reports.canvas import Canvas
 from ssm_hf.reports.ethogram import bout_colors, draw_strips, on_strip, strip_boxes
 from ssm_hf.reports.figures import (

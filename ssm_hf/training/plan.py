@@ -8,9 +8,9 @@ import numpy as np
 from transformers import set_seed
 
 from ssm_hf.errors import InputError
-from ssm_hf.metrics.processes import tell
 from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.modeling.configuration_ssm import PRESETS
+from ssm_hf.processes import tell
 from ssm_hf.shards.provenance import run_digest
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings

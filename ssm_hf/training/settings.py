@@ -15,9 +15,9 @@ from transformers import PreTrainedConfig
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.metrics.processes import require_a_gpu_each
 from ssm_hf.modeling import SSMConfig
 from ssm_hf.modeling.configuration_ssm import CHOICES, FITTED_FIELDS
+from ssm_hf.processes import require_a_gpu_each
 from ssm_hf.training.arguments import SSMTrainingArguments
 
 VALIDATIONS = 8

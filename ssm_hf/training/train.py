@@ -18,10 +18,10 @@ from ssm_hf.hub.locate import is_hub_id
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import report_of
 from ssm_hf.inference.loading import load_model
-from ssm_hf.metrics.processes import tell
 from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.outputs import refuse_output, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards, removing_afterwards
+from ssm_hf.processes import tell
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.reports.cards import write_model_card
 from ssm_hf.shards.folds import with_unseen_validation

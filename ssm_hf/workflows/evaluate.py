@@ -10,10 +10,10 @@ from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.evaluation import compare_split, report_of
 from ssm_hf.inference.submission import Submission
 from ssm_hf.metrics.comparison import score_views
-from ssm_hf.metrics.processes import is_main_process, launched_processes
 from ssm_hf.metrics.segments import segments_of
 from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.preparing.as_shards import DataSource, as_shards
+from ssm_hf.processes import is_main_process, launched_processes
 from ssm_hf.reports.study import Study, require_bouts
 from ssm_hf.reports.study_page import write_study
 from ssm_hf.shards.provenance import refuse_seen

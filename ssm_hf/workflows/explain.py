@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ssm_hf.bouts import Bouts
 from ssm_hf.errors import InputError
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.formats.registry import find_format
 from ssm_hf.formats.sensor_folders import sensor_files
 from ssm_hf.inference.detector import Detector, ModelSource
-from ssm_hf.metrics.bouts import true_bouts
 from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.reports.figures import save_figure
@@ -64,7 +64,7 @@ def explain(
         shards = as_shards(Shards.open(input), fps=fps)
         detector.description.require_match(shards.description, detector.name, shards.name)
         video = _choose_video(shards, name)
-        name, rows, truth = video.name, shards.rows(video), true_bouts(shards, video)
+        name, rows, truth = video.name, shards.rows(video), Bouts.from_spans(shards.labels(video).spans())
 
     watched_rows = np.arange(0, len(rows.features), math.ceil(len(rows.features) / MAX_SAMPLES))
     result = detector.detect(rows, name, best_only=True, watched_rows=watched_rows)

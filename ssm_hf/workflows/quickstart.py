@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ssm_hf.bouts import Bouts
 from ssm_hf.inference.detector import Detector
-from ssm_hf.metrics.bouts import true_bouts
 from ssm_hf.outputs import output_folder
 from ssm_hf.preparing.prepare import prepare
 from ssm_hf.reports.timeline import draw_timeline
@@ -48,5 +48,5 @@ def _fill(folder: Path, steps: int) -> dict[str, Any]:
 
     shards = Shards.open(data)
     video = next(video for video in shards.videos if video.name == recording.stem)
-    draw_timeline(model(recording), true_bouts(shards, video)).save(folder / "timeline.png")
+    draw_timeline(model(recording), Bouts.from_spans(shards.labels(video).spans())).save(folder / "timeline.png")
     return scores

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
+from ssm_hf.bouts import Bouts
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.metrics.agreement import Truth, score_bouts
-from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.metrics.comparison import Comparison, count_confusion
 from ssm_hf.shards.row_labels import RowLabels
 from tests.score_builders import echo_case, one_hot, runs

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ssm_hf.bouts import BoutFinder
 from ssm_hf.metrics.alarms import Matches, match_alarms, match_warnings
-from ssm_hf.metrics.bouts import BoutFinder
 
 
 @given(seed=st.integers(0, 10**6), rows=st.integers(0, 60), chunk=st.integers(1, 70))

@@ -11,9 +11,9 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.font_manager import findfont, get_font
 from PIL import Image
 
+from ssm_hf.bouts import Bouts
 from ssm_hf.description import Description
 from ssm_hf.inference.detector import Detector
-from ssm_hf.metrics.bouts import Bouts
 from ssm_hf.processing.rows import Rows
 from ssm_hf.reports.canvas import Canvas
 from ssm_hf.reports.ethogram import draw_ethogram

@@ -3,12 +3,11 @@
 import atexit
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from ssm_hf.errors import InputError
-from ssm_hf.shards.store import Video
 
 logger = logging.getLogger(__name__)
 
@@ -22,9 +21,9 @@ class Processes:
     index: int = 0
     count: int = 1
 
-    def share(self, videos: Sequence[Video]) -> list[Video]:
-        """This process's videos. Dealing them out from the longest down evens out the work."""
-        return sorted(videos, key=lambda video: -video.rows)[self.index :: self.count]
+    def share(self, items: Sequence[T], size: Callable[[T], float]) -> list[T]:
+        """This process's items. Dealing them out from the largest down evens out the work."""
+        return sorted(items, key=size, reverse=True)[self.index :: self.count]
 
     def gather(self, items: list[T]) -> list[T]:
         """The items of all processes. Each must call this, and each gets them all."""

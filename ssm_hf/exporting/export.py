@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from ssm_hf.bars import quiet_exporter
 from ssm_hf.errors import InputError, import_extra
+from ssm_hf.exporting.branching import either, make_branches
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.onnx_runtime import CONFIG_KEY, NEXT
-from ssm_hf.live.branching import either, make_branches
 from ssm_hf.modeling import SSMModel, SSMState
 from ssm_hf.modeling.compression import Fits
 from ssm_hf.modeling.timeline import Timeline
@@ -75,7 +75,7 @@ def export(model: ModelSource, out: Path | str, *, revision: str | None = None, 
 def _trace(step: _Step, state: SSMState, feature_size: int) -> torch.onnx.ONNXProgram:
     from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-    from ssm_hf.live.joining import join_linear_layers
+    from ssm_hf.exporting.joining import join_linear_layers
 
     parts = tuple(getattr(state, name) for name in step.parts)
     streams = {0: torch.export.Dim("streams")}

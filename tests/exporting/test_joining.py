@@ -3,7 +3,7 @@ import onnx
 import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
-from ssm_hf.live.joining import join_linear_layers
+from ssm_hf.exporting.joining import join_linear_layers
 
 # Two layers read x, and two read the first one's result. The layers of e and f add no bias of their own width.
 LAYERS = {"a": ("x", 4), "b": ("x", 4), "c": ("a", 4), "d": ("a", 4), "e": ("x", 1), "f": ("a", 1)}

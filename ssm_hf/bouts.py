@@ -6,8 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from ssm_hf.shards.store import Shards, Video
-
 # More than any recording's rows, so that the classes can lie one after another on a single axis.
 _CLASS_STRIDE = 1 << 40
 
@@ -94,11 +92,6 @@ class BoutFinder:
         classes, rows, sums = edges[:, np.lexsort((edges[1], edges[0]))]
         start, stop = rows[::2].astype(np.int64), rows[1::2].astype(np.int64)
         return Bouts(classes[::2].astype(np.int64), start, stop, (sums[1::2] - sums[::2]) / (stop - start))
-
-
-def true_bouts(shards: Shards, video: Video) -> Bouts:
-    """The bouts of a video's labels."""
-    return Bouts.from_spans(shards.labels(video).spans())
 
 
 def edges_of(*bouts: Bouts) -> np.ndarray:
