@@ -24,10 +24,10 @@ def is_lmdb(folder: Path) -> bool:
 
 @dataclass(frozen=True)
 class LmdbFeatures:
-    """An LMDB read at `rate` rows a second. A row takes the last frame inside it; frames are counted from 1."""
+    """An LMDB read as rows. A row takes the last frame inside it; frames are counted from 1."""
 
     path: Path
-    rate: float
+    rows_per_second: float
 
     def videos(self) -> set[str]:
         videos = set()
@@ -51,7 +51,7 @@ class LmdbFeatures:
             features = np.empty(self._shape(cursor, video), np.float32)
             previous = 0
             for row in range(len(features)):
-                last = math.ceil((row + 1) * FRAMES_PER_SECOND / self.rate - 1e-9)
+                last = math.ceil((row + 1) * FRAMES_PER_SECOND / self.rows_per_second - 1e-9)
                 frame = _seek(cursor, video, last)
                 if frame <= previous:
                     raise InputError(f"{self.place(video)}: has none of the frames {previous + 1} to {last}.")
@@ -69,7 +69,7 @@ class LmdbFeatures:
         width, rest = divmod(len(cursor.value()), 4)
         if rest or not 0 < width <= MAX_WIDTH:
             raise InputError(f"{self.place(video)}: frame {frames} is not a vector of up to {MAX_WIDTH:,} float32s.")
-        return math.floor(frames * self.rate / FRAMES_PER_SECOND + 1e-9), width
+        return math.floor(frames * self.rows_per_second / FRAMES_PER_SECOND + 1e-9), width
 
     @contextmanager
     def _cursor(self) -> Iterator[Any]:

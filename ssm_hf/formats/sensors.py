@@ -11,14 +11,13 @@ import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
-from ssm_hf.formats.spool import blanked, spooled
+from ssm_hf.formats.spool import blanked, blocks
 from ssm_hf.formats.tables.clocks import Clocks, Role, find_clocks, refuse_damaged_clock
 from ssm_hf.formats.tables.columns import LABEL_COLUMNS, SUBJECT_COLUMNS
 from ssm_hf.formats.tables.flags import find_flags
-from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.numbers import MISSING
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
-from ssm_hf.formats.tables.table import name_key, open_sample_table
+from ssm_hf.formats.tables.table import Table, read_sample_table
 from ssm_hf.formats.tables.timing import (
     Timing,
     rate_columns,
@@ -82,7 +81,7 @@ class Samples:
 class SampleTable:
     """A table whose channels and clocks are found, but whose samples are not timed yet."""
 
-    table: LongTable
+    table: Table
     clocks: Clocks
     stated_fps: float | None
     untimed: Samples
@@ -115,9 +114,8 @@ def require_given_rate(samples: Samples, fps: float | None) -> None:
 
 
 def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None) -> SampleTable:
-    with open_sample_table(path, most_rows) as opened:
-        table, start_seconds, fps = _without_start_and_rate(LongTable.read(opened))
-    if len(table.rows) < 2:
+    table, start_seconds, fps = _without_start_and_rate(read_sample_table(path, most_rows))
+    if len(table.cells) < 2:
         raise NoMeasurementsError(f"{table.source}: holds no measurements. A table needs a row for each sample.")
     columns, unnamed = list(range(len(table.header))), not any(table.header)
     if unnamed:
@@ -126,7 +124,7 @@ def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None)
     given = {role: places[key][0] for role, name in options.columns.items() if (key := channel_key(name)) in places}
     chosen = _columns_called(table, places, options.channels)
     roles = {role: given[role] for role in CLOCK_ROLES if role in given}
-    rates = [column for column in rate_columns(table.header) if column not in chosen]
+    rates = [column for column in rate_columns(table) if column not in chosen]
     flags, lost = find_flags(table, (column for column in columns if column not in chosen))
     not_clocks = {*chosen, *rates, *flags, *given.values()} - {*roles.values()}
     clocks = find_clocks(table, [column for column in columns if column not in not_clocks], roles)
@@ -143,16 +141,19 @@ def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None)
     has_times = clocks.best is not None and clocks.best.role == "time"
     if not has_times:
         refuse_damaged_clock(table, sorted({*columns} - {*chosen} - not_clocks))
+    values = blanked(table.numbers(chosen, missing=True, infinite=True), lost)
+    for block in blocks(values):
+        as_measured(block)
     untimed = Samples(
         path,
         tuple(table.header[column] for column in chosen),
-        blanked(spooled(map(as_measured, table.number_blocks(chosen, missing=True, infinite=True))), lost),
+        values,
         None,
         tuple(table.header[column] for column in sorted({*rest} - {*chosen})),
         tuple(roles),
         len(columns) * unnamed,
     )
-    fps = fps or rate_in_column(table, rates, has_times) or stated_rate(table.top)
+    fps = fps or rate_in_column(table, rates, has_times) or stated_rate(table)
     return SampleTable(table, clocks, fps, untimed, start_seconds)
 
 
@@ -175,25 +176,25 @@ def channel_places(names: Sequence[str]) -> dict[str, list[int]]:
     return {**bare, **exact}
 
 
-def _without_start_and_rate(table: LongTable) -> tuple[LongTable, float, float | None]:
+def _without_start_and_rate(table: Table) -> tuple[Table, float, float | None]:
     """Empatica's files give every column the date of its start and then its rate, in place of a header."""
-    if any(table.header) or len(table.rows) < 4:
+    if any(table.header) or len(table.cells) < 4:
         return table, 0.0, None
-    start, rate, _ = (set(row) for row in table.top.cells.iloc[:3].to_numpy())
-    if len(start) == len(rate) == 1 and re.fullmatch(r"1\d{9}\.0+ \d{1,4}\.0+", f"{min(start)} {min(rate)}"):
-        return table.select(np.arange(len(table.rows)) >= 2), float(min(start)), float(min(rate))
+    start, rate = ({table.text(column, 2).iloc[row] for column in table.cells} for row in (0, 1))
+    if len(start) == len(rate) == 1 and re.fullmatch(r"1\d{9}(\.0+)? \d{1,4}(\.0+)?", f"{min(start)} {min(rate)}"):
+        return table.select(slice(2, None)), float(min(start)), float(min(rate))
     return table, 0.0, None
 
 
-def _numbered(table: LongTable) -> tuple[LongTable, list[int]]:
+def _numbered(table: Table) -> tuple[Table, list[int]]:
     """Name the columns by their places. Empty ones at either edge are a spreadsheet's, or a separator's leftover."""
-    filled = [column for column in range(len(table.header)) if len(table.filled_cells(column))]
+    filled = [column for column in range(len(table.header)) if len(table.first_filled(column))]
     columns = range(filled[0], filled[-1] + 1)
     names = (f"column {c - filled[0] + 1}" if c in columns else "" for c in range(len(table.header)))
-    return replace(table, top=replace(table.top, header=tuple(names))), list(columns)
+    return replace(table, header=tuple(names)), list(columns)
 
 
-def _columns_called(table: LongTable, places: Mapping[str, list[int]], names: Sequence[str]) -> list[int]:
+def _columns_called(table: Table, places: Mapping[str, list[int]], names: Sequence[str]) -> list[int]:
     if lacking := [name for name in names if channel_key(name) not in places]:
         raise InputError(
             f"{table.source}: has the columns {some(filter(None, table.header))}, but the model, the other files or "
@@ -205,10 +206,10 @@ def _columns_called(table: LongTable, places: Mapping[str, list[int]], names: Se
     return [places[channel_key(name)][0] for name in names]
 
 
-def _is_measurement(table: LongTable, column: int) -> bool:
+def _is_measurement(table: Table, column: int) -> bool:
     """A column with any number in it is one, so that a mistyped cell is named and not passed over."""
-    cells = table.filled_cells(column)
-    if _LABELS.fullmatch(name_key(table.header[column])) and not _is_restless(cells):
+    cells = table.first_filled(column)
+    if _LABELS.fullmatch(table.keys[column]) and not _is_restless(cells):
         return False
     cells = cells[~cells.str.lower().isin(MISSING)]
     is_code = cells.nunique() == 1 and cells.iloc[:1].str.contains(r"\d.*[a-df-zA-DF-Z]|-.*-").all()
@@ -220,26 +221,26 @@ def _is_restless(cells: pd.Series) -> bool:
     return cells.nunique() > _MOST_LABELS and (cells != cells.shift()).mean() > 0.1
 
 
-def _with_switches_as_numbers(table: LongTable, columns: Sequence[int]) -> LongTable:
+def _with_switches_as_numbers(table: Table, columns: Sequence[int]) -> Table:
     """TRUE and FALSE become 1 and 0."""
     for column in columns:
-        if table.filled_cells(column).iloc[:20].str.lower().isin(_SWITCH).any():
-            table = table.with_text(column, table.text(column).cells[column].str.lower().replace(_SWITCH))
+        if table.first_filled(column).iloc[:20].str.lower().isin(_SWITCH).any():
+            table = table.with_column(column, table.text(column).str.lower().replace(_SWITCH))
     return table
 
 
-def _require_one_source(table: LongTable, clocks: Clocks, columns: Sequence[int]) -> None:
+def _require_one_source(table: Table, clocks: Clocks, columns: Sequence[int]) -> None:
     """Rows of several sensors or animals that take turns would be read as one signal that jumps."""
     if clocks.best is None:
         return
     same_time = np.diff(clocks.best.ticks[:200]) == 0
-    for column in (c for c in columns if _SOURCES.fullmatch(name_key(table.header[c]))):
-        cells = table.top.cells[column].iloc[:200].to_numpy()
+    for column in (c for c in columns if _SOURCES.fullmatch(table.keys[c])):
+        cells = table.text(column, 200).to_numpy()
         turns = cells[1:] != cells[:-1]
         is_name = not re.match(r"[-+]?[\d.,]+$", cells[0])
         if len(set(cells)) <= len(cells) // 4 and (turns & (same_time | is_name)).mean() > 0.25:
             cause = "takes turns with other values. Give each sensor or animal its own file or columns"
-            raise table.cell_error(turns.argmax() + 1, column, cause)
+            table.refuse(np.append(False, turns), column, cause)
 
 
 FORMAT = RecordingFormat("table", TABLE_SUFFIXES, read_samples)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -63,7 +63,7 @@ class VideoReader:
     """An open file or URL, whose frames can be read once."""
 
     def __init__(self, container: Any, name: str, remote: bool, fps: float | None) -> None:
-        av = import_extra("av", "video")
+        self._av = av = import_extra("av", "video")
         self.name, self._container, self._is_url = name, container, remote
         pictures = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not pictures or pictures[0].codec_context is None:
@@ -96,10 +96,9 @@ class VideoReader:
 
     def frame_seconds(self) -> np.ndarray:
         """The time of each frame of a file, without decoding any. In place of `frames`."""
-        av = import_extra("av", "video")
         try:
             packets = [(p.dts, p.pts) for p in self._container.demux(self._track) if p.size and not p.is_discard]
-        except av.FFmpegError as error:
+        except self._av.FFmpegError as error:
             raise InputError(f"{self.name}: is cut off or damaged ({error.strerror}). Copy it again.") from None
         if not packets:
             raise InputError(f"{self.name}: holds no frame. Copy or convert it again.")
@@ -146,7 +145,7 @@ class VideoReader:
         """When a player shows the first picture. A copy that was cut between key frames has sound before it."""
         if self._is_url or not self._container.streams.audio or self._container.start_time is None:
             return 0
-        lead = first_stamp - self._container.start_time / import_extra("av", "video").time_base
+        lead = first_stamp - self._container.start_time / self._av.time_base
         return lead if lead > _SOUND_LEAD_SECONDS else 0
 
     def _timed(self) -> Iterator[tuple[float, Any]]:
@@ -167,34 +166,31 @@ class VideoReader:
             yield seconds, frame
 
     def _decoded(self) -> Iterator[Any]:
-        av, count = import_extra("av", "video"), 0
+        count = 0
         try:
             for packet in self._container.demux():
                 if packet.pts is not None:
                     end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
                     self._ends[packet.stream.index] = max(end, self._ends.get(packet.stream.index, end))
-                if packet.stream.index == self._track.index:
-                    for frame in self._decode(packet):
-                        count += 1
-                        yield frame
-        except av.FFmpegError as error:
+                for frame in self._decode(packet) if packet.stream.index == self._track.index else ():
+                    count += 1
+                    yield frame
+        except self._av.FFmpegError as error:
             fault = "the stream broke off" if self._is_url else "is cut off or damaged"
             fix = "Check the camera and the network" if self._is_url else "Copy or convert it again"
             raise InputError(f"{self.name}: {fault} after {count} frames ({error.strerror}). {fix}.") from None
 
     def _decode(self, packet: Any) -> list[Any]:
-        av = import_extra("av", "video")
-        if not self._is_url:
-            if packet.is_corrupt:
-                raise av.InvalidDataError(1, "a frame is incomplete")
-            if not self._packets:
-                self._first_dts = packet.dts or 0
-            self._packets += bool(packet.size)
-            return packet.decode()
-        try:
-            return packet.decode()
-        except av.InvalidDataError:  # A network loses packets; the picture returns with the next key frame.
-            return []
+        if self._is_url:
+            with suppress(self._av.InvalidDataError):
+                return packet.decode()
+            return []  # A network loses packets; the picture returns with the next key frame.
+        if packet.is_corrupt:
+            raise self._av.InvalidDataError(1, "a frame is incomplete")
+        if not self._packets:
+            self._first_dts = packet.dts or 0
+        self._packets += bool(packet.size)
+        return packet.decode()
 
     def _require_whole(self, last_seconds: float) -> None:
         """Some formats end without an error when they are cut off, so compare what was read with what they state."""
@@ -236,14 +232,12 @@ def open_video(source: Path | str, fps: float | None = None) -> Iterator[VideoRe
             container = av.open(str(Path(source).resolve()), options=_FILE_OPTIONS, metadata_errors="replace")
     except av.FFmpegError as error:
         if remote:
-            raise InputError(
-                f"{name}: cannot be opened ({error.strerror}). Check the address and the camera."
-            ) from None
-        if isinstance(error, OSError):
-            raise InputError(f"{name}: {error.strerror}.") from None
-        raise InputError(
-            f"{name}: is cut off or is not a video ({error.strerror}). Copy or convert it again."
-        ) from None
+            cause = f"cannot be opened ({error.strerror}). Check the address and the camera"
+        elif isinstance(error, OSError):
+            cause = str(error.strerror)
+        else:
+            cause = f"is cut off or is not a video ({error.strerror}). Copy or convert it again"
+        raise InputError(f"{name}: {cause}.") from None
     with container:
         yield VideoReader(container, name, remote, fps)
 

@@ -15,7 +15,7 @@ def numbered(frames):
 
 def test_a_row_takes_the_last_frame_inside_it(tmp_path):
     write_lmdb(tmp_path / "rgb", {"P01_10": numbered(44), "P01_101": numbered(60), "P01_1": numbered(15)})
-    stream = LmdbFeatures(tmp_path / "rgb", rate=4)
+    stream = LmdbFeatures(tmp_path / "rgb", rows_per_second=4)
     assert stream.videos() == {"P01_1", "P01_10", "P01_101"}
     # Frame k is at (k - 1) / 30 s, so frame 16, at 0.5 s, already belongs to the third row.
     assert stream.read("P01_10")[:, 0].tolist() == [8, 15, 23, 30, 38]

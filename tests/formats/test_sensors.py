@@ -111,6 +111,8 @@ def test_samples_that_share_a_stamp_are_spread_over_its_time(tmp_path):
         "Device,A1,fw,2,\nGain,8,,,\n100,,\n\ntime (ms),x,y\n",
         "time,x,y\nms,g,m/s^2\n",
         "time (ms),x,y\n-----\n",
+        "time (ms),x,y\n-,-,-\n",
+        "time (ms),x,y\n,\N{EN DASH},--\n",
         "".join(f"key {n},{n}\n" for n in range(100)) + "time (ms),x,y\n",
     ],
 )
@@ -118,6 +120,16 @@ def test_a_preamble_and_a_row_of_units_hold_no_sample(tmp_path, top):
     samples = read(tmp_path, top + table(None, lambda n: 20 * n))
     np.testing.assert_array_equal(samples.values, VALUES)
     assert samples.fps == 50
+
+
+@pytest.mark.parametrize(("top", "lost"), [("x,y\n-,-", 0), ("x,y\n-,-\n-,-", 2), ("x,y\ng,g\n-,-", 1), ("-,-", 1)])
+def test_dashes_are_units_only_in_a_single_row_straight_under_the_names(tmp_path, top, lost):
+    np.testing.assert_array_equal(read(tmp_path, top + "\n1,2" * 9).values, [[np.nan] * 2] * lost + [[1, 2]] * 9)
+
+
+def test_a_date_alone_among_times_is_midnight(tmp_path):
+    samples = read(tmp_path, "time,x\n2024-03-05 23:59:59.5,1\n2024-03-06,2\n2024-03-06 00:00:00.5,3\n")
+    assert samples.seconds.tolist() == [0, 0.5, 1]
 
 
 def test_a_start_and_a_rate_in_place_of_a_header_are_no_samples(tmp_path):

@@ -43,21 +43,62 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     assert table.numbers([1, 2]).tolist() == [[1.5, 2], [1300.75, 4]]
 
 
-ODD_LINES = ["", ",,", " 1 , 2,3", "1,2", '"a", "",3', '"a,b",2,3', '"a\nb",2,3', "e\u0301,'=1,\u00a03", "1,2,3,"]
+ODD_LINES = [
+    "",
+    ",,",
+    ",,,,,,",
+    " 1 , 2,3",
+    "1,2",
+    '"a", "",3',
+    '"a,b",2,3',
+    '"a\nb",2,3',
+    "e\u0301,'=1,\u00a03",
+    "1,2,3,",
+]
 
 
 @given(
     st.lists(st.sampled_from(["1,2,3"] * 9 + ODD_LINES), max_size=30),
     st.sampled_from(["\n", "\r\n", "\r"]),
-    st.integers(1, 60),
+    st.sampled_from([0, 198, 199, 250]),
+    st.integers(2, 60),
 )
-def test_rows_read_alike_at_the_top_of_a_table_and_far_below_it(tmp_path, lines, end, piece_characters):
-    top = table_of(tmp_path, end.join(["a,b,c", *lines]), is_header=lambda keys: "c" in keys).cells
+def test_rows_read_as_the_csv_module_splits_them_anywhere_in_a_table(tmp_path, lines, end, above, block_rows):
+    lines = ["0,0,0"] * above + lines
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sheets, "_PIECE_CHARACTERS", piece_characters)
-        below = table_of(tmp_path, end.join(["a,b,c", *["0,0,0"] * 199, *lines])).cells.iloc[199:]
-    assert below.to_numpy().tolist() == top.to_numpy().tolist()
-    assert (below.index - 199).tolist() == top.index.tolist()
+        patch.setattr(sheets, "_block_rows", lambda *_: block_rows)
+        cells = table_of(tmp_path, end.join(["a,b,c", *lines]), is_header=lambda keys: "c" in keys).cells
+    tidied = (line.replace("e\u0301", "é").replace("'=", "=") for line in lines)
+    rows = ([cell.strip() for cell in [*row, "", "", ""][:3]] for row in csv.reader(tidied, skipinitialspace=True))
+    expected = [(number, *row) for number, row in enumerate(rows, 2) if any(row)]
+    assert list(cells.itertuples(name=None)) == expected
+
+
+@pytest.mark.parametrize("above", [0, 199, 500])
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("1,2,,5", "has 4 cells, but the table has 2 columns"),
+        ('"1,2\n3,4', "a quote is misplaced or never closed"),
+        ('1,"eat\n2,sit\n3,"dig', "a quote is misplaced or never closed"),
+    ],
+)
+def test_a_row_that_is_too_long_or_swallows_others_is_named_anywhere(tmp_path, above, lines, cause):
+    with pytest.raises(InputError, match=f"table.csv, row {above + 2}: {cause}"):
+        table_of(tmp_path, "x,y\n" + "1,2\n" * above + f"{lines}\n5,6\n", is_header=lambda keys: "y" in keys)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("x;y\n1,5;2,5\n3,5;4,5\n", [["1,5", "2,5"], ["3,5", "4,5"]]),
+        ("x\ty\na\t1\nb\nc\t2\nd\n", [["a", "1"], ["b", ""], ["c", "2"], ["d", ""]]),
+        ("x y\n 0.5  1\n-0.5 12\n", [["0.5", "1"], ["-0.5", "12"]]),
+        ("x\nin the nest\nin the open\n", [["in the nest"], ["in the open"]]),
+    ],
+)
+def test_decimal_commas_short_rows_and_words_do_not_hide_the_separator(tmp_path, text, rows):
+    assert table_of(tmp_path, text, is_header=lambda keys: "x" in keys).cells.to_numpy().tolist() == rows
 
 
 def test_a_bad_cell_far_down_a_table_is_named(tmp_path):

@@ -13,10 +13,18 @@ import pandas as pd
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.event_log import paired
 from ssm_hf.formats.annotations.segment import NO_SUBJECT, AnnotationFormat, Playlist, Scoring, Segment
-from ssm_hf.formats.annotations.stated import first_cell, preamble, stated_time, time_offset
-from ssm_hf.formats.tables.columns import RATER_COLUMNS, RoleTable, optional_texts, require_ordered
+from ssm_hf.formats.annotations.stated import (
+    Span,
+    as_segments,
+    first_cell,
+    preamble,
+    raters_of,
+    stated_time,
+    time_offset,
+)
+from ssm_hf.formats.tables.columns import RATER_COLUMNS
 from ssm_hf.formats.tables.table import Table, name_key
-from ssm_hf.formats.tables.times import read_times
+from ssm_hf.formats.tables.times import read_times, require_ordered
 
 logger = logging.getLogger(__name__)
 
@@ -33,21 +41,19 @@ def is_boris_header(keys: list[str]) -> bool:
     return "behavior" in names and (tabular or {"observation id", "start s", "stop s"} <= names)
 
 
-def read_boris(table: RoleTable) -> list[Scoring]:
+def read_boris(table: Table) -> list[Scoring]:
     """Events with the observation's time offset taken off. `place_on_videos` puts them on each video's own clock."""
-    # BORIS writes no thousands marks, so 1,800 has a decimal comma, as it does between semicolons.
-    table = replace(table, separator=";")
+    table = replace(table, decimal_comma=True)  # BORIS writes no marks between thousands.
     has_offset = time_offset(table) is not None
     if not has_offset:
         logger.warning("%s: states no time offset, so 0 is taken. If you set one, %s", table.source, _STATE_OFFSET)
-    observations = optional_texts(table, "observation id")
+    observations = table.optional(table.find("observation id"))
     # Where nothing says that the videos were played one after another, each has its own clock.
     if not (any(observations) or _listed_media(table) or preamble(table, "observation id")):
-        observations = table.optional("video")
-    parts = table.cells.groupby([observations, table.raters(observations)], sort=False)
+        observations = table.optional(table.column("video"))
     scorings = []
-    for _, cells in parts:
-        scorings.append(_read_observation(part := replace(table, cells=cells)))
+    for _, part in table.groups(observations, raters_of(table, observations)):
+        scorings.append(_read_observation(part))
         if not has_offset:
             _refuse_hidden_offset(scorings[-1], part)
     return scorings
@@ -61,7 +67,7 @@ def _refuse_hidden_offset(scoring: Scoring, table: Table) -> None:
             f"ends at {late.end:g} s, but the media last {length:g} s, so the observation has a time offset that this "
             f"export lacks. To state it, {_STATE_OFFSET}"
         )
-    frames = pd.to_numeric(optional_texts(table, "image index start", "image index"), errors="coerce").dropna()
+    frames = pd.to_numeric(table.optional(table.find("image index start", "image index")), errors="coerce").dropna()
     if len(frames) > 1 and len(scoring.playlist.videos) == 1 and scoring.playlist.fps:
         times = read_times(replace(table, cells=table.cells.loc[frames.index]), [table.require("start s", "time")])
         frame_seconds = 1 / scoring.playlist.fps[0]
@@ -73,7 +79,7 @@ def _refuse_hidden_offset(scoring: Scoring, table: Table) -> None:
             )
 
 
-def _read_observation(table: RoleTable) -> Scoring:
+def _read_observation(table: Table) -> Scoring:
     if table.find("start s") is not None:
         events = _aggregated(table)
     else:
@@ -83,36 +89,26 @@ def _read_observation(table: RoleTable) -> Scoring:
     media = _media(table, events) if table.named_column("video") is None else None
     name = next(filter(None, [first_cell(table, "observation id"), *preamble(table, "observation id")]), "")
     playlist = media or Playlist((_only_video(table, name),))
-    label = table.named_column("label")
-    labels = table.texts(table.require("behavior") if label is None else label)
-    labels, subjects, source, segments = _by_row(labels), _by_row(table.optional("subject")), table.source, []
-    videos = _video_of_rows(table, media) if media else {}
-    for row, start, end in events:
-        times, video = (round(start - offset, 6), round(end - offset, 6)), videos.get(row, playlist.videos[0])
-        segments.append(Segment(video, *times, labels[row], source, row, subjects[row] or NO_SUBJECT))
+    label = table.require("behavior") if table.named_column("label") is None else table.require_column("label")
+    videos = _video_of_rows(table, media) if media else pd.Series(playlist.videos[0], table.cells.index)
+    spans = ((row, round(start - offset, 6), round(end - offset, 6)) for row, start, end in events)
+    segments = as_segments(table, spans, videos, label, "seconds")
+    segments = [segment if segment.subject else replace(segment, subject=NO_SUBJECT) for segment in segments]
     # An old export lists the observation's variables above its header.
-    rater = table.optional("rater").iloc[0] or next(iter(preamble(table, *_rater_names(table))), "")
+    variables = (name_key(table.roles["rater"]),) if "rater" in table.roles else RATER_COLUMNS
+    rater = table.optional(table.column("rater")).iloc[0] or next(iter(preamble(table, *variables)), "")
     return Scoring(playlist, tuple(segments), table.source, rater, name, names_video=media is not None)
 
 
-def _video_of_rows(table: Table, playlist: Playlist) -> dict[int, str]:
-    """The one of the playlist's videos that each line names, if it names one."""
+def _video_of_rows(table: Table, playlist: Playlist) -> pd.Series:
+    """The one of the playlist's videos that each line names, or else the first."""
     listed = {PureWindowsPath(video).name: video for video in playlist.videos}
-    named = optional_texts(table, *_MEDIA_COLUMNS)
+    named = table.optional(table.find(*_MEDIA_COLUMNS))
     named = named[~named.str.casefold().isin(_NO_MEDIA) & ~named.str.contains(";")]
     videos = named.map({name: listed.get(PureWindowsPath(name).name) for name in named.unique()})
     for row in videos.index[videos.isna()][:1]:
         raise table.error(row, f"names {quote(named[row])}, but its observation is of {some(listed)}. {_OWN_ID}")
-    return _by_row(videos)
-
-
-def _by_row(texts: pd.Series) -> dict[int, str]:
-    """As `to_dict`, which takes the cells out of Arrow one by one."""
-    return dict(zip(texts.index.tolist(), texts.tolist(), strict=True))
-
-
-def _rater_names(table: RoleTable) -> tuple[str, ...]:
-    return (name_key(table.roles["rater"]),) if "rater" in table.roles else RATER_COLUMNS
+    return videos.reindex(table.cells.index, fill_value=playlist.videos[0])
 
 
 def place_on_videos(scoring: Scoring, seconds: Mapping[str, float]) -> Iterator[Segment]:
@@ -154,15 +150,12 @@ def _video_starts(scoring: Scoring, seconds: Mapping[str, float]) -> list[float]
     return starts
 
 
-def _aggregated(table: Table) -> list[tuple[int, float, float]]:
+def _aggregated(table: Table) -> list[Span]:
     start, stop = table.require("start s"), table.require("stop s")
-    point = optional_texts(table, "behavior type").str.upper() == "POINT"
-    cells = table.cells.copy(deep=False)
-    if point.any():
-        cells[stop] = cells[stop].mask(point, cells[start])
-    times = read_times(replace(table, cells=cells), [start, stop])
+    point = table.optional(table.find("behavior type")).str.upper() == "POINT"
+    times = read_times(table.with_column(stop, table.cells[stop].mask(point, table.cells[start])), [start, stop])
     require_ordered(table, times, start, stop)
-    return [(row, first, last) for row, (first, last) in zip(cells.index, times.tolist(), strict=True)]
+    return list(zip(table.cells.index, *times.T.tolist(), strict=True))
 
 
 def _stated(table: Table, *names: str) -> tuple[float, ...]:
@@ -180,10 +173,10 @@ def _listed_media(table: Table) -> list[str]:
     return [video.strip() for video in source[1].split(";")] if source else preamble(table, "player 1")
 
 
-def _media(table: Table, events: list[tuple[int, float, float]]) -> Playlist | None:
+def _media(table: Table, events: list[Span]) -> Playlist | None:
     if not (videos := _listed_media(table)):
-        media = _by_row(optional_texts(table, *_MEDIA_COLUMNS))
-        named = (media[row] for row, _, _ in sorted(events, key=lambda event: event[1]))
+        in_order = [row for row, _, _ in sorted(events, key=lambda event: event[1])]
+        named = table.optional(table.find(*_MEDIA_COLUMNS)).loc[in_order].unique()
         videos = list(dict.fromkeys(video for name in named for video in name.split(";")))
     if not (videos := [video for video in videos if video.casefold() not in _NO_MEDIA]):
         return None
@@ -194,9 +187,9 @@ def _media(table: Table, events: list[tuple[int, float, float]]) -> Playlist | N
     return Playlist(tuple(videos), seconds, None if seconds else sum(lengths) or None, fps)
 
 
-def _only_video(table: RoleTable, observation: str) -> str:
+def _only_video(table: Table, observation: str) -> str:
     """A live observation has no media, so it must be named after its recording, or have a column that is."""
-    videos = [video for video in table.optional("video").unique() if video.casefold() not in _NO_MEDIA]
+    videos = [video for video in table.optional(table.column("video")).unique() if video.casefold() not in _NO_MEDIA]
     if len(videos) > 1:
         raise InputError(f"{table.source}: the observation {quote(observation)} names {some(videos)}. {_OWN_ID}")
     return next(filter(None, (*videos, observation, table.sheet)), table.path.name)

@@ -11,8 +11,9 @@ import pandas as pd
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.annotations.segment import AnnotationFormat, Playlist, Scoring, label_key
 from ssm_hf.formats.annotations.segment_table import read_segment_table
-from ssm_hf.formats.tables.columns import VIDEO_COLUMNS, RoleTable
-from ssm_hf.formats.tables.table import Table, name_key, read_tables
+from ssm_hf.formats.annotations.stated import recordings_of
+from ssm_hf.formats.tables.columns import VIDEO_COLUMNS
+from ssm_hf.formats.tables.table import Table, read_tables
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +29,9 @@ def is_elan_header(keys: list[str]) -> bool:
     return any(f"begin time {unit}" in keys for unit in _UNITS)
 
 
-def read_elan(table: RoleTable) -> list[Scoring]:
+def read_elan(table: Table) -> list[Scoring]:
     """A scoring for each tier and video, since tiers may be raters."""
-    keys = [name_key(name) for name in table.header]
+    keys = table.keys
     unit = next(unit for unit in _UNITS if f"begin time {unit}" in keys)
     for column in (column for column, key in enumerate(keys) if key.startswith("begin time")):
         table.texts(column)  # A row of totals lacks the forms that cannot be summed.
@@ -39,15 +40,14 @@ def read_elan(table: RoleTable) -> list[Scoring]:
     facts = {
         f"start ({_UNITS[unit]})": table.cells[table.require(f"begin time {unit}")],
         f"{end_name} ({_UNITS[unit]})": table.cells[end],
-        "video": table.videos().str.replace(r"(?i)\.eaf$", "", regex=True),
-        "subject": table.optional("subject"),
-        "rater": table.optional("rater"),
+        "video": recordings_of(table).str.replace(r"(?i)\.eaf$", "", regex=True),
+        **{role: table.optional(table.column(role)) for role in ("subject", "rater")},
     }
     scorings = []
-    for tier, labels in _tiers(table, keys):
+    for tier, labels in _tiers(table):
         cells = pd.DataFrame(dict(enumerate([*facts.values(), labels])), index=labels.index)
-        # ELAN writes no thousands marks, so 1,800 has a decimal comma, as it does between semicolons.
-        plain = replace(table, header=(*facts, "label"), cells=cells, roles={}, separator=";")
+        # ELAN writes no marks between thousands.
+        plain = replace(table, header=(*facts, "label"), cells=cells, roles={}, decimal_comma=True)
         topics = frozenset(map(label_key, labels.unique()))
         scorings += [replace(scoring, part=tier, topics=topics) for scoring in read_segment_table(plain)]
     quiet = set(facts["video"]) - {scoring.playlist.videos[0] for scoring in scorings}
@@ -71,7 +71,7 @@ def _media_seconds(table: Table) -> tuple[float] | None:
     return (int(media["ms"]) / 1000,) if int(media["ms"]) else None
 
 
-def _tiers(table: RoleTable, keys: list[str]) -> Iterator[tuple[str, pd.Series]]:
+def _tiers(table: Table) -> Iterator[tuple[str, pd.Series]]:
     """Each tier's labels by row. A tier whose annotations are blank, or only say yes or no, is itself the label."""
     label, tier = table.column("label"), table.find("tier")
     if label is not None and tier is not None:
@@ -79,7 +79,7 @@ def _tiers(table: RoleTable, keys: list[str]) -> Iterator[tuple[str, pd.Series]]
         tiers = [(name, texts if (texts != "").any() else texts + "x") for name, texts in tiers]
     else:
         taken = set(map(table.column, ("video", "subject", "rater")))
-        others = [i for i, key in enumerate(keys) if key and key not in VIDEO_COLUMNS and not _NO_TIER.match(key)]
+        others = [i for i, key in enumerate(table.keys) if key and key not in VIDEO_COLUMNS and not _NO_TIER.match(key)]
         columns = [column for column in others if column not in taken]
         if label is not None and (unread := [table.header[column] for column in columns if column != label]):
             logger.info(

@@ -10,9 +10,8 @@ import pandas as pd
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.benchmark_files import MAX_ANNOTATION_BYTES, NearbyFiles
 from ssm_hf.formats.rulstm import FRAMES_PER_SECOND
-from ssm_hf.formats.tables.columns import require_ordered
 from ssm_hf.formats.tables.table import Table, name_key, read_table
-from ssm_hf.formats.tables.times import read_times
+from ssm_hf.formats.tables.times import read_times, require_ordered
 
 MAX_ID = 20_000
 # A segment is predicted from nothing later than this long before its start.
@@ -88,9 +87,8 @@ def _read_split(files: NearbyFiles, split: str) -> pd.DataFrame | None:
         times = table.numbers([start, end]) / FRAMES_PER_SECOND
     elif path := files.find(official):
         table = _headed(path, "narration_id")
-        segment, video, start, end = map(
-            table.require, ("narration_id", "video_id", "start_timestamp", "stop_timestamp")
-        )
+        segment, video = map(table.require, ("narration_id", "video_id"))
+        start, end = map(table.require, ("start_timestamp", "stop_timestamp"))
         verb, noun = map(table.require, ("verb_class", "noun_class")) if labelled else (0, 0)
         # Its frame numbers are at each video's own rate, so only the timestamps can be used.
         times = read_times(table, [start, end])
@@ -147,15 +145,11 @@ def _subsets(files: NearbyFiles, segments: pd.DataFrame) -> dict[str, pd.Series 
             return listed | (values.isin(values[listed]) & (segments["split"] != "test"))
         return None
 
-    unseen = (
-        "EPIC_100_unseen_participant_ids_validation.csv",
-        "participant_id",
-        "validation_unseen_participants_ids.csv",
-    )
+    lists = "EPIC_100_unseen_participant_ids_validation.csv", "participant_id", "validation_unseen_participants_ids.csv"
     verbs = members(segments["verb"], "EPIC_100_tail_verbs.csv", "verb", "validation_tail_verbs_ids.csv")
     nouns = members(segments["noun"], "EPIC_100_tail_nouns.csv", "noun", "validation_tail_nouns_ids.csv")
     actions = None if verbs is None or nouns is None else verbs | nouns
-    return {"unseen": members(participants, *unseen), "tail_verb": verbs, "tail_noun": nouns, "tail_action": actions}
+    return {"unseen": members(participants, *lists), "tail_verb": verbs, "tail_noun": nouns, "tail_action": actions}
 
 
 def _headed(path: Path, column: str) -> Table:
@@ -165,6 +159,7 @@ def _headed(path: Path, column: str) -> Table:
 def _ids(table: Table, column: int) -> np.ndarray:
     """A column of published ids, plus 1."""
     ids = table.numbers([column])[:, 0]
-    for row in table.cells.index[(ids % 1 != 0) | (ids < 0) | (ids >= MAX_ID)][:1]:
-        raise table.cell_error(row, column, f"is not a whole number from 0 to {MAX_ID - 1:,}")
+    table.refuse(
+        (ids % 1 != 0) | (ids < 0) | (ids >= MAX_ID), column, f"is not a whole number from 0 to {MAX_ID - 1:,}"
+    )
     return ids.astype(np.int64) + 1

@@ -7,10 +7,17 @@ from dataclasses import replace
 
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, AnnotationFormat, Scoring, Segment, Unit, label_key
-from ssm_hf.formats.annotations.stated import preamble, stated_playlist, stated_time
-from ssm_hf.formats.tables.columns import RoleTable, optional_texts, read_frames
-from ssm_hf.formats.tables.table import Table, name_key
-from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
+from ssm_hf.formats.annotations.stated import (
+    Span,
+    as_segments,
+    preamble,
+    raters_of,
+    recordings_of,
+    stated_playlist,
+    stated_time,
+)
+from ssm_hf.formats.tables.table import Table
+from ssm_hf.formats.tables.times import read_frames, read_times, states_unit, time_columns
 
 _MARKS = {
     **dict.fromkeys(("start", "state start"), "START"),
@@ -22,59 +29,44 @@ _MARK_COLUMNS = ("event type", "behavior type", "behaviour type", "event", "stat
 _NOLDUS_TIMES = ("time relative sf", "time relative hmsf", "trial time")
 
 
-def has_stops(table: RoleTable) -> bool:
+def has_stops(table: Table) -> bool:
     """Whether some lines only end a bout, whatever the header suggests."""
     mark = _mark_column(table)
     return mark is not None and any(_MARKS.get(text.lower()) == "STOP" for text in table.cells[mark].unique())
 
 
-def read_event_log(table: RoleTable, given_unit: str | None) -> list[Scoring]:
+def read_event_log(table: Table, given_unit: str | None) -> list[Scoring]:
     """A scoring for each video and rater, and for each of an observation's event logs, which may be raters too."""
     if table.column("video") is None:
         table = replace(table, roles={**table.roles, "video": "observation"})
     if (media := "".join(preamble(table, "video file"))) and table.column("video") is None:
-        table = replace(table, header=(*table.header, "video"), cells=table.cells.copy(deep=False))
-        table.cells[len(table.header) - 1] = media
-    videos = table.videos()
-    parts = table.cells.groupby([videos, table.raters(videos), optional_texts(table, "event log")], sort=False)
-    return [
-        Scoring(
-            stated_playlist(table, video, cells.index[0]),
-            _segments(replace(table, cells=cells), video, given_unit),
-            table.source,
-            rater,
-            log,
-            names_video=table.find("observation") is None and table.column("video") is not None,
-        )
-        for (video, rater, log), cells in parts
-    ]
+        table = replace(table.with_column(len(table.header), media), header=(*table.header, "video"))
+    videos, logs, scorings = recordings_of(table), table.optional(table.find("event log")), []
+    names_video = table.find("observation") is None and table.column("video") is not None
+    for (video, rater, log), part in table.groups(videos, raters_of(table, videos), logs):
+        playlist, segments = stated_playlist(part, video, part.cells.index[0]), _segments(part, video, given_unit)
+        scorings.append(Scoring(playlist, segments, table.source, rater, log, names_video=names_video))
+    return scorings
 
 
-def _segments(table: RoleTable, video: str, given_unit: str | None) -> tuple[Segment, ...]:
-    source, label, mark = table.source, table.require_column("label"), _mark_column(table)
+def _segments(table: Table, video: str, given_unit: str | None) -> tuple[Segment, ...]:
+    label, mark = table.require_column("label"), _mark_column(table)
     mark = table.require("event") if mark is None else mark
     time, unit = _clock(table, given_unit)
-    unscored = [Segment(video, *span, UNSCORED_LABEL, source, 0) for span in _outside_trial(table, time)]
+    unscored = [Segment(video, *span, UNSCORED_LABEL, table.source, 0) for span in _outside_trial(table, time)]
     # A line with neither is a comment, or EthoVision's units.
     table = table.select((table.cells[[label, mark]] != "").any(axis=1))
-    labels, subjects = table.texts(label).to_dict(), table.optional("subject").to_dict()
-    bouts = [
-        Segment(video, start, end, labels[row], source, row, subjects[row], unit)
-        for row, start, end in paired(table, time, mark, label, unit)
-    ]
-    return (*bouts, *unscored)
+    return (*as_segments(table, paired(table, time, mark, label, unit), recordings_of(table), label, unit), *unscored)
 
 
-def paired(table: RoleTable, time: int, mark: int, label: int, unit: Unit) -> list[tuple[int, float, float]]:
-    """The row, start and end of each bout: a start with the next stop of the same subject, behaviour and modifiers."""
-    modifiers = [column for column, name in enumerate(table.header) if name_key(name).startswith("modifier")]
-    names = [table.optional("subject").tolist(), *(table.cells[column].tolist() for column in (label, *modifiers))]
+def paired(table: Table, time: int, mark: int, label: int, unit: Unit) -> list[Span]:
+    """Each start with the next stop of the same subject, behaviour and modifiers."""
+    modifiers = [table.cells[column] for column, key in enumerate(table.keys) if key.startswith("modifier")]
+    names = (each.tolist() for each in (table.optional(table.column("subject")), table.texts(label), *modifiers))
     times = (read_frames if unit == "frames" else read_times)(table, [time])[:, 0]
-    marks = [_MARKS.get(text) for text in table.cells[mark].str.lower().tolist()]
-    states = defaultdict(list)
-    for seconds, row, kind, *state in zip(times.tolist(), table.cells.index, marks, *names, strict=True):
-        if kind is None:
-            raise table.cell_error(row, mark, "should be START, STOP or POINT")
+    marks, states = table.cells[mark].str.lower().map(_MARKS), defaultdict(list)
+    table.refuse(marks.isna(), mark, "should be START, STOP or POINT")
+    for seconds, row, kind, *state in zip(times.tolist(), table.cells.index, marks.tolist(), *names, strict=True):
         states[tuple(map(label_key, state))].append((seconds, row, kind))
 
     def unpaired(row: int, found: str, lacking: str) -> InputError:
@@ -101,28 +93,28 @@ def paired(table: RoleTable, time: int, mark: int, label: int, unit: Unit) -> li
     return sorted(bouts)
 
 
-def _mark_column(table: RoleTable) -> int | None:
-    for column, name in enumerate(table.header):
-        if name_key(name) in _MARK_COLUMNS and column != table.column("label"):
+def _mark_column(table: Table) -> int | None:
+    for column, key in enumerate(table.keys):
+        if key in _MARK_COLUMNS and column != table.column("label"):
             texts = table.cells[column]
             if texts[texts != ""].str.lower().isin(_MARKS).mean() >= 0.5:
                 return column
     return None
 
 
-def _clock(table: RoleTable, given_unit: str | None) -> tuple[int, Unit]:
+def _clock(table: Table, given_unit: str | None) -> tuple[int, Unit]:
     named = (table.named_column(role) for role in ("time", "start", "frame"))
     usual = (table.find(*_NOLDUS_TIMES), *time_columns(table), table.find("start", "start s"), table.column("frame"))
     time = next((column for column in (*named, *usual) if column is not None), None)
     time = table.require_column("time") if time is None else time
     if time == table.column("frame"):
         return time, "frames"
-    if states_unit(table, time) or name_key(table.header[time]) in _NOLDUS_TIMES:
+    if states_unit(table, time) or table.keys[time] in _NOLDUS_TIMES:
         return time, "seconds"
     return time, "frames" if given_unit == "frames" else "seconds" if given_unit else "unstated"
 
 
-def _outside_trial(table: RoleTable, time: int) -> list[tuple[float, float]]:
+def _outside_trial(table: Table, time: int) -> list[tuple[float, float]]:
     """EthoVision takes no events before it tracks the animal, or after the trial. Its video may last longer."""
     if time != table.find("trial time"):
         return []

@@ -20,12 +20,11 @@ from ssm_hf.formats.annotations.segment import (
     Unit,
     label_key,
 )
-from ssm_hf.formats.annotations.stated import TIME_OFFSET, stated_playlist, time_offset
+from ssm_hf.formats.annotations.stated import TIME_OFFSET, raters_of, recordings_of, stated_playlist, time_offset
 from ssm_hf.formats.tables.clocks import find_clocks
-from ssm_hf.formats.tables.columns import FRAME_COLUMNS, RoleTable, read_frames
-from ssm_hf.formats.tables.long_table import LongTable
+from ssm_hf.formats.tables.columns import FRAME_COLUMNS
 from ssm_hf.formats.tables.table import Table, name_key
-from ssm_hf.formats.tables.times import read_times, states_unit, time_columns
+from ssm_hf.formats.tables.times import read_frames, read_times, states_unit, time_columns
 
 logger = logging.getLogger(__name__)
 
@@ -79,29 +78,62 @@ def ends_in_behaviours(rows: list[list[str]]) -> bool:
     return False
 
 
-def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring]:
+def read_frame_table(table: Table, times: str | None = None) -> list[Scoring]:
     """Runs of frames as segments. Frames that the table skips, or does not reach, are unscored.
 
     Each behaviour's column also gives an unscored instant, which marks no row and records that the column was there.
     `times` is "rows" for a table that is its own recording, whose reader times the rows.
     """
+    _refuse_other_tables(table)
+    is_recording = times == "rows"
+    clock = replace(_find_clock(table), time=None) if is_recording else _with_unnamed_clock(table, _find_clock(table))
+    values, names = _read_values(table, clock, is_recording), table.column("label")
+    if (values != values.shift()).sum().sum() > MAX_CHANGES:
+        raise InputError(f"{table.source}: its labels change more than the {MAX_CHANGES:,} times allowed. Split it.")
+    if not is_recording:
+        _name_unread(table, [*_other_columns(table, clock), names], values)
+
+    lacks_offset = table.header[0] == "time" and names not in values and time_offset(table) is None
+    videos, source, scorings = recordings_of(table), table.source, []
+    topics = frozenset(label_key(table.header[column]) for column in values if column != names) - {BACKGROUND_LABEL}
+    coverage: Coverage = "every frame" if clock.frame is None and clock.time is None else "rows"
+    for (video, rater), rated in table.groups(videos, raters_of(table, videos)):
+        segments: list[Segment] = []
+        for (subject,), part in rated.groups(rated.optional(table.column("subject"))):
+            segments += [
+                Segment(video, float(start), float(end), label, source, int(row), subject, clock.unit, bool(scored))
+                for start, end, label, row, scored in _labelled_spans(part, clock, values.loc[part.cells.index], names)
+            ]
+        playlist = stated_playlist(table, video, rated.cells.index[0])
+        playlist = replace(playlist, fps=playlist.fps or _rate_by_times(part, clock))
+        scoring = Scoring(playlist, tuple(segments), source, rater, coverage=coverage, topics=topics)
+        scorings.append(replace(scoring, names_video=table.column("video") is not None, lacks_offset=lacks_offset))
+    return scorings
+
+
+def _refuse_other_tables(table: Table) -> None:
+    """This format is tried last, and so is given the tables that no other knows."""
     if any(re.fullmatch(r"\d+[.,:][\d.,:]+", name) for name in table.header):
         raise InputError(f"{table.source}: has no header. Add a first row of names, such as video, start, end, label.")
-    if table.find("annotation id") is not None and table.cells.apply(lambda c: c.str.contains('"ranges"')).any(
-        axis=None
-    ):
+    has_ranges = (table.cells[column].str.contains('"ranges"').any() for column in table.cells)
+    if table.find("annotation id") is not None and any(has_ranges):
         raise InputError(
             f"{table.source}: is Label Studio's export, which counts frames at the frameRate of its labelling setup, "
             "not at the video's, and does not say which that was. Write its ranges as a table of video, start, end and "
             "label, in seconds: (start - 1) / frameRate and end / frameRate."
         )
-    clock, names = _find_clock(table), table.column("label")
-    is_recording = times == "rows"
-    clock = replace(clock, time=None) if is_recording else _with_unnamed_clock(table, clock)
+
+
+def _other_columns(table: Table, clock: _Clock) -> list[int]:
     taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
-    others = [column for column, name in enumerate(table.header) if name and column not in taken]
+    return [column for column, name in enumerate(table.header) if name and column not in taken]
+
+
+def _read_values(table: Table, clock: _Clock, is_recording: bool) -> pd.DataFrame:
+    """Each behaviour's column as 1, 0 or -1, or else the one column of labels' names."""
+    names = table.column("label")
     by_name = table.named_column("label") is not None or (is_recording and names is not None)
-    marks = _read_marks(table, [] if by_name else others)
+    marks = _read_marks(table, [] if by_name else _other_columns(table, clock))
     named = names is not None and (clock.unit == "frames" or len(table.cells) >= _MIN_TIMED_NAMES)
     timed = is_recording or (clock.frame, clock.time, clock.index) != (None, None, None)
     if marks.columns.empty and not (named and (timed or len(table.header) == 1)):
@@ -116,50 +148,20 @@ def read_frame_table(table: RoleTable, times: str | None = None) -> list[Scoring
         raise InputError(
             f"{table.source}: has no zeros and no frame numbers, so its empty rows are in doubt. Add either."
         )
-    values = table.cells[[names]] if marks.columns.empty else marks.replace(_BLANK, 0 if only_ones else -1)
-    if (values != values.shift()).sum().sum() > MAX_CHANGES:
-        raise InputError(f"{table.source}: its labels change more than the {MAX_CHANGES:,} times allowed. Split it.")
-
-    if not is_recording:
-        _name_unread(table, [*others, names], values)
-    lacks_offset = table.header[0] == "time" and not marks.columns.empty and time_offset(table) is None
-    videos, source, scorings = table.videos(), table.source, []
-    topics = frozenset(label_key(table.header[column]) for column in marks) - {BACKGROUND_LABEL}
-    coverage: Coverage = "every frame" if clock.frame is None and clock.time is None else "rows"
-    for (video, rater), cells in table.cells.groupby([videos, table.raters(videos)], sort=False):
-        segments: list[Segment] = []
-        for subject, own in cells.groupby(table.optional("subject"), sort=False):
-            part = replace(table, cells=own)
-            segments += [
-                Segment(video, float(start), float(end), label, source, int(row), subject, clock.unit, bool(scored))
-                for start, end, label, row, scored in _labelled_spans(part, clock, values.loc[own.index], names)
-            ]
-        playlist = stated_playlist(table, video, cells.index[0])
-        playlist = replace(playlist, fps=playlist.fps or _rate_by_times(part, clock))
-        scoring = Scoring(playlist, tuple(segments), source, rater, coverage=coverage, topics=topics)
-        scorings.append(replace(scoring, names_video=table.column("video") is not None, lacks_offset=lacks_offset))
-    return scorings
+    return table.cells[[names]] if marks.columns.empty else marks.replace(_BLANK, 0 if only_ones else -1)
 
 
-def _name_unread(table: RoleTable, columns: list[int | None], values: pd.DataFrame) -> None:
+def _name_unread(table: Table, columns: list[int | None], values: pd.DataFrame) -> None:
     read = {name_key(name) for name in table.roles.values()}
     unread = [table.header[column] for column in columns if column is not None and column not in values]
     if unread := [name for name in unread if name_key(name) not in read]:
-        has_keypoints = _has_keypoints(table.header)
-        rule = (
-            "Beside keypoints, only the 0/1 columns at the end are"
-            if has_keypoints
-            else "--column label=NAME reads one"
-        )
-        logger.info(
-            "%s: not read as behaviours: %s. %s.",
-            table.source,
-            some(unread[::-1] if has_keypoints else unread, 5),
-            rule,
-        )
+        rule = "--column label=NAME reads one"
+        if _has_keypoints(table.header):
+            unread, rule = unread[::-1], "Beside keypoints, only the 0/1 columns at the end are"
+        logger.info("%s: not read as behaviours: %s. %s.", table.source, some(unread, 5), rule)
 
 
-def _find_clock(table: RoleTable) -> _Clock:
+def _find_clock(table: Table) -> _Clock:
     # A column of marks called T is a behaviour.
     times = [column for column in time_columns(table) if not table.cells[column].isin(("0", "1", "-1", "")).all()]
     frame, index, time = table.column("frame"), table.find("index", "unnamed 0"), table.named_column("time")
@@ -171,14 +173,14 @@ def _find_clock(table: RoleTable) -> _Clock:
     return _Clock(frame, next(iter(times), None) if time is None else time, index, columns)
 
 
-def _with_unnamed_clock(table: RoleTable, clock: _Clock) -> _Clock:
+def _with_unnamed_clock(table: Table, clock: _Clock) -> _Clock:
     """A column of any name that rises as a clock does must not be passed over, and the rows be counted instead."""
     if (clock.frame, clock.time) != (None, None) or _has_keypoints(table.header):
         return clock
-    taken = {*clock.columns, *map(table.column, ("video", "subject", "rater", "label"))}
-    columns = [column for column, name in enumerate(table.header) if name and column not in taken]
-    unmarked = [column for column in columns if _OTHER in _as_marks(table.cells[column].iloc[:100])]
-    found = find_clocks(LongTable.of(table), unmarked, {}).best
+    unmarked = [
+        column for column in _other_columns(table, clock) if _OTHER in _as_marks(table.cells[column].iloc[:100])
+    ]
+    found = find_clocks(table, unmarked, {}).best
     if found is None:
         return clock
     clock = replace(clock, columns=clock.columns | {found.column})
@@ -197,7 +199,7 @@ def _rate_by_times(table: Table, clock: _Clock) -> tuple[float] | None:
     """Frames may come with times that show their rate, if their unit and spelling are known."""
     if clock.frame is None or clock.time is None:
         return None
-    ends = replace(table, cells=table.cells.iloc[[0, -1]])
+    ends = table.select([0, -1])
     try:
         frames, seconds = np.ptp(read_frames(ends, [clock.frame])), np.ptp(read_times(ends, [clock.time]))
     except InputError:
@@ -253,7 +255,7 @@ def _read_marks(table: Table, columns: list[int]) -> pd.DataFrame:
         if not other.any() or (mostly_marks and _counts_events(table, texts, other)):
             marks[column] = np.where(other, 1, values)
         elif mostly_marks:
-            raise table.cell_error(texts.index[other.argmax()], column, "should be 1, 0, or -1 for not scored")
+            table.refuse(other, column, "should be 1, 0, or -1 for not scored")
     if not any((values != _BLANK).any() for values in marks.values()):
         marks = {}
     return pd.DataFrame(dict(sorted(marks.items())), index=table.cells.index)
@@ -273,8 +275,8 @@ def _spans(table: Table, clock: _Clock, must_be_even: bool) -> tuple[np.ndarray,
     in_frames = clock.unit == "frames"
     starts = (read_frames if in_frames else read_times)(table, [column])[:, 0]
     steps = np.diff(starts)
-    for row in table.cells.index[1:][steps <= 0][:1]:
-        raise table.cell_error(row, column, "is not later than the row above. Give each frame one row, in order")
+    cause = "is not later than the row above. Give each frame one row, in order"
+    table.refuse(np.append(False, steps <= 0), column, cause)
     if in_frames and starts[0] == 1:
         logger.info("%s: the first frame is number 1, so frames count from 1.", table.source)
         starts -= 1

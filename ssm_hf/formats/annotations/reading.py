@@ -23,9 +23,9 @@ from ssm_hf.formats.annotations.segment import (
     label_key,
 )
 from ssm_hf.formats.registry import is_tracker_output
-from ssm_hf.formats.tables.columns import LABEL_COLUMNS, RoleTable, with_roles
+from ssm_hf.formats.tables.columns import LABEL_COLUMNS, with_roles
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES, TOP_ROWS
-from ssm_hf.formats.tables.table import first_rows, name_key, read_tables
+from ssm_hf.formats.tables.table import Table, first_rows, name_key, read_tables
 from ssm_hf.formats.unread import refuse_unread
 
 logger = logging.getLogger(__name__)
@@ -113,7 +113,7 @@ def annotation_files(path: Path) -> list[Path]:
     return files or [path]
 
 
-def _tables(path: Path, roles: Mapping[str, str]) -> list[RoleTable]:
+def _tables(path: Path, roles: Mapping[str, str]) -> list[Table]:
     def is_header(keys: list[str], per_frame: bool) -> bool:
         keys = with_roles(keys, roles)
         has_labels = not set(keys).isdisjoint(LABEL_COLUMNS)
@@ -136,21 +136,21 @@ def _tables(path: Path, roles: Mapping[str, str]) -> list[RoleTable]:
         tables = read_without_header(path, top, MAX_EVENT_TABLE_BYTES) or read_tables(
             path, is_any_header, max_bytes=MAX_FRAME_TABLE_BYTES
         )
-    return [RoleTable.of(table, roles) for table in tables]
+    return [replace(table, roles=roles) for table in tables]
 
 
 def _has_letters(row: list[str]) -> bool:
     return bool(re.search(r"[^\W\d_]", "".join(row)))
 
 
-def _format(table: RoleTable) -> AnnotationFormat:
-    keys = with_roles([name_key(name) for name in table.header], table.roles)
+def _format(table: Table) -> AnnotationFormat:
+    keys = with_roles(table.keys, table.roles)
     found = next((each for each in ANNOTATION_FORMATS if each.is_header(keys)), ANNOTATION_FORMATS[-1])
     is_plain = found.per_frame or found is segment_table.FORMAT
     return event_log.FORMAT if is_plain and event_log.has_stops(table) else found
 
 
-def _by_label_column(table: RoleTable, names: Sequence[str]) -> Iterator[tuple[RoleTable, AnnotationFormat]]:
+def _by_label_column(table: Table, names: Sequence[str]) -> Iterator[tuple[Table, AnnotationFormat]]:
     """The table once for each of these columns that it has, without the events that only the others label."""
     found, columns = _format(table), {name: at for name in names if (at := table.find(name)) is not None}
     if not columns:
@@ -161,7 +161,7 @@ def _by_label_column(table: RoleTable, names: Sequence[str]) -> Iterator[tuple[R
         yield part if found.per_frame else part.select(is_own), found
 
 
-def _read(table: RoleTable, found: AnnotationFormat, times: str | None) -> list[Scoring]:
+def _read(table: Table, found: AnnotationFormat, times: str | None) -> list[Scoring]:
     if table.cells.empty:
         logger.warning("%s: has no rows, so it labels no video.", table.source)
         return []

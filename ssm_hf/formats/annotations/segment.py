@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.tables.columns import RoleTable
-from ssm_hf.formats.tables.table import HeaderTest
+from ssm_hf.formats.tables.table import HeaderTest, Table
 
 logger = logging.getLogger(__name__)
 
@@ -122,7 +121,7 @@ class AnnotationFormat:
     """
 
     is_header: HeaderTest
-    read: Callable[[RoleTable, str | None], list[Scoring]]
+    read: Callable[[Table, str | None], list[Scoring]]
     roles: tuple[str, ...] = ()
     per_frame: bool = False
     needs_label_column: bool = False

@@ -20,13 +20,11 @@ from ssm_hf.formats.annotations.segment import (
     is_unscored,
     label_key,
 )
-from ssm_hf.formats.annotations.stated import stated_playlist
-from ssm_hf.formats.tables.columns import RoleTable, read_frames, require_ordered
+from ssm_hf.formats.annotations.stated import as_segments, raters_of, recordings_of, stated_playlist
 from ssm_hf.formats.tables.table import Table, name_key
-from ssm_hf.formats.tables.times import UNIT_WORDS, read_times, stated_units, states_unit
+from ssm_hf.formats.tables.times import UNIT_WORDS, read_frames, read_times, require_ordered, stated_units, states_unit
 
 logger = logging.getLogger(__name__)
-
 
 _START = "start|starts|begin|onset|from|first"
 _END = "end|ends|stop|offset|finish|to|until|last"
@@ -38,7 +36,7 @@ def is_segment_header(keys: list[str]) -> bool:
     return bool(_time_columns(keys, _START)) and bool(_time_columns(keys, f"{_END}|{_DURATION}"))
 
 
-def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[Scoring]:
+def read_segment_table(table: Table, given_unit: str | None = None) -> list[Scoring]:
     """A row that names only a video says that it was watched and nothing happened.
 
     One that has no times and the label "unscored" says that only the video's other rows were scored. So it is in all
@@ -51,8 +49,8 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
     to_check = table.find("guess") is not None or "to check" in name_key(table.path.stem)
     if to_check:
         table = table.select(table.cells[label] != "")
-    videos, labels = table.videos(), table.cells[label]
-    raters = table.raters(videos)
+    videos, labels = recordings_of(table), table.cells[label]
+    raters = raters_of(table, videos)
     timeless = (table.cells[[start, end]] == "").all(axis=1)
     partly = timeless & labels.isin([name for name in labels[timeless].unique() if is_unscored(name)])
     timed = table.select(~partly & ~(timeless & (labels == "")))
@@ -78,35 +76,25 @@ def read_segment_table(table: RoleTable, given_unit: str | None = None) -> list[
     ]
 
 
-def _read_bouts(table: RoleTable, given_unit: str | None) -> list[Segment]:
+def _read_bouts(table: Table, given_unit: str | None) -> list[Segment]:
     start, end, is_duration = _choose_times(table)
-    videos, subjects = table.videos(), table.optional("subject")
-    labels = table.texts(table.require_column("label"))
+    videos, label = recordings_of(table), table.require_column("label")
     stated = states_unit(table, start) or states_unit(table, end)
     in_frames = _counts_frames(table.header[start]) or (given_unit == "frames" and not stated)
-    # Points may have one column for both.
-    times = (read_frames if in_frames else read_times)(table, list(dict.fromkeys((start, end))), missing=True)[
-        :, [0, -1]
-    ]
-    for row in labels.index[np.isnan(times[:, 0])][:1]:
-        raise table.cell_error(row, start, "is not a time")
+    times = (read_frames if in_frames else read_times)(table, [start, end], missing=True)
+    table.refuse(np.isnan(times[:, 0]), start, "is not a time")
     if is_duration:
         times[:, 1] += times[:, 0]
-    _end_points(table, times, labels, end)
+    _end_points(table, times, table.texts(label), end)
     require_ordered(table, times, start, end)
     if in_frames and not is_duration:
         times[:, 1] += _end_frames_count(table, videos, times)
 
     unit: Unit = "frames" if in_frames else "seconds" if stated or given_unit or (times % 1).any() else "unstated"
-    source = table.source
-    rows = zip(videos.tolist(), times.tolist(), labels.tolist(), labels.index, subjects.tolist(), strict=True)
-    return [
-        Segment(video, first, last, name, source, row, subject, unit)
-        for video, (first, last), name, row, subject in rows
-    ]
+    return as_segments(table, zip(videos.index, *times.T.tolist(), strict=True), videos, label, unit)
 
 
-def _refuse_unnamed_raters(table: RoleTable, bouts: Sequence[Segment], raters: pd.Series) -> None:
+def _refuse_unnamed_raters(table: Table, bouts: Sequence[Segment], raters: pd.Series) -> None:
     """Many bouts that repeat one another, and that some column tells apart, are two opinions or two subjects."""
     facts = [(bout.start, bout.end, bout.video, bout.subject, label_key(bout.label)) for bout in bouts]
     spans = pd.DataFrame(facts, table.cells.index, ["start", "end", "video", "subject", "label"]).assign(rater=raters)
@@ -118,7 +106,7 @@ def _refuse_unnamed_raters(table: RoleTable, bouts: Sequence[Segment], raters: p
 
     if spans.empty or (count := repeats("")) <= len(spans) / 5:
         return
-    times = _time_columns([name_key(name) for name in table.header], f"{_START}|{_END}|{_DURATION}")
+    times = _time_columns(table.keys, f"{_START}|{_END}|{_DURATION}")
     for column, name in enumerate(table.header):
         cells = table.cells[column]
         # A model's bouts have a score, and those that a person pasted below them have none.
@@ -141,9 +129,9 @@ def _counts_frames(name: str) -> bool:
     return bool(re.search("frame|idx|index", name.lower()))
 
 
-def _choose_times(table: RoleTable) -> tuple[int, int, bool]:
+def _choose_times(table: Table) -> tuple[int, int, bool]:
     """The columns of the start and of the end or duration. Times are preferred to frames, and ends to durations."""
-    keys = [name_key(name) for name in table.header]
+    keys = table.keys
     found = [_time_columns(keys, words) for words in (_START, _END, _DURATION)]
     if (named := table.named_column("start")) is not None:
         found[0] = [named]

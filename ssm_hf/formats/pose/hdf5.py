@@ -9,12 +9,12 @@ from typing import Any
 from ssm_hf.errors import InputError
 from ssm_hf.formats.pose.deeplabcut import is_filtered, read_deeplabcut_hdf5
 from ssm_hf.formats.pose.jabs import read_jabs
-from ssm_hf.formats.pose.sleap import HDF5_SUFFIXES, read_analysis, read_slp
+from ssm_hf.formats.pose.sleap import read_analysis, read_slp
 from ssm_hf.formats.pose.tracks import Tracks
-from ssm_hf.formats.recording_format import RecordingFormat
+from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
 
 
-def read_hdf5(path: Path) -> Tracks:
+def read_hdf5(path: Path, _: ReadOptions) -> Tracks:
     with _opened(path) as file:
         reader = _reader(path, file)
         if reader is None:
@@ -74,12 +74,12 @@ def _opened(path: Path) -> Iterator[Any]:
 
 FORMAT = RecordingFormat(
     "pose",
-    HDF5_SUFFIXES,
-    lambda path, _: read_hdf5(path),
+    (".h5", ".hdf5"),
+    read_hdf5,
     recognises=_holds_tracks,
     added_to_name=r"(?<=.)_pose_est_v\d+$",
     looks_ahead=is_filtered,
 )
 # As in labels.v001.000_<video>.analysis and <video>.mp4.240131_120000.predictions.slp.
 _ADDED_BY_SLEAP = r"^.+?\.\d{3}_(?=.+\.analysis$)|((\.\d{6}_\d{6})?\.predictions)?(\.slp)?(\.analysis)?$"
-SLP_FORMAT = RecordingFormat("pose", (".slp",), lambda path, _: read_hdf5(path), added_to_name=_ADDED_BY_SLEAP)
+SLP_FORMAT = RecordingFormat("pose", (".slp",), read_hdf5, added_to_name=_ADDED_BY_SLEAP)

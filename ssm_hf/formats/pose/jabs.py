@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ssm_hf.errors import InputError
-from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points, without_likelihoods
-from ssm_hf.formats.spool import BLOCK_VALUES, Spool
+from ssm_hf.formats.pose.tracks import Skeleton, Tracks, detections_in, require_points
+from ssm_hf.formats.spool import BLOCK_VALUES, block_slices
 
 _MIN_CONFIDENCE = 0.3  # JABS's own limit.
 # The files do not name them.
@@ -25,21 +25,20 @@ def read_jabs(path: Path, file: Any) -> Tracks:
         raise ValueError(f"its points have the shape {stored.shape}")
     require_points(path, stored.size // 2)
     ids, used = _slots(file["poseest"], version)
-    points, found = Spool(), np.zeros_like(used)
+
+    def xy(rows: slice) -> np.ndarray:
+        seen = used[rows, :, None] & (confidence[rows] > _MIN_CONFIDENCE).reshape(*used[rows].shape, -1)
+        return np.where(seen[..., None], stored[rows].reshape(*seen.shape, 2)[..., ::-1], np.nan)
+
     # Whole compressed chunks, since each read unpacks all that it touches.
     step = max(BLOCK_VALUES // max(1, stored[:1].size), *(stored.chunks or (1,))[:1])
-    for rows in (slice(start, start + step) for start in range(0, len(stored), step)):
-        seen = (confidence[rows] > _MIN_CONFIDENCE).reshape(*used[rows].shape, -1)
-        found[rows] = used[rows] & seen.any(-1)
-        yx = stored[rows].reshape(*seen.shape, 2)[found[rows]]
-        points.add(without_likelihoods(np.where(seen[found[rows], :, None], yx[..., ::-1], np.nan)))
-    if not found.any():
+    frames, slots, points = detections_in(path, map(xy, block_slices(used, step)))
+    if not len(frames):
         raise InputError(f"{path}: holds no animal. Track the video again.")
     # In order of their numbers, which from version 4 on are the animals' identities.
     numbers = np.unique(ids[used])
-    frames, tracks = np.nonzero(found)[0].astype(np.int32), np.searchsorted(numbers, ids[found]).astype(np.int32)
-    skeleton = Skeleton(_KEYPOINTS, len(numbers))
-    return Tracks(path, skeleton, len(stored), frames, tracks, points.array(), reaches_end=True)
+    tracks = np.searchsorted(numbers, ids[frames, slots]).astype(np.int32)
+    return Tracks(path, Skeleton(_KEYPOINTS, len(numbers)), len(stored), frames, tracks, points, reaches_end=True)
 
 
 def _version(path: Path, group: Any) -> int:

@@ -6,34 +6,40 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from ssm_hf.formats.pose.tracks import require_points
-from ssm_hf.formats.spool import BLOCK_VALUES, block_slices, spooled
+from ssm_hf.formats.spool import BLOCK_VALUES, block_slices
+from ssm_hf.formats.tables.body import Batch, stored_cells
+from ssm_hf.formats.tables.table import Table
 
 Name = tuple[str, ...]
 _Block = tuple[list[Name], Any]  # Some columns, and the dataset [rows, columns] that holds them.
 
 
-def read_data_frame(path: Path, group: Any) -> tuple[list[Name], np.ndarray, np.ndarray]:
-    """The columns' names, the rows' numbers and the values [rows, columns], from the table or the fixed layout."""
+def read_data_frame(path: Path, group: Any) -> Table:
+    """From the table or the fixed layout, as in its CSV: the index first, and a header row for each level."""
     for dataset in group.values():
         if hasattr(dataset, "dtype"):
             require_points(path, math.prod(dataset.shape) * dataset.dtype.itemsize // 32)
     names, index, blocks = _table(group) if "table" in group else _fixed(group)
     if index.dtype.kind not in "iu":
         raise ValueError("its rows are not numbered frames; labelled pictures are not tracks")
-    places = {name: at for at, name in enumerate(name for own_names, _ in blocks for name in own_names)}
-    if len(places) != len(names):
+    if len(set(names)) != len(names):
         raise ValueError("two columns have one name")
     if any(len(values) != len(index) for _, values in blocks):
         raise ValueError("its columns differ in length")
-    order, step = [places[name] for name in names], max(1, BLOCK_VALUES // len(names))
 
-    def joined(rows: slice) -> np.ndarray:
-        parts = [values[rows].reshape(len(index[rows]), len(own_names)) for own_names, values in blocks]
-        return np.hstack(parts, dtype=np.float64, casting="unsafe").take(order, axis=1)
+    def batch(rows: slice) -> Batch:
+        parts = (zip(own, values[rows].reshape(-1, len(own)).T, strict=True) for own, values in blocks)
+        by_name = {name: column for part in parts for name, column in part}
+        columns = [column.astype(np.float64) for column in (index[rows], *(by_name[name] for name in names))]
+        return pd.RangeIndex(rows.start, rows.stop) + 1, pa.record_batch(columns, [""] * len(columns))
 
-    return names, index.astype(np.int64, copy=False), spooled(map(joined, block_slices(index, step)))
+    cells, stored = stored_cells(map(batch, block_slices(index, max(1, BLOCK_VALUES // len(names)))), 1 + len(names))
+    *above, header = (("", *level) for level in zip(*names, strict=True))
+    return Table(path, header, cells, tuple(above), stored=stored)
 
 
 def _table(group: Any) -> tuple[list[Name], np.ndarray, list[_Block]]:

@@ -3,31 +3,21 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, quote
-from ssm_hf.formats.pose.columns import (
-    AXES,
-    coordinate_columns,
-    frame_numbers,
-    point_columns,
-    read_clock,
-    read_points,
-    time_column,
-)
+from ssm_hf.formats.pose.columns import AXES, frame_numbers, point_columns, read_clock, read_points, time_column
 from ssm_hf.formats.pose.sleap import rate_in_metadata
 from ssm_hf.formats.pose.tracks import UNTRACKED, Skeleton, Tracks
-from ssm_hf.formats.recording_format import RecordingFormat
+from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
 from ssm_hf.formats.spool import blanked, taken
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS, VIDEO_COLUMNS
 from ssm_hf.formats.tables.flags import find_flags
-from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.sheets import TABLE_SUFFIXES
-from ssm_hf.formats.tables.table import Table, first_rows, name_key, open_table, read_table
+from ssm_hf.formats.tables.table import Table, first_rows, name_key, read_table
 from ssm_hf.formats.tables.times import is_time_name
 from ssm_hf.formats.tables.timing import rate_columns, rate_in_column, stated_rate
 
@@ -64,26 +54,18 @@ class _Detection:
     track: str = "0"
 
 
-def read_point_table(path: Path) -> Tracks:
-    with open_table(path, _is_header) as opened:
-        head = opened.head
-        detections, clock_column = _detections(head), time_column(head)
-        columns = [own for each in detections for own in each.points.values()]
-        frame_column, video_column = head.find(*FRAME_COLUMNS), head.find("video path", "video idx")
-        unnamed = [column for column, name in enumerate(head.header) if name_key(name) in _INDEX_COLUMNS]
-        numbers = coordinate_columns(columns) + (unnamed if frame_column is None else [frame_column])
-        texts = [clock_column, video_column, *(each.track_column for each in detections)]
-        table = LongTable.read(opened, numbers, [column for column in texts if column is not None])
-    if frame_column is None and unnamed:
-        frame_column = next((column for column in unnamed if len(table.filled_cells(column))), unnamed[0])
-    if (track_column := detections[0].track_column) is not None:
-        table = table.select(~table.kept[track_column].str.fullmatch(_SUMMARY, case=False).to_numpy())
-    if video_column is not None and (videos := table.kept[video_column].nunique()) > 1:
+def read_point_table(path: Path, _: ReadOptions) -> Tracks:
+    table = read_table(path, _is_header, compact=True)
+    detections = _detections(table)
+    keypoints, track_column = tuple(detections[0].points), detections[0].track_column
+    if track_column is not None and (is_summary := table.text(track_column).str.fullmatch(_SUMMARY, case=False)).any():
+        table = table.select(~is_summary)
+    if (videos := table.optional(table.find("video path", "video idx")).nunique()) > 1:
         raise InputError(f"{path}: holds the tracks of {videos} videos. Export a file for each.")
-    frames = frame_numbers(table, frame_column, one_row_each=track_column is None)
-    points = read_points(path, columns, len(frames), partial(table.number_blocks, missing=True))
+    frames = frame_numbers(table, _frame_column(table), one_row_each=track_column is None)
+    points = read_points(table, [own for each in detections for own in each.points.values()])
     points = blanked(points, find_flags(table, range(len(table.header)))[1])
-    keypoints, clock = tuple(detections[0].points), read_clock(table, clock_column, frames)
+    clock = read_clock(table, time_column(table), frames)
     tracks = _track_numbers(table, detections)
     order = _in_order(frames.repeat(len(detections)), tracks)
     return Tracks(
@@ -99,19 +81,26 @@ def read_point_table(path: Path) -> Tracks:
     )
 
 
-def _detections(head: Table) -> list[_Detection]:
+def _frame_column(table: Table) -> int | None:
+    if (named := table.find(*FRAME_COLUMNS)) is not None:
+        return named
+    unnamed = [column for column, key in enumerate(table.keys) if key in _INDEX_COLUMNS]
+    return min(unnamed, key=lambda column: table.first_filled(column).empty, default=None)
+
+
+def _detections(table: Table) -> list[_Detection]:
     """One, unless the table has SLEAP's layout of a row for each frame: inst0.track, inst0.nose.x, inst1.track."""
-    names = _points([name_key(name) for name in head.header])
-    split = (re.fullmatch(r"(.+?)[\W_]+([^\W_]+)[\W_]*", name) for name in head.header)
-    points = point_columns(head.path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
-    prefixes = dict.fromkeys(m[1] for name in head.header if (m := re.fullmatch(r"(?i)(.+\.)track(?:_score)?", name)))
+    names = _points(table.keys)
+    split = (re.fullmatch(r"(.+?)[\W_]+([^\W_]+)[\W_]*", name) for name in table.header)
+    points = point_columns(table.path, ((m[1], m[2]) if m and name_key(m[1]) in names else ("", "") for m in split))
+    prefixes = dict.fromkeys(m[1] for name in table.header if (m := re.fullmatch(r"(?i)(.+\.)track(?:_score)?", name)))
     detections: list[_Detection] = []
     for prefix in prefixes:
         own = {name.removeprefix(prefix): axes for name, axes in points.items() if name.startswith(prefix)}
         if not own or (detections and list(own) != list(detections[0].points)):
-            raise InputError(f"{head.source}: the columns of {quote(prefix)} lack some points. Export them again.")
-        detections.append(_Detection(own, head.find(f"{prefix}track"), prefix))
-    return detections or [_Detection(points, head.find("track"))]
+            raise InputError(f"{table.source}: the columns of {quote(prefix)} lack some points. Export them again.")
+        detections.append(_Detection(own, table.find(f"{prefix}track"), prefix))
+    return detections or [_Detection(points, table.find("track"))]
 
 
 def _in_order(frames: np.ndarray, tracks: np.ndarray) -> np.ndarray:
@@ -121,12 +110,12 @@ def _in_order(frames: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     return order[~repeated[order]]
 
 
-def _track_numbers(table: LongTable, detections: Sequence[_Detection]) -> np.ndarray:
+def _track_numbers(table: Table, detections: Sequence[_Detection]) -> np.ndarray:
     """[rows × detections] In order of name, so that an animal has the same number in every file."""
     each = [
-        (np.zeros(len(table.rows), np.int8), [own.track])
+        (np.zeros(len(table.cells), np.int8), [own.track])
         if own.track_column is None
-        else pd.factorize(table.kept[own.track_column])
+        else pd.factorize(table.text(own.track_column))
         for own in detections
     ]
     names = {name for _, found in each for name in found} - {""}
@@ -134,9 +123,9 @@ def _track_numbers(table: LongTable, detections: Sequence[_Detection]) -> np.nda
     return np.column_stack([ordered.get_indexer(found).astype(np.int32)[codes] for codes, found in each]).ravel()
 
 
-def _stated_rate(table: LongTable, has_times: bool) -> float | None:
-    in_table = rate_in_column(table, rate_columns(table.header), has_times) or stated_rate(table.top)
-    return _rate_in_project(table.top.path) or in_table or rate_in_metadata(table.top.path)
+def _stated_rate(table: Table, has_times: bool) -> float | None:
+    in_table = rate_in_column(table, rate_columns(table), has_times) or stated_rate(table)
+    return _rate_in_project(table.path) or in_table or rate_in_metadata(table.path)
 
 
 def _rate_in_project(path: Path) -> float | None:
@@ -152,6 +141,6 @@ def _rate_in_project(path: Path) -> float | None:
 FORMAT = RecordingFormat(
     "pose",
     TABLE_SUFFIXES,
-    lambda path, _: read_point_table(path),
+    read_point_table,
     recognises=lambda path: any(_is_header([name_key(cell) for cell in row]) for row in first_rows(path)),
 )

@@ -14,10 +14,17 @@ from typing import Any
 import numpy as np
 
 from ssm_hf.errors import InputError, import_extra
-from ssm_hf.formats.pose.tracks import MAX_KEYPOINTS, UNTRACKED, Skeleton, Tracks, require_points, without_likelihoods
+from ssm_hf.formats.pose.tracks import (
+    MAX_KEYPOINTS,
+    UNTRACKED,
+    Skeleton,
+    Tracks,
+    detections_in,
+    require_points,
+    without_likelihoods,
+)
 from ssm_hf.formats.spool import BLOCK_VALUES, Spool, block_slices
 
-HDF5_SUFFIXES = (".h5", ".hdf5")
 _PREDICTED = 1  # The type of an instance that no person placed.
 _VALUES_AT_ONCE = 2_000_000
 _EMPTY_SHARE = 20  # A file of many short tracks is nearly all NaN, so it may span this many times the limit of points.
@@ -30,20 +37,13 @@ def read_analysis(path: Path, file: Any) -> Tracks:
     if stored.ndim != 4 or stored.shape[order[3]] != 2 or nodes.shape != (stored.shape[order[2]],) or not stored.size:
         raise ValueError(f"its tracks have the shape {stored.shape}")
     require_points(path, stored.size // (2 * _EMPTY_SHARE))
-    frame_count, found, count = stored.shape[order[0]], [], 0
-    points = Spool()
+    frame_count = stored.shape[order[0]]
     require_points(path, stored.size // frame_count)
-    step = max(1, _VALUES_AT_ONCE * frame_count // stored.size)
-    for start in range(0, frame_count, step):
-        block = stored[(slice(None),) * order[0] + (slice(start, start + step),)].transpose(order)
-        frames, tracks = np.nonzero(~np.isnan(block).all((2, 3)))
-        require_points(path, (count := count + len(frames)) * len(nodes))
-        found.append(((start + frames).astype(np.int32), tracks.astype(np.int32)))
-        points.add(without_likelihoods(block[frames, tracks]))
-    frames, tracks = map(np.concatenate, zip(*found, strict=True))
+    step, before = max(1, _VALUES_AT_ONCE * frame_count // stored.size), (slice(None),) * order[0]
+    parts = (stored[*before, start : start + step].transpose(order) for start in range(0, frame_count, step))
     skeleton = Skeleton(tuple(nodes.asstr("utf-8")[: MAX_KEYPOINTS + 1]), stored.shape[order[1]])
     fps = _stated_rate(json.loads(file.attrs.get("video_backend_metadata", "{}")))
-    return Tracks(path, skeleton, frame_count, frames, tracks, points.array(), fps=fps)
+    return Tracks(path, skeleton, frame_count, *detections_in(path, parts), fps=fps)
 
 
 def _unnamed_axes(file: Any) -> list[str]:
@@ -55,7 +55,7 @@ def _unnamed_axes(file: Any) -> list[str]:
 
 
 def read_slp(path: Path, file: Any) -> Tracks:
-    """sleap-io checks the file and reads its names. Its object for each detection would take most of the time."""
+    """sleap-io checks the file and reads its names. Its arrays lose frame numbers and detections with no track."""
     require_points(path, sum(len(file[name]) for name in ("points", "pred_points", "instances", "frames")))
     sleap_io, place = import_extra("sleap_io", "pose"), str(path.resolve())
     labels = sleap_io.load_slp(place, open_videos=False, lazy=True)

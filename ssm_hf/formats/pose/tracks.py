@@ -1,14 +1,14 @@
 """What every pose format is read as."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.spool import BLOCK_VALUES, blocks, spooled, unload
+from ssm_hf.formats.spool import BLOCK_VALUES, Spool, blocks, spooled, unload
 from ssm_hf.formats.tables.timing import Timing
 
 MAX_ANIMALS = 32
@@ -67,7 +67,12 @@ class Tracks:
     clock: FrameClock | None = None
 
     def __post_init__(self) -> None:
-        require_limits(self.path, self.skeleton.keypoints + self.skeleton.landmarks, self.frame_count)
+        names = self.skeleton.keypoints + self.skeleton.landmarks
+        if len(names) > MAX_KEYPOINTS:
+            raise InputError(f"{self.path}: has more than the {MAX_KEYPOINTS} keypoints allowed. Export fewer.")
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"{self.path}: has two points called {quote(twice[0])}. Rename one.")
+        require_points(self.path, self.frame_count * len(names))
         if not self.frame_count:
             raise InputError(f"{self.path}: holds no frames. Export the tracks again.")
 
@@ -78,6 +83,19 @@ class Tracks:
 
 def without_likelihoods(xy: np.ndarray) -> np.ndarray:
     return np.concatenate([xy, np.full((*xy.shape[:-1], 1), np.nan)], axis=-1)
+
+
+def detections_in(path: Path, parts: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The frame, slot and points of each detection, from blocks [frames, slots, keypoints, 2], NaN if empty."""
+    places, points, start, count = [], Spool(), 0, 0
+    for block in parts:
+        frames, slots = np.nonzero(~np.isnan(block).all((2, 3)))
+        require_points(path, count := count + len(frames) * block.shape[2])
+        places.append(np.array([start + frames, slots], np.int32))
+        points.add(without_likelihoods(block[frames, slots]))
+        start += len(block)
+    frames, slots = np.hstack(places)
+    return frames, slots, points.array()
 
 
 def at_frames(
@@ -101,15 +119,6 @@ def at_frames(
             yield part.reshape(len(own), -1, 3)
 
     return spooled(parts())
-
-
-def require_limits(path: Path, names: Sequence[str], count: int) -> None:
-    """Raise unless `count` frames or detections with these points can be held."""
-    if len(names) > MAX_KEYPOINTS:
-        raise InputError(f"{path}: has more than the {MAX_KEYPOINTS} keypoints allowed. Export fewer.")
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{path}: has two points called {quote(twice[0])}. Rename one.")
-    require_points(path, count * len(names))
 
 
 def require_points(path: Path, points: int) -> None:

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError
+from ssm_hf.formats.tables.body import FIRST_ROWS
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS
 from ssm_hf.formats.tables.dates import DATE, DAY_SECONDS, holds_moments, past_midnight, read_moments
-from ssm_hf.formats.tables.long_table import FIRST_ROWS, LongTable
 from ssm_hf.formats.tables.numbers import LIKE_A_NUMBER
+from ssm_hf.formats.tables.table import Table
 from ssm_hf.formats.tables.times import name_words, read_times, stated_units, time_columns
 
 Role = Literal["time", "frame", "packet", "index"]
@@ -56,16 +57,16 @@ class Clocks:
     columns: frozenset[int]
 
 
-def find_clocks(table: LongTable, columns: Sequence[int], chosen: Mapping[Role, int]) -> Clocks:
+def find_clocks(table: Table, columns: Sequence[int], chosen: Mapping[Role, int]) -> Clocks:
     """Look among `columns`. `chosen` are the columns that the user gave a role."""
-    tops = {column: table.filled_cells(column) for column in columns}
+    tops = {column: table.first_filled(column) for column in columns}
     words = {column: name_words(table.header[column]) for column in columns}
     parts = {found[1]: c for c in reversed(columns) if (found := _PART.fullmatch(words[c]))}
     if "max" in words.values() and "hour" not in parts:
         parts.pop("min", None)
     if len(parts) < 2 or not parts.keys() & {"date", "day", "hour", "sec"}:
         parts = {name: column for name, column in parts.items() if name in ("date", *_FRACTIONS)}
-    dates = [c for c in columns if len(tops[c]) and tops[c].iloc[:20].str.fullmatch(DATE).all()]
+    dates = [c for c in columns if len(tops[c]) and all(map(DATE.fullmatch, tops[c].iloc[:20]))]
     named = _named_roles(table, words, tops)
     if "sec" in parts and "min" not in parts:
         named[parts["sec"]] = "time"
@@ -95,20 +96,20 @@ def find_clocks(table: LongTable, columns: Sequence[int], chosen: Mapping[Role, 
     return Clocks(best, frames, frozenset([*named, *dates, *parts.values(), *(clock.column for clock in clocks)]))
 
 
-def refuse_damaged_clock(table: LongTable, columns: Iterable[int]) -> None:
+def refuse_damaged_clock(table: Table, columns: Iterable[int]) -> None:
     """Raise if one of these unused columns is a clock but for a bad cell or a reset. Lost time would go unnoticed."""
     for column in (c for c in columns if not _PART.fullmatch(name_words(table.header[c]))):
-        cells = table.filled_cells(column)
+        cells = table.first_filled(column)
         cells = cells[cells.str.fullmatch(LIKE_A_NUMBER)].iloc[:_STEADY_ROWS]
         try:
-            clocks = _unnamed_clock(_only(table, cells), column, "", cells)
+            clocks = _unnamed_clock(replace(table, cells=cells.to_frame()), column, "", cells)
         except InputError:
             continue
         for clock in clocks:
             ticks = _unwrapped(_numbers(table, column), "packet")
-            if clock.role == "time" and (falls := ticks[1:] < ticks[:-1]).any():
+            if clock.role == "time":
                 cause = "falls, but the column rose like a clock until then. Give each recording its own file"
-                raise table.cell_error(falls.argmax() + 1, column, f"{cause}, or delete the column if it is no clock")
+                table.refuse(_falls(ticks), column, f"{cause}, or delete the column if it is no clock")
 
 
 def counts_from_start(name: str) -> bool:
@@ -121,45 +122,44 @@ def _drawbacks(clock: Clock, words: Mapping[int, str], named: Mapping[int, Role]
     return clock.unit_seconds is None, coarse, not counts_from_start(words[clock.column]), clock.column not in named
 
 
-def _named_roles(table: LongTable, words: Mapping[int, str], tops: Mapping[int, pd.Series]) -> dict[int, Role]:
+def _named_roles(table: Table, words: Mapping[int, str], tops: Mapping[int, pd.Series]) -> dict[int, Role]:
     """The columns that are no measurement whatever their numbers do. T may be a temperature, and is not among them."""
     roles = {c: role for role, names in _NAMED.items() for c in words if re.fullmatch(names, words[c])}
-    times = [c for c in time_columns(table.top) if c in words and words[c].split()[0] != "t"]
+    times = [c for c in time_columns(table) if c in words and words[c].split()[0] != "t"]
     times += [c for c, cells in tops.items() if len(cells) and holds_moments(cells.iloc[:50])]
     # It may be filled in other files.
     times += [c for c, cells in tops.items() if cells.empty and re.fullmatch(_HINTS["time"], words[c])]
     return roles | dict.fromkeys(times, "time")
 
 
-def _named_clock(table: LongTable, column: int, role: Role, date: int | None, parts: Mapping[str, int]) -> list[Clock]:
-    units, top = stated_units(table.header[column]), table.filled_cells(column)
+def _named_clock(table: Table, column: int, role: Role, date: int | None, parts: Mapping[str, int]) -> list[Clock]:
+    units, top = stated_units(table.header[column]), table.first_filled(column)
     unit: float | None = None
     if role == "time" and holds_moments(top.iloc[:50]):
-        texts = table.text(column) if date is None else table.text(column, date)
-        ticks, unit = read_moments(texts, column, date, units in ([3600.0], [60.0, 3600.0])), 1.0
+        ticks, unit = read_moments(table, column, date), 1.0
     elif role == "time" and (len(units) > 1 or top.str.endswith("s").any()):
-        ticks, unit = read_times(table.text(column), [column])[:, 0], 1.0
+        ticks, unit = read_times(table, [column])[:, 0], 1.0
     else:
         ticks = _unwrapped(_numbers(table, column), role)
         unit = (units[0] if units else _unit_by_size(ticks)) if role == "time" else None
     if unit == 1 and not (ticks[:FIRST_ROWS] % 1).any():
         ticks = ticks + _fraction(table, parts)
-    wrong = ticks[1:] <= ticks[:-1] if role == "frame" else ticks[1:] < ticks[:-1]
-    if wrong.any():
-        cause = "is not later than the row before. Sort the rows by time, and give each recording its own file"
-        if role == "frame" and ticks[wrong.argmax()] == ticks[wrong.argmax() + 1]:
-            cause = "repeats a frame. Give each frame one row, with columns for each animal"
-        raise table.cell_error(wrong.argmax() + 1, column, cause)
+    steps = np.diff(ticks, prepend=np.nan)
+    wrong = steps <= 0 if role == "frame" else steps < 0
+    cause = "is not later than the row before. Sort the rows by time, and give each recording its own file"
+    if steps[wrong.argmax()] == 0:
+        cause = "repeats a frame. Give each frame one row, with columns for each animal"
+    table.refuse(wrong, column, cause)
     return [Clock(column, role, ticks, unit)] if ticks[-1] > ticks[0] else []
 
 
-def _unnamed_clock(table: LongTable, column: int, words: str, top: pd.Series) -> list[Clock]:
+def _unnamed_clock(table: Table, column: int, words: str, top: pd.Series) -> list[Clock]:
     """A column of any name is a clock if it rises as steadily as one."""
     hint = next((role for role, names in _HINTS.items() if re.fullmatch(names, words)), None)
     has_numbers = any(cell[-1].isdigit() for cell in top.iloc[:_STEADY_ROWS].tolist())
     if len(top) < (2 if hint else _FEWEST_ROWS) or not has_numbers:
         return []
-    for part in (_only(table, top), table):
+    for part in (replace(table, cells=top.to_frame()), table):
         ticks = _unwrapped(_numbers(part, column), "packet")
         steps = np.diff(ticks)
         if (steps < 0).any() or not (steps > 0).any():
@@ -170,15 +170,11 @@ def _unnamed_clock(table: LongTable, column: int, words: str, top: pd.Series) ->
     # Of "speed (m/s)" and "height (mm)", neither is a unit of time.
     units = [] if re.search(r"(?i)/|\bmm\b|\bh\b|^s$", name) else stated_units(name)
     unit = units[0] if len(units) == 1 else _unit_by_size(ticks)
-    counts = unit is None and hint != "time" and _usual_step(steps) == 1
+    counts = unit is None and hint != "time" and _median_step(steps) == 1
     return [Clock(column, "packet" if counts else "time", ticks, unit)]
 
 
-def _only(table: LongTable, cells: pd.Series) -> LongTable:
-    return LongTable.of(replace(table.top, cells=cells.to_frame()))
-
-
-def _from_parts(table: LongTable, parts: Mapping[str, int]) -> list[Clock]:
+def _from_parts(table: Table, parts: Mapping[str, int]) -> list[Clock]:
     """A clock with a column each for hours, minutes and seconds."""
     if not {"min", "sec"} <= parts.keys():
         return []
@@ -190,7 +186,7 @@ def _from_parts(table: LongTable, parts: Mapping[str, int]) -> list[Clock]:
     return [Clock(parts["sec"], "time", ticks, 1.0)] if (np.diff(ticks) >= 0).all() and np.ptp(ticks) else []
 
 
-def _fraction(table: LongTable, parts: Mapping[str, int]) -> np.ndarray:
+def _fraction(table: Table, parts: Mapping[str, int]) -> np.ndarray:
     """The part of a second, where that has a column of its own."""
     for name in _FRACTIONS.keys() & parts.keys():
         seconds = _numbers(table, parts[name]) * _FRACTIONS[name]
@@ -199,20 +195,24 @@ def _fraction(table: LongTable, parts: Mapping[str, int]) -> np.ndarray:
     return np.zeros(1)
 
 
-def _numbers(table: LongTable, column: int) -> np.ndarray:
+def _numbers(table: Table, column: int) -> np.ndarray:
     """Some devices stamp only the first sample of a packet."""
     values = table.numbers([column], missing=True)[:, 0]
     return pd.Series(values).ffill().bfill().to_numpy() if np.isnan(values).any() else values
 
 
-def _usual_step(steps: np.ndarray) -> float:
+def _falls(ticks: np.ndarray) -> np.ndarray:
+    return np.append(False, ticks[1:] < ticks[:-1])
+
+
+def _median_step(steps: np.ndarray) -> float:
     rising = steps[steps > 0][: 10 * FIRST_ROWS]
     return float(np.median(rising)) if len(rising) else 0.0
 
 
 def _is_steady(steps: np.ndarray) -> bool:
     """Samples may be lost from a clock, and it may jitter, but it does not wander as a distance covered does."""
-    multiples = steps / _usual_step(steps)
+    multiples = steps / _median_step(steps)
     if (np.abs(multiples - multiples.round()) < 0.1).mean() > 0.9 and (multiples.round() == 1).mean() > 0.5:
         return True
     spans = np.convolve(multiples, np.ones(16), "valid")
@@ -221,7 +221,7 @@ def _is_steady(steps: np.ndarray) -> bool:
 
 def _unit_by_size(ticks: np.ndarray) -> float | None:
     """The unit in which the ticks are dates of our time: from 1970, or in a spreadsheet's or MATLAB's days."""
-    step = _usual_step(np.diff(ticks[:FIRST_ROWS]))
+    step = _median_step(np.diff(ticks[:FIRST_ROWS]))
     for unit in (1.0, 1e-3, 1e-6, 1e-9):
         if 9e8 < ticks[0] * unit < 4.2e9 and 2e-5 < step * unit <= 60:
             return unit
@@ -230,11 +230,11 @@ def _unit_by_size(ticks: np.ndarray) -> float | None:
 
 def _unwrapped(ticks: np.ndarray, role: Role) -> np.ndarray:
     """Undo the overflows of a counter. A fall that is none, as when a device was restarted, stays."""
-    falls = np.append(False, ticks[1:] < ticks[:-1])
+    falls = _falls(ticks)
     if not falls.any() or falls.mean() > 0.07 or (ticks % 1).any():
         return ticks
     steps = np.diff(ticks, prepend=ticks[0])
-    step, lowest, highest = _usual_step(steps), ticks.min(), ticks.max()
+    step, lowest, highest = _median_step(steps), ticks.min(), ticks.max()
     size = highest - min(lowest, 0) + 1
     periods = [2 ** math.ceil(math.log2(size))]
     if role in ("packet", "index"):

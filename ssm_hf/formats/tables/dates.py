@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ssm_hf.formats.spool import block_slices
+from ssm_hf.formats.spool import unload
+from ssm_hf.formats.tables.numbers import plain_numbers
 from ssm_hf.formats.tables.table import Table
+from ssm_hf.formats.tables.times import counts_hours
 
 DAY_SECONDS = 86_400
-DATE = r"\d{1,4}[-./ ]+(?:\d\d?|\p{L}{3,9}\.?)[-./ ]+\d{1,4}\.?|\p{L}{3,9}\.? \d\d?,? \d{4}"
+DATE = re.compile(r"\d{1,4}[-./ ]+(?:\d\d?|[^\W\d_]{3,9}\.?)[-./ ]+\d{1,4}\.?|[^\W\d_]{3,9}\.? \d\d?,? \d{4}")
 
 _ROWS_AT_ONCE = 100_000
 _MOMENT = r"^(?P<minute>.*?\d(?::\d\d?)?):(?P<second>\d\d?(?:[.,]\d+|:\d{3})?)(?P<after>[^\d:].*)?$"
@@ -23,95 +24,59 @@ _NO_COLONS = (
 _MINUTE = re.compile(r"(?P<date>.*?)[ T_,:]*(?:(?P<hours>\d+):)?(?P<minutes>\d+)")
 _AFTER = re.compile(r"(?i)\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<part>\d\d)?)?")
 
-# Each cell's seconds, and which it is of the texts that are left with "|" in their place.
-_Split = tuple[np.ndarray, np.ndarray, pd.Index]
-
 
 def holds_moments(texts: pd.Series) -> bool:
     """Whether some filled cells are clock readings."""
     return bool(texts.str.match(r"(?:.*\d\W*T?)?\d+:\d").mean() > 0.5 or _lacks_colons(texts))
 
 
-def read_moments(table: Table, column: int, date_column: int | None = None, hours_first: bool = False) -> np.ndarray:
+def read_moments(table: Table, column: int, date_column: int | None = None) -> np.ndarray:
     """Seconds, from 1970 if there are dates. An empty cell repeats the one before, and midnight starts a new day."""
-    texts = _repeated_into_empty(table.cells[column])
-    lacks_colons = _lacks_colons(texts.iloc[:50])
-    day_texts = None
-    if date_column is not None and not lacks_colons and re.match(r"\d+:", texts.iloc[0]):
-        day_texts = _repeated_into_empty(table.cells[date_column])
-
-    def pieces() -> Iterator[tuple[slice, pd.Series]]:
-        for rows in block_slices(moments, _ROWS_AT_ONCE):
-            own = texts.iloc[rows]
-            if lacks_colons:
-                own = own.str.replace(_NO_COLONS, r"\1 \2:\3:\4.\5", regex=True) + "0"
-            yield rows, own if day_texts is None else day_texts.iloc[rows] + " " + own
-
-    moments = np.empty(len(texts))
-    for zone in (None, "UTC"):  # Arrow reads ISO 8601 many times faster than a pattern does.
-        with suppress(pa.ArrowInvalid):
-            for rows, own in pieces():
-                pc.cast(pa.array(own.iloc[:1]), pa.timestamp("ns", zone))
-                moments[rows] = np.asarray(pc.cast(pc.cast(pa.array(own), pa.timestamp("ns", zone)), pa.int64())) / 1e9
-            return moments
-
     # All but the seconds change once a minute, so few texts are left to read one by one.
-    codes, minutes = np.empty(len(texts), np.int32), list[str]()
-    for rows, own in pieces():
-        moments[rows], own_codes, own_minutes = _split_by_place(own) or _split_by_pattern(table, column, own)
+    moments, codes, minutes = np.empty(len(table.cells)), np.empty(len(table.cells), np.int32), list[str]()
+    for rows, texts in _with_dates_and_colons(table, column, date_column):
+        parts = pc.extract_regex(pa.array(texts.array), _MOMENT)
+        cause = "is not a time. Write seconds, hh:mm:ss.f or 2024-05-31 14:30:00.5"
+        table.select(rows).refuse(np.asarray(parts.is_null()), column, cause)
+        minute, second, after = (pd.Series(pd.array(part, dtype="str")) for part in parts.flatten())
+        own_codes, own_minutes = pd.factorize(minute + ":|" + after)
+        moments[rows] = plain_numbers(pa.array(second.str.replace(",", ".").str.replace(":", ".").array))
         codes[rows] = own_codes + len(minutes)
         minutes += list(own_minutes)
+    hours_first = counts_hours(table.header[column])
     dates, starts, units = zip(*(_minute(text, hours_first) for text in minutes), strict=True)
-    days = _days(dates)
-    if days is None:
-        raise table.cell_error(texts.index[0], column, "has a date that cannot be read. Write it as 2024-05-31")
+    if (days := _days(dates)) is None:
+        raise table.cell_error(table.cells.index[0], column, "has a date that cannot be read. Write it as 2024-05-31")
     moments *= np.array(units)[codes]
     moments += (days + starts)[codes]
-    if any(dates):
-        return moments
     # A spreadsheet shows times with fractions as mm:ss.f, which starts again each hour.
-    return past_midnight(moments, DAY_SECONDS if moments.max() >= 3600 else 3600)
+    return moments if any(dates) else past_midnight(moments, DAY_SECONDS if moments.max() >= 3600 else 3600)
 
 
 def past_midnight(seconds: np.ndarray, period_seconds: int = DAY_SECONDS) -> np.ndarray:
     return seconds + period_seconds * np.cumsum(np.diff(seconds, prepend=seconds[0]) < -0.95 * period_seconds)
 
 
+def _with_dates_and_colons(table: Table, column: int, date_column: int | None) -> Iterator[tuple[slice, pd.Series]]:
+    """The cells as `_MOMENT` takes them, some rows at a time."""
+    texts = _repeated_into_empty(table.text(column))
+    lacks_colons = _lacks_colons(texts.iloc[:50])
+    dates = None if date_column is None else _repeated_into_empty(table.text(date_column))
+    for rows in (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(texts), _ROWS_AT_ONCE)):
+        own = texts.iloc[rows]
+        if lacks_colons:
+            own = own.str.replace(_NO_COLONS, r"\1 \2:\3:\4.\5", regex=True) + "0"
+        elif dates is not None and re.match(r"\d+:", texts.iloc[0]):
+            own = dates.iloc[rows] + " " + own
+        elif (is_midnight := own.str.len() == len("2024-05-31")).any():  # R leaves out a time of 00:00:00.
+            own = own.mask(is_midnight & own.str.fullmatch(r"\d{4}-\d\d-\d\d"), own + " 00:00")
+        yield rows, own
+        unload(table.stored)
+
+
 def _repeated_into_empty(texts: pd.Series) -> pd.Series:
     empty = texts == ""
     return texts.mask(empty).ffill().bfill() if empty.any() else texts
-
-
-def _split_by_place(texts: pd.Series) -> _Split | None:
-    """The quick way, if every cell has its seconds in the same place."""
-    first, cells = re.match(_MOMENT.encode(), texts.iloc[0].encode()), pc.cast(pa.array(texts), pa.large_binary())
-    if first is None or np.ptp(np.asarray(pc.binary_length(cells))):
-        return None
-    with suppress(pa.ArrowInvalid):
-        second, around = (
-            pd.Series(pd.array(pc.cast(part, pa.large_string()), dtype="str"))
-            for part in (pc.binary_slice(cells, *first.span(2)), pc.binary_replace_slice(cells, *first.span(2), "|"))
-        )
-        codes, minutes = pd.factorize(around)
-        if all(":|" in text and re.match(_MOMENT, text.replace("|", "00")) for text in minutes):
-            return _seconds(second, re.sub(r"\d", "", first["second"].decode())), codes, minutes
-    return None
-
-
-def _split_by_pattern(table: Table, column: int, texts: pd.Series) -> _Split:
-    parts = pc.extract_regex(pa.array(texts), _MOMENT)
-    if parts.null_count:
-        cause = "is not a time. Write seconds, hh:mm:ss.f or 2024-05-31 14:30:00.5"
-        raise table.cell_error(texts.index[np.asarray(parts.is_null()).argmax()], column, cause)
-    minute, second, after = (pd.Series(pd.array(part, dtype="str")) for part in parts.flatten())
-    codes, minutes = pd.factorize(minute + ":|" + after)
-    return _seconds(second, ",:"), codes, minutes
-
-
-def _seconds(texts: pd.Series, decimal_marks: str) -> np.ndarray:
-    for mark in decimal_marks.strip("."):
-        texts = texts.str.replace(mark, ".")
-    return np.asarray(pc.cast(pa.array(texts), pa.float64()))
 
 
 def _lacks_colons(texts: pd.Series) -> bool:

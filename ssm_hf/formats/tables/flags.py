@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ssm_hf.errors import quote
-from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.numbers import MISSING
+from ssm_hf.formats.tables.table import Table
 from ssm_hf.formats.tables.times import name_words
 
 logger = logging.getLogger(__name__)
@@ -20,12 +20,12 @@ _FLAG = re.compile(
 _YES, _NO = ("1", "1.0", "1,0", "true", "yes"), ("0", "0.0", "0,0", "false", "no")
 
 
-def find_flags(table: LongTable, columns: Iterable[int]) -> tuple[list[int], np.ndarray]:
+def find_flags(table: Table, columns: Iterable[int]) -> tuple[list[int], np.ndarray]:
     """Which of these columns flag lost frames, and [rows] whether one of them marks the row."""
-    flags, lost = [], np.zeros(len(table.rows), bool)
+    flags, lost = [], np.zeros(len(table.cells), bool)
     for column in columns:
         name = _FLAG.fullmatch(name_words(table.header[column]))
-        if name and (cells := table.text(column).cells[column].str.lower()).isin((*_YES, *_NO, *MISSING)).all():
+        if name and (cells := table.text(column).str.lower()).isin((*_YES, *_NO, *MISSING)).all():
             flags.append(column)
             marked = cells.isin(_YES if name["lost"] else _NO).to_numpy()
             lost |= marked

@@ -18,6 +18,7 @@ _UNIT = re.compile(
     r"[\[(].*[\])]|.*[/°%²^].*|[cdhkmnuμ]?(?:s|secs?|g|v|pa|t|m|n|hz)|seconds|min|deg|degrees|rad|bpm|c|no.units|-"
     r"|px|pixels?|inch(?:es)?|counts?|frames|lux|db|rpm|ppm|mmhg|m?bar|a\.?u\.?"
 )
+_DASHES = re.compile(r"[-\N{EN DASH}\N{EM DASH}\s]+")
 _CLOCK_NAME = re.compile(r"(?i)time|date|frame|sample|index|second|\b(?:t|ms|secs?)\b")
 
 
@@ -37,7 +38,12 @@ class Head:
 
     @classmethod
     def at(cls, top: list[Row], header: int | None) -> Self:
-        return cls([], 0, 0) if header is None else cls(top[header][1], header, header + 1)
+        if header is None:
+            return cls([], 0, 0)
+        below = [cells for _, cells in top[header + 1 : header + 3]]
+        # Dashes alone, straight above numbers, say that no column has a unit.
+        has_units = len(below) == 2 and _DASHES.fullmatch("".join(below[0])) and "n" in map(_kind, below[1])
+        return cls(top[header][1], header, header + 1 + bool(has_units))
 
 
 def guess_head(top: list[Row]) -> Head:
@@ -89,7 +95,7 @@ def head_of_samples(top: list[Row]) -> Head:
         units = [cell.strip(" []()") for cell in top[header][1]] + [""] * len(top[header - 1][1])
         names = [f"{n.strip()} ({u})" if u else n for n, u in zip(top[header - 1][1], units, strict=False)]
         return Head(names, header - 1, body)
-    return Head(top[header][1], header, body)
+    return Head(top[header][1], header, max(body, Head.at(top, header).body))
 
 
 def _width(cells: list[str]) -> int:

@@ -3,7 +3,6 @@
 import csv
 import datetime
 import gzip
-import io
 import re
 import unicodedata
 import warnings
@@ -11,63 +10,58 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats.unread import refuse_unread
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".xlsx")
 MAX_LINE_CHARACTERS = 1_000_000
+MAX_COLUMNS = 20_000
 MAX_WORKBOOK_BYTES = 200_000_000  # Unpacked.
 MAX_WORKBOOK_CELLS = 20_000_000
 TOP_ROWS = 200  # The separator and the header are looked for in these.
 HOURS_OR_MINUTES = "(h:mm)"  # Follows a time that a spreadsheet took for hours and minutes when it was typed.
-_PIECE_CHARACTERS = 2_000_000
-_PIECE_COLUMNS = 1000  # Each column of a piece costs time, so a wider table has larger pieces.
+_BLOCK_CELLS = 500_000
+_FEWEST_BLOCK_ROWS = 500  # Each column of a block costs time, so a very wide table has larger blocks.
+TEXT = pd.ArrowDtype(pa.large_string())  # pandas reads this type without making a Python string of each cell.
 _SPACED_NUMBERS = re.compile(r" *[-+\d.e]+(?: +(?:[-+\d.e]+|nan))+\s*", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Block:
-    """Rows of equal width, with their numbers."""
-
-    rows: range | list[int]
-    columns: list[pa.Array]
-
-
-@dataclass(frozen=True)
 class Sheet:
-    """Rows that hold something. `separator` is empty for a workbook, and `name` for a text file.
+    """A sheet of a workbook, which has no `separator`, or a text file, which has no `name`.
 
-    Once `TOP_ROWS` of a text file's `rows` are taken, `rest(last row taken, width)` gives the others much faster.
+    Attributes:
+        top: The first rows that hold something.
+        blocks: From a row's number and a width, to that row and all below it. The index has their numbers.
     """
 
+    path: Path
+    max_bytes: int
     name: str
     separator: str
-    rows: Iterator[Row]
-    rest: Callable[[int, int], Iterator[Block | Iterator[Row]]] | None = None
+    top: list[Row]
+    blocks: Callable[[int, int], Iterator[pd.DataFrame]]
 
 
-@contextmanager
-def open_sheets(path: Path, max_bytes: int) -> Iterator[list[Sheet]]:
-    """The visible sheets of a workbook, or a text file as one sheet. Rows are read as they are asked for."""
+def open_sheets(path: Path, max_bytes: int, top_rows: int = TOP_ROWS) -> AbstractContextManager[list[Sheet]]:
+    """The visible sheets of a workbook, or a text file as one sheet."""
     if not path.is_file():
         raise InputError(f"{path}: {'is not a file' if path.exists() else 'no such file'}. A table is needed here.")
     _require_size(path, path.stat().st_size, max_bytes)
     refuse_unread([path])
-    with (_open_workbook if path.suffix.lower() == ".xlsx" else _open_text)(path, max_bytes) as sheets:
-        yield sheets
+    return (_open_workbook if path.suffix.lower() == ".xlsx" else _open_text)(path, max_bytes, top_rows)
 
 
 def _require_size(path: Path, size: int, max_bytes: int) -> None:
@@ -75,105 +69,113 @@ def _require_size(path: Path, size: int, max_bytes: int) -> None:
         raise InputError(f"{path}: holds more than the {max_bytes / 1e6:,.0f} MB allowed for this table. Split it.")
 
 
+def _block_rows(path: Path, width: int) -> int:
+    if width > MAX_COLUMNS:
+        raise InputError(f"{path}: has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    return max(_BLOCK_CELLS // width, _FEWEST_BLOCK_ROWS)
+
+
 @contextmanager
-def _open_text(path: Path, max_bytes: int) -> Iterator[list[Sheet]]:
+def _open_text(path: Path, max_bytes: int, top_rows: int) -> Iterator[list[Sheet]]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-        text = _Text(path, file, max_bytes)
-        lines = iter(text.read, "")
-        top = list(islice(lines, TOP_ROWS))
-        # Semicolons come before commas, which in such files are decimal marks.
-        unquoted = [re.sub(r'"[^"]*"', "", line) if '"' in line else line for line in top]
-        separator = max("\t;,|", key=partial(_rows_split_alike, unquoted))
-        if sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in top) > len(top) / 2:
-            separator = " "
-        yield [Sheet("", separator, _text_rows(path, chain(top, lines), separator), partial(_rest, text, separator))]
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text = _Text(path, file, max_bytes)
+            separator = _separator(list(islice(text, TOP_ROWS)))
+            top = list(islice((row for row in _text_rows(text, separator) if any(map(str.strip, row[1]))), top_rows))
+            yield [Sheet(path, max_bytes, "", separator, top, partial(_text_blocks, text, separator))]
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path}: is cut off or is not a gzip file ({error}). Copy it again.") from None
 
 
+@dataclass
 class _Text:
-    """A text file that is read within the limits."""
+    """A text file that is read within the limits, and with each accent spelled in one way."""
 
-    def __init__(self, path: Path, file: IO[str], max_bytes: int) -> None:
-        self.path, self._file, self._max_bytes, self._size = path, file, max_bytes, 0
+    path: Path
+    file: IO[str]
+    max_bytes: int
+    characters: int = 0
+    lines: int = 0
+
+    def rewound(self) -> "_Text":
+        self.file.seek(0)
+        return _Text(self.path, self.file, self.max_bytes)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.read, "")
 
     def read(self, characters: int = 0) -> str:
         """So many characters, and then the rest of the line."""
-        try:
-            text, line = self._file.read(characters), self._file.readline(MAX_LINE_CHARACTERS)
-        except UnicodeDecodeError:
-            raise InputError(f"{self.path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from None
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self.path}: is cut off or is not a gzip file ({error}). Copy it again.") from None
-        self._size += len(text) + len(line)
-        _require_size(self.path, self._size, self._max_bytes)
+        text, line = self.file.read(characters), self.file.readline(MAX_LINE_CHARACTERS)
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(f"{self.path}: has a line of over {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
-        return unicodedata.normalize("NFC", text + line)
+        text += line
+        self.characters, self.lines = self.characters + len(text), self.lines + text.count("\n")
+        _require_size(self.path, self.characters, self.max_bytes)
+        return unicodedata.normalize("NFC", text)
 
 
-def _rest(text: _Text, separator: str, row: int, width: int) -> Iterator[Block | Iterator[Row]]:
-    """Arrow splits each piece of the file that is regular, and Python's forgiving reader the others."""
-    while piece := text.read(_PIECE_CHARACTERS * (1 + width // _PIECE_COLUMNS)):
-        columns = _regular_columns(piece, separator, width)
-        if columns is not None:
-            count = len(columns[0])
-            yield Block(range(row + 1, row + 1 + count), columns)
-        else:
-            lines = io.StringIO(piece, newline="").readlines()
-            count = len(lines)
-            # A quoted cell may go on in the next piece.
-            yield _text_rows(text.path, chain(lines, iter(text.read, "") if '"' in piece else ()), separator, row)
-        row += count
+def _separator(lines: list[str]) -> str:
+    """The one that splits most lines alike. Semicolons come before commas, which beside them are decimal marks.
+
+    The sniffers of `csv` and DuckDB are misled by decimal commas, or by short rows and titles.
+    """
+    if sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in lines) > len(lines) / 2:
+        return " "
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    counts = {separator: Counter(line.count(separator) for line in unquoted) for separator in "\t;,|"}
+    return max(counts, key=lambda s: max((alike for count, alike in counts[s].items() if count), default=s == ","))
 
 
-def _regular_columns(piece: str, separator: str, width: int) -> list[pa.Array] | None:
-    """None unless all rows are equally wide, and no quote hides a separator or a line's end."""
-    first = re.search(r"[^\r\n]+", piece)
-    count = first[0].count(separator) + 1 if first else 0  # One more than `width` if a separator ends each line.
-    if not width <= count <= width + 1 or (separator == " " and re.search(r"  |(?:^|[\r\n]) ", piece)):
-        return None
-    data, names = piece.encode(), [str(column) for column in range(count)]
+def _text_rows(text: _Text, separator: str) -> Iterator[Row]:
+    """Rows of any length, as a preamble has them."""
+    number, reader = 0, csv.reader(text.rewound(), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if any(pc.max(pc.binary_length(extra)).as_py() for extra in table.columns[width:]):
-        return None
-    columns = [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns[:width]
-    ]
-    if '"' not in piece:
-        return columns
-    cells = pa.chunked_array(columns)
-    simple = pc.all(pc.match_substring_regex(cells, '^(?: *"[^"]*"|[^"]*)$')).as_py()
-    return [pc.utf8_trim(column, ' "') for column in columns] if simple else None
-
-
-def _rows_split_alike(lines: list[str], separator: str) -> int:
-    """How many lines the separator cuts into the same number of cells."""
-    counts = Counter([line.count(separator) for line in lines])
-    return max((alike for separators, alike in counts.items() if separators), default=int(separator == ","))
-
-
-def _text_rows(path: Path, lines: Iterator[str], separator: str, after_row: int = 0) -> Iterator[Row]:
-    number = after_row
-    try:
-        # Strict, because a quote that is never closed would otherwise swallow the rows after it.
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        for number, cells in enumerate(reader, after_row + 1):
-            if any(map(str.strip, cells)):
-                yield number, cells
+        for number, cells in enumerate(reader, 1):
+            yield number, cells
     except csv.Error as error:
-        raise InputError(f"{path}, row {number + 1}: a quote is misplaced or never closed ({error}).") from None
+        raise InputError(f"{text.path}, row {number + 1}: a quote is misplaced or never closed ({error}).") from None
+
+
+def _text_blocks(text: _Text, separator: str, row: int, width: int) -> Iterator[pd.DataFrame]:
+    """Where a row is longer than `width`, the blocks from there on are as wide as the longest."""
+    # pandas would take the surplus of a first row for an index.
+    width = max(width, next((len(cells) for number, cells in _text_rows(text, separator) if number == row), 0))
+    source = text.rewound()
+    blocks = pd.read_csv(
+        source,
+        sep=separator,
+        names=range(width),
+        skiprows=row - 1,
+        chunksize=_block_rows(text.path, width),
+        low_memory=False,  # The blocks are small already.
+        dtype=TEXT,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+    try:
+        for block in blocks:
+            yield block.set_axis(pd.RangeIndex(row, row := row + len(block)))
+    except pd.errors.ParserError as error:
+        if (longest := _longest_row(text, separator, row)) <= width:
+            raise InputError(f"{text.path}: is not a table ({str(error).strip()}).") from None
+        yield from _text_blocks(text, separator, row, longest)
+    else:
+        if source.lines >= row:  # A cell spans lines, which may be rows that a stray quote has swallowed.
+            _longest_row(text, separator, row)
+
+
+def _longest_row(text: _Text, separator: str, first_row: int) -> int:
+    """Goes through the whole file, and so names the row of any misplaced quote."""
+    return max((len(cells) for number, cells in _text_rows(text, separator) if number >= first_row), default=0)
 
 
 @contextmanager
-def _open_workbook(path: Path, max_bytes: int) -> Iterator[list[Sheet]]:
+def _open_workbook(path: Path, max_bytes: int, top_rows: int) -> Iterator[list[Sheet]]:
     import openpyxl
 
     with path.open("rb") as file, warnings.catch_warnings():
@@ -182,7 +184,8 @@ def _open_workbook(path: Path, max_bytes: int) -> Iterator[list[Sheet]]:
             unpacked_bytes = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
             _require_size(path, unpacked_bytes, min(max_bytes, MAX_WORKBOOK_BYTES))
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        yield [Sheet(s.title, "", _workbook_rows(path, s)) for s in book.worksheets if s.sheet_state == "visible"]
+        tops = ((s, list(islice(_workbook_rows(path, s), top_rows))) for s in book if s.sheet_state == "visible")
+        yield [Sheet(path, max_bytes, s.title, "", top, partial(_workbook_blocks, path, s)) for s, top in tops]
 
 
 @contextmanager
@@ -206,6 +209,12 @@ def _workbook_rows(path: Path, sheet: Any) -> Iterator[Row]:
             cells = ["" if cell.value is None else _cell_text(cell.value, cell.number_format) for cell in row]
             if any(map(str.strip, cells)):
                 yield number, cells
+
+
+def _workbook_blocks(path: Path, sheet: Any, row: int, width: int) -> Iterator[pd.DataFrame]:
+    rows = ((number, (cells + [""] * width)[:width]) for number, cells in _workbook_rows(path, sheet) if number >= row)
+    while block := dict(islice(rows, _block_rows(path, width))):
+        yield pd.DataFrame(list(block.values()), list(block), dtype=TEXT)
 
 
 def _cell_text(value: object, number_format: str) -> str:

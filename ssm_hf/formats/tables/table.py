@@ -1,362 +1,263 @@
 """Tables as people save them: any usual separator, decimal commas, titles above the header, empty rows."""
 
-import csv
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.spool import BLOCK_VALUES, block_slices, spooled, unload
+from ssm_hf.formats.tables.body import FIRST_ROWS, FORMULA, clean_row, read_body
+from ssm_hf.formats.tables.columns import USUAL_NAMES, name_key
 from ssm_hf.formats.tables.header import Head, guess_head, head_of_samples
-from ssm_hf.formats.tables.numbers import parse_numbers
-from ssm_hf.formats.tables.sheets import TOP_ROWS, Block, Row, Sheet, open_sheets
+from ssm_hf.formats.tables.numbers import any_numbers, plain_numbers, shows_decimal_commas
+from ssm_hf.formats.tables.sheets import TEXT, Sheet, open_sheets
 
 logger = logging.getLogger(__name__)
 
 MAX_TABLE_BYTES = 2_000_000_000
-MAX_COLUMNS = 20_000
-_CELLS_AT_ONCE = 500_000
-_LINES_AT_ONCE = 8192
-# A spreadsheet runs text that starts with one of these signs, unless an apostrophe comes first.
-_FORMULA = r"'*\s*[=+\-@]"
-_WORD = re.compile(r"[^\W_]+")
 
 HeaderTest = Callable[[list[str]], bool]
 
 
-def name_key(name: str) -> str:
-    """A column's name without case or punctuation: "Start_Time (s)" gives "start time s"."""
-    return " ".join(_WORD.findall(name.casefold()))
-
-
-@lru_cache(maxsize=64)
-def _keys(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(name_key, names))
-
-
 @dataclass(frozen=True)
 class Table:
-    """A table's cells as text.
+    """A table's header and cells.
 
     Attributes:
-        path: The file.
         header: Column names as written; all empty where the table has no header.
-        cells: Stripped text, "" where empty. Columns are positions, and the index is the file's row numbers.
+        cells: Stripped text, "" where empty. Columns are positions, and the index is the file's row numbers. A long
+            table that was read as `compact` keeps its columns of plain numbers as floats, which `text` spells out.
         above: The rows above the header, such as a title or more header rows.
-        separator: What divides the cells; empty for a workbook.
+        decimal_comma: Whether 1,800 is taken to have a decimal comma where no other cell shows it.
         sheet: The sheet's name, if several were read.
         header_row: The number of the header's last row; 0 if there is none.
+        roles: The name that --column gives for each role. Where the table has no such column, the usual names hold.
+        stored: The bytes of the cells, which for a long table are mapped from a temporary file.
     """
 
     path: Path
     header: tuple[str, ...]
     cells: pd.DataFrame
     above: tuple[tuple[str, ...], ...] = ()
-    separator: str = ","
+    decimal_comma: bool = False
     sheet: str = ""
     header_row: int = 0
+    roles: Mapping[str, str] = field(default_factory=dict)
+    stored: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)
 
     @property
     def source(self) -> str:
         return f"{self.path}, sheet {quote(self.sheet)}" if self.sheet else str(self.path)
 
+    @cached_property
+    def keys(self) -> list[str]:
+        return [name_key(name) for name in self.header]
+
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that the header has, whatever its case or punctuation."""
-        keys = _keys(self.header)
-        for key in _keys(names):
-            if keys.count(key) > 1:
+        for key in map(name_key, names):
+            if self.keys.count(key) > 1:
                 raise InputError(f"{self.source}: several columns are called {quote(key)}. Rename all but one.")
-            if key in keys:
-                return keys.index(key)
+            if key in self.keys:
+                return self.keys.index(key)
         return None
 
     def require(self, *names: str) -> int:
-        """As `find`, for a column that must be there."""
-        column = self.find(*names)
-        if column is None:
-            found = some(filter(None, self.header)) or "no header"
-            raise InputError(f"{self.source}: has no column called {quote(names[0])} (found {found}). Add one.")
+        if (column := self.find(*names)) is None:
+            raise self._lacks(names[0], "Add one")
         return column
+
+    def named_column(self, role: str) -> int | None:
+        return self.find(self.roles[role]) if role in self.roles else None
+
+    def column(self, role: str) -> int | None:
+        """The column that the user gave this role, or else the one with a usual name for it."""
+        if (named := self.named_column(role)) is not None:
+            return named
+        taken = {name_key(name) for name in self.roles.values()}
+        return self.find(*(name for name in USUAL_NAMES.get(role, ()) if name not in taken))
+
+    def require_column(self, role: str) -> int:
+        if (column := self.column(role)) is None:
+            raise self._lacks(self.roles.get(role, role), f"Name it with --column {role}=NAME")
+        return column
+
+    def text(self, column: int, most_rows: int | None = None) -> pd.Series:
+        """A column's cells as text, also where they are kept as numbers."""
+        cells = self.cells[column].iloc[:most_rows]
+        return cells if cells.dtype == "str" else cells.astype(TEXT).astype("str").fillna("")
 
     def texts(self, column: int) -> pd.Series:
         """A column in which every cell must be filled."""
-        empty = self.cells[column] == ""
-        if empty.any():
-            raise self.cell_error(empty.idxmax(), column, "needs a value. Fill it in, or delete the row")
+        self.refuse(self.cells[column] == "", column, "needs a value. Fill it in, or delete the row")
         return self.cells[column]
 
-    def numbers(self, columns: Sequence[int], *, missing: bool = False, infinite: bool = False) -> np.ndarray:
-        """Float64 values [rows, columns], which must be finite unless `infinite`.
+    def optional(self, column: int | None) -> pd.Series:
+        """A column's cells, or empty ones if there is no such column."""
+        return pd.Series("", index=self.cells.index, dtype="str") if column is None else self.text(column)
 
-        With `missing`, cells that are empty or say NaN or NA give NaN.
-        """
+    def first_filled(self, column: int) -> pd.Series:
+        """The first cells that hold something, to tell what a column is without reading it all."""
+        cells = self.text(column, FIRST_ROWS)
+        cells = cells if (cells != "").any() else self.text(column)
+        return cells[cells != ""].iloc[:FIRST_ROWS]
+
+    def numbers(self, columns: Sequence[int], *, missing: bool = False, infinite: bool = False) -> np.ndarray:
+        """Float64 values [rows, columns]. Only with `missing` may cells be empty or NaN, and likewise `infinite`."""
         if not len(columns) or self.cells.empty:
             return np.empty((len(self.cells), len(columns)))
 
-        def refuse(position: int, cause: str) -> InputError:
-            column, row = divmod(position, len(self.cells))
-            return self.cell_error(self.cells.index[row], columns[column], cause)
+        def refuse(wrong: np.ndarray, cause: str) -> None:
+            for column, own in zip(columns, wrong.reshape(len(columns), -1), strict=True):
+                self.refuse(own, column, cause)
 
-        values = parse_numbers([self.cells[column] for column in columns], self.separator, refuse)
-        if (position := not_allowed(values, missing, infinite)) is not None:
-            raise refuse(position, "is not a finite number")
-        return values.reshape(len(columns), -1).T
+        try:
+            values = spooled(self._plain_numbers(columns))
+        except pa.ArrowInvalid:
+            texts = pd.concat(map(self.text, columns), ignore_index=True)
+            values = any_numbers(texts, self.decimal_comma, refuse).reshape(len(columns), -1).T.copy()
+        for rows in block_slices(values) if not (missing and infinite) else ():
+            wrong = (np.isnan(values[rows]) & (not missing)) | (np.isinf(values[rows]) & (not infinite))
+            for row, at in np.argwhere(wrong)[:1]:
+                raise self.cell_error(self.cells.index[rows][row], columns[at], "is not a finite number")
+        return values
 
-    def select(self, rows: pd.Series | np.ndarray) -> Self:
-        """The table with only the rows where the mask is true."""
-        return replace(self, cells=self.cells[rows])
+    def select(self, rows: pd.Series | np.ndarray | slice | list[int]) -> Self:
+        """The table with only these rows, given as a mask or by their positions."""
+        return replace(self, cells=self.cells.iloc[np.asarray(rows) if isinstance(rows, pd.Series) else rows])
+
+    def groups(self, *keys: pd.Series) -> Iterator[tuple[Any, Self]]:
+        """Each combination of the keys' values, in order of appearance, and the table with only its rows."""
+        return ((key, replace(self, cells=cells)) for key, cells in self.cells.groupby(list(keys), sort=False))
+
+    def with_column(self, column: int, values: Any) -> Self:
+        cells = self.cells.copy(deep=False)
+        cells[column] = values
+        return replace(self, cells=cells)
 
     def error(self, row: object, cause: str) -> InputError:
         return InputError(f"{self.source}, row {row}: {cause}")
 
     def cell_error(self, row: object, column: int, cause: str) -> InputError:
-        text = self.cells.loc[row, column]
+        text = self.select([self.cells.index.get_loc(row)]).text(column).iloc[0]
         name = quote(self.header[column]) if self.header[column] else column + 1
         return self.error(row, f"{quote(text) if text else 'the empty cell'} in column {name} {cause}.")
 
+    def refuse(self, wrong: pd.Series | np.ndarray, column: int, cause: str) -> None:
+        """Raise for the column's first cell that is `wrong` [rows], if any is."""
+        if wrong.any():
+            raise self.cell_error(self.cells.index[wrong.argmax()], column, cause)
 
-@dataclass(frozen=True)
-class Cells:
-    """Some of a table's rows: their numbers, and the stripped text of each column."""
+    def _lacks(self, name: str, mend: str) -> InputError:
+        found = some(filter(None, self.header)) or "no header"
+        return InputError(f"{self.source}: has no column called {quote(name)} (found {found}). {mend}.")
 
-    rows: pd.Index
-    columns: Mapping[int, pa.Array]
-
-    def only(self, columns: Iterable[int]) -> "Cells":
-        return Cells(self.rows, {column: self.columns[column] for column in columns})
-
-
-@dataclass(frozen=True)
-class OpenTable:
-    """A table of which only the `head` is read, which has no cells. Its `blocks` can be read once."""
-
-    head: Table
-    blocks: Iterator[Cells]
-    open_again: Callable[[], AbstractContextManager["OpenTable"]]
-
-    def read(self) -> Table:
-        return replace(self.head, cells=joined_cells(list(self.blocks), range(len(self.head.header))))
-
-    def read_again(self, columns: Sequence[int]) -> pd.DataFrame:
-        with self.open_again() as again:
-            return joined_cells([cells.only(columns) for cells in again.blocks], columns)
-
-
-def joined_cells(parts: Sequence[Cells], columns: Iterable[int]) -> pd.DataFrame:
-    """As `Table.cells`."""
-    joined = {at: pa.chunked_array([part.columns[at] for part in parts], pa.large_string()) for at in columns}
-    index = parts[0].rows.append([part.rows for part in parts[1:]]) if parts else pd.RangeIndex(0)
-    return pd.DataFrame({at: pd.array(column, dtype="str") for at, column in joined.items()}, index=index, copy=False)
-
-
-def not_allowed(values: np.ndarray, missing: bool, infinite: bool) -> int | None:
-    """The first place of a NaN, unless values may be `missing`, or of an infinity, unless they may be `infinite`."""
-    if missing and infinite:
-        return None
-    bad = np.isinf(values) if missing else np.isnan(values) if infinite else ~np.isfinite(values)
-    return int(bad.argmax()) if bad.any() else None
-
-
-def read_table(
-    path: Path | str, is_header: HeaderTest | None = None, *, has_header: bool = True, max_bytes: int = MAX_TABLE_BYTES
-) -> Table:
-    """Read a CSV or TSV file, which may be gzipped, or a sheet of an xlsx workbook.
-
-    The header is the first row whose `name_key`s pass `is_header`. Failing that it is the first row as wide as the
-    table, unless that row is all numbers. Of several sheets, the only one with such a header is read.
-    """
-    with open_table(path, is_header, has_header=has_header, max_bytes=max_bytes) as opened:
-        return opened.read()
+    def _plain_numbers(self, columns: Sequence[int]) -> Iterator[np.ndarray]:
+        """Some rows at a time. What they have loaded of a mapped table is given back before the next."""
+        arrays, step = [pa.array(self.cells[column].array) for column in columns], BLOCK_VALUES // len(self.header)
+        has_commas = shows_decimal_commas((array[:FIRST_ROWS] for array in arrays), self.decimal_comma)
+        for start in range(0, len(self.cells), step):
+            yield np.column_stack([plain_numbers(array[start : start + step], has_commas) for array in arrays])
+            unload(self.stored)
 
 
 def read_tables(
-    path: Path | str, is_header: HeaderTest | None = None, *, has_header: bool = True, max_bytes: int = MAX_TABLE_BYTES
+    path: Path | str,
+    is_header: HeaderTest | None = None,
+    *,
+    has_header: bool = True,
+    compact: bool = False,
+    max_bytes: int = MAX_TABLE_BYTES,
 ) -> list[Table]:
-    """As `read_table`, for every sheet. If some have a header that passes `is_header`, the rest are left out."""
-    with _open_tables(Path(path), is_header, has_header, max_bytes) as tables:
-        return [opened.read() for opened in tables]
+    """Read a CSV or TSV file, which may be gzipped, or the sheets of an xlsx workbook.
+
+    The header is the first row whose `name_key`s pass `is_header`, and if some sheets have one, the rest are left out.
+    Failing that it is the first row as wide as the table, unless that row is all numbers.
+    """
+    with open_sheets(path := Path(path), max_bytes) as sheets:
+        found = [(sheet, _find_header(sheet, is_header)) for sheet in _filled(path, sheets)]
+        if headed := [(sheet, at) for sheet, at in found if at is not None]:
+            if others := [sheet.name for sheet, at in found if at is None]:
+                logger.warning("%s: left out sheets without the expected header: %s.", path, some(others))
+            heads = [(sheet, Head.at(sheet.top, at)) for sheet, at in headed]
+        else:
+            heads = [(sheet, guess_head(sheet.top) if has_header else Head([], 0, 0)) for sheet, _ in found]
+        return [_read(sheet, head, len(heads) > 1, compact) for sheet, head in heads]
 
 
-@contextmanager
-def open_table(
-    path: Path | str, is_header: HeaderTest | None = None, *, has_header: bool = True, max_bytes: int = MAX_TABLE_BYTES
-) -> Iterator[OpenTable]:
-    """The table that `read_table` reads."""
-    with _open_tables(Path(path), is_header, has_header, max_bytes) as tables:
-        if len(tables) > 1:
-            names = some(opened.head.sheet for opened in tables)
-            raise InputError(f"{path}: has several sheets ({names}), but one table is needed. Join them, or keep one.")
-        yield tables[0]
+def read_table(path: Path | str, is_header: HeaderTest | None = None, **options: Any) -> Table:
+    """The only one of `read_tables`."""
+    tables = read_tables(path, is_header, **options)
+    if len(tables) > 1:
+        names = some(table.sheet for table in tables)
+        raise InputError(f"{path}: has several sheets ({names}), but one table is needed. Join them, or keep one.")
+    return tables[0]
 
 
-@contextmanager
-def open_sample_table(path: Path, most_rows: int | None = None) -> Iterator[OpenTable]:
-    """As `open_table`, for numbers under any preamble, with or without a header; or for about the first `most_rows`.
+def read_sample_table(path: Path, most_rows: int | None = None) -> Table:
+    """Numbers under any preamble, with or without a header: all rows, or about the first `most_rows`.
 
     Of several sheets, the only one that is long enough to hold samples is read.
     """
     with open_sheets(path, MAX_TABLE_BYTES) as sheets:
-        tops = _tops(path, sheets)
-        longest = max(len(top) for _, top in tops)
-        long = [(sheet, top) for sheet, top in tops if 2 * len(top) > longest]
+        sheets = _filled(path, sheets)
+        long = [sheet for sheet in sheets if 2 * len(sheet.top) > max(len(each.top) for each in sheets)]
         if len(long) > 1:
-            names = some(sheet.name for sheet, _ in long)
+            names = some(sheet.name for sheet in long)
             raise InputError(f"{path}: has several sheets ({names}). Save each recording or sensor as its own file.")
-        sheet, top = long[0]
-        sheet = sheet if len(tops) > 1 else replace(sheet, name="")
-        head, blocks = _open(path, sheet, top, head_of_samples(top), MAX_TABLE_BYTES, most_rows)
-        yield OpenTable(head, blocks, partial(open_sample_table, path, most_rows))
-
-
-@contextmanager
-def _open_tables(
-    path: Path, is_header: HeaderTest | None, has_header: bool, max_bytes: int
-) -> Iterator[list[OpenTable]]:
-    with open_sheets(path, max_bytes) as sheets:
-        found = [(sheet, top, _find_header(top, is_header)) for sheet, top in _tops(path, sheets)]
-        if any(at is not None for _, _, at in found):
-            if others := [sheet.name for sheet, _, at in found if at is None]:
-                logger.warning("%s: left out sheets without the expected header: %s.", path, some(others))
-            found = [(sheet, top, at) for sheet, top, at in found if at is not None]
-        tables, again = [], partial(open_table, path, is_header, has_header=has_header, max_bytes=max_bytes)
-        for sheet, top, at in found:
-            sheet = sheet if len(found) > 1 else replace(sheet, name="")
-            head = guess_head(top) if at is None and has_header else Head.at(top, at)
-            tables.append(OpenTable(*_open(path, sheet, top, head, max_bytes), again))
-        yield tables
+        return _read(long[0], head_of_samples(long[0].top), len(sheets) > 1, compact=True, most_rows=most_rows)
 
 
 def first_rows(path: Path | str, count: int = 10) -> list[list[str]]:
     """The first rows that hold something, to tell what kind of table a file is without reading it all."""
-    with open_sheets(Path(path), MAX_TABLE_BYTES) as sheets:
-        rows = chain.from_iterable(sheet.rows for sheet in sheets)
-        return [list(_clean(cells)) for _, cells in islice(rows, count)]
+    with open_sheets(Path(path), MAX_TABLE_BYTES, count) as sheets:
+        return [list(clean_row(cells)) for sheet in sheets for _, cells in sheet.top][:count]
 
 
 def write_table(frame: pd.DataFrame, path: Path | str, decimals: int | None = None) -> None:
-    """Write a CSV file, without the index, in which no text can run as a formula. `read_table` gives the text back.
-
-    With `decimals`, every float has that many, and Arrow writes the lines ten times as fast as pandas would.
-    """
+    """Write a CSV file, without the index, in which no text can run as a formula. `read_table` gives the text back."""
 
     def protect(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
+        return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
     safe, header = frame.set_axis(range(frame.shape[1]), axis=1), [protect(str(name)) for name in frame.columns]
     for place, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
             safe[place] = safe[place].map(protect)
-    if decimals is None:
-        safe.to_csv(path, index=False, header=header, encoding="utf-8", lineterminator="\n")
-        return
-    columns = [pa.array(column, from_pandas=True) for _, column in safe.items()]
-    with Path(path).open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(header)
-        file.flush()
-        for batch in pa.table(columns, list(map(str, safe))).to_batches(_LINES_AT_ONCE):
-            fixed = [c.cast(pa.decimal128(38, decimals)) if pa.types.is_floating(c.type) else c for c in batch.columns]
-            options = pyarrow.csv.WriteOptions(include_header=False)
-            pyarrow.csv.write_csv(pa.table(fixed, batch.schema.names), file.buffer, options)
+    float_format = None if decimals is None else f"%.{decimals}f"
+    safe.to_csv(path, index=False, header=header, float_format=float_format, encoding="utf-8", lineterminator="\n")
 
 
-def _clean(cells: Iterable[str]) -> tuple[str, ...]:
-    return tuple(re.sub(f"^'({_FORMULA})", r"\1", cell) if "'" in cell else cell for cell in map(str.strip, cells))
-
-
-def _find_header(top: list[Row], is_header: HeaderTest | None) -> int | None:
-    if is_header is None:
-        return None
-    return next((at for at, (_, cells) in enumerate(top) if is_header([name_key(cell) for cell in cells])), None)
-
-
-def _tops(path: Path, sheets: list[Sheet]) -> list[tuple[Sheet, list[Row]]]:
-    tops = [(sheet, top) for sheet in sheets if (top := list(islice(sheet.rows, TOP_ROWS)))]
-    if not tops:
+def _filled(path: Path, sheets: list[Sheet]) -> list[Sheet]:
+    if not any(sheet.top for sheet in sheets):
         raise InputError(f"{path}: is empty.")
-    return tops
+    return [sheet for sheet in sheets if sheet.top]
 
 
-def _open(
-    path: Path, sheet: Sheet, top: list[Row], head: Head, max_bytes: int, most_rows: int | None = None
-) -> tuple[Table, Iterator[Cells]]:
-    header = _clean(head.names) or ("",) * max(len(cells) for _, cells in top[head.body :])
-    above = tuple(_clean(cells) for _, cells in top[: head.above])
-    header_row = top[head.body - 1][0] if head.names else 0
-    table = Table(path, header, pd.DataFrame(), above, sheet.separator, sheet.name, header_row)
-    if len(header) > MAX_COLUMNS:
-        raise InputError(f"{table.source}: has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    rest = sheet.rest(top[-1][0], len(header)) if sheet.rest and len(top) == TOP_ROWS else iter([sheet.rows])
-    return table, _cells(table, _blocks(table, chain([iter(top[head.body :])], rest)), max_bytes, most_rows)
+def _find_header(sheet: Sheet, is_header: HeaderTest | None) -> int | None:
+    rows = ([name_key(cell) for cell in cells] for _, cells in sheet.top)
+    return next((at for at, keys in enumerate(rows) if is_header(keys)), None) if is_header else None
 
 
-def _cells(table: Table, blocks: Iterable[Block], max_bytes: int, most_rows: int | None) -> Iterator[Cells]:
-    width, count = len(table.header), 0
-    for block in blocks:
-        rows, columns = _cleaned(block)
-        count += len(rows)
-        if 2 * count * width > max_bytes:  # Short rows under a wide header would otherwise grow without bound.
-            raise table.error(rows[-1], f"the table has more than the {max_bytes // 2:,} cells allowed. Split it.")
-        if len(rows):
-            index = pd.RangeIndex(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else pd.Index(rows)
-            yield Cells(index, dict(enumerate(columns)))
-        if most_rows and count >= most_rows:
-            break
-
-
-def _blocks(table: Table, pieces: Iterable[Block | Iterator[Row]]) -> Iterator[Block]:
-    for piece in pieces:
-        if isinstance(piece, Block):
-            yield piece
-            continue
-        # Python's strings take several times the memory of Arrow's, so only a block of them exists at a time.
-        fitted = _fitted(table, piece)
-        while rows := list(islice(fitted, _CELLS_AT_ONCE // len(table.header))):
-            columns = zip(*(cells for _, cells in rows), strict=True)
-            yield Block([number for number, _ in rows], [pa.array(cells, pa.large_string()) for cells in columns])
-
-
-def _fitted(table: Table, rows: Iterable[Row]) -> Iterator[Row]:
-    """Rows as wide as the header."""
-    width = len(table.header)
-    for number, cells in rows:
-        if len(cells) != width:
-            if table.separator and any(map(str.strip, cells[width:])):
-                raise table.error(
-                    number,
-                    f"has {len(cells)} cells, but the table has {width} columns. "
-                    f"Put quotes around any value that holds {table.separator!r}.",
-                )
-            cells = cells[:width] + [""] * (width - len(cells))
-        yield number, cells
-
-
-def _cleaned(block: Block) -> tuple[np.ndarray, list[pa.Array]]:
-    """The numbers and stripped columns of the rows that hold something."""
-    columns = list(map(_stripped, block.columns))
-    rows = np.arange(block.rows.start, block.rows.stop) if isinstance(block.rows, range) else np.array(block.rows)
-    filled = np.zeros(len(rows), bool)
-    for column in columns:
-        filled |= pc.binary_length(column).to_numpy() > 0
-        if filled.all():
-            return rows, columns
-    return rows[filled], [column.filter(filled) for column in columns]
-
-
-def _stripped(cells: pa.Array) -> pa.Array:
-    text = np.frombuffer(cells.buffers()[2] or b"", np.int8)
-    # As signed bytes, spaces, apostrophes and all that is not ASCII come before whatever numbers are made of.
-    if not len(text) or text.min() > ord("'"):
-        return cells
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1") if ord("'") in text else cells
+def _read(sheet: Sheet, head: Head, is_one_of_many: bool, compact: bool, most_rows: int | None = None) -> Table:
+    body = sheet.top[head.body :]
+    header = clean_row(head.names) or ("",) * max(len(cells) for _, cells in body)
+    cells, stored = read_body(sheet, body[0][0] if body else sheet.top[-1][0] + 1, len(header), compact, most_rows)
+    return Table(
+        sheet.path,
+        header,
+        cells,
+        above=tuple(clean_row(cells) for _, cells in sheet.top[: head.above]),
+        decimal_comma=sheet.separator == ";",
+        sheet=sheet.name if is_one_of_many else "",
+        header_row=sheet.top[head.body - 1][0] if head.names else 0,
+        stored=stored,
+    )

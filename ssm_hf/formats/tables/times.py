@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ssm_hf.formats.tables.numbers import PlainNumbers
+from ssm_hf.errors import quote
+from ssm_hf.formats.tables.columns import name_key
+from ssm_hf.formats.tables.numbers import plain_numbers
 from ssm_hf.formats.tables.sheets import HOURS_OR_MINUTES
-from ssm_hf.formats.tables.table import Table, name_key
+from ssm_hf.formats.tables.table import Table
 
 _UNIT_SECONDS = {
     "ns|nanoseconds?": 1e-9,
@@ -26,7 +27,12 @@ UNIT_WORDS = "|".join(_UNIT_SECONDS)
 _TIME_COLUMN = re.compile(
     rf"(?:t|(?:date ?|elapsed )?time|time ?stamps?|elapsed|seconds|milliseconds)(?: (?:in|elapsed|ss f+|{UNIT_WORDS}))*"
 )
-_CLOCK = r"^(?:(?P<hours>\d+):(?P<minutes>[0-5]?\d)|(?P<only_minutes>\d+)):(?P<seconds>[0-5]?\d(?:[.,]\d*)?)$"
+_READING = r"^(?:(?P<hours>\d+):(?P<minutes>[0-5]?\d)|(?P<only_minutes>\d+)):(?P<seconds>[0-5]?\d(?:[.,]\d*)?)$"
+
+
+def name_words(name: str) -> str:
+    """As `name_key`, with "TimeMs" as two words."""
+    return name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
 
 
 def stated_units(name: str) -> list[float]:
@@ -36,9 +42,14 @@ def stated_units(name: str) -> list[float]:
     return [seconds for unit, seconds in _UNIT_SECONDS.items() if any(re.fullmatch(unit, word) for word in words)]
 
 
+def counts_hours(name: str) -> bool:
+    """Whether 1:30 in a column of this name is an hour and a half."""
+    return stated_units(name) in ([3600.0], [60.0, 3600.0])
+
+
 def states_unit(table: Table, column: int) -> bool:
     """Whether the column's name or cells show that it holds times, and not numbers that could as well be frames."""
-    return bool(stated_units(table.header[column]) or table.cells[column].str.contains("[:s]").any())
+    return bool(stated_units(table.header[column]) or table.text(column).str.contains("[:s]").any())
 
 
 def is_time_name(name: str) -> bool:
@@ -55,52 +66,46 @@ def time_columns(table: Table) -> list[int]:
 
 def read_times(table: Table, columns: Sequence[int], *, missing: bool = False) -> np.ndarray:
     """Seconds [rows, columns]. With `missing`, empty cells give NaN."""
-    plain, scales, clocks = {}, [], []
-    for column in columns:
-        plain[column], scale, clock = _as_plain_numbers(table, column)
-        scales.append(scale)
-        clocks.append(clock)
-    if any(texts is not None for texts in plain.values()):
-        changed = {column: table.cells[column] if texts is None else texts for column, texts in plain.items()}
-        table = replace(table, cells=pd.DataFrame(changed))
-    seconds = table.numbers(columns, missing=missing)
-    for at, (scale, clock) in enumerate(zip(scales, clocks, strict=True)):
-        seconds[:, at] = seconds[:, at] * scale + clock
-    return seconds
+    plain, scales = table, np.ones((len(table.cells), len(columns)))
+    readings = np.zeros_like(scales)
+    for at, column in enumerate(columns):
+        texts, units = table.text(column), stated_units(table.header[column])
+        scales[:, at] = units[0] if len(units) == 1 else 1.0
+        if len(units) <= 1 and not texts.str.contains("[:s]").any():
+            continue
+        is_reading = texts.str.contains(":", regex=False).to_numpy()
+        in_seconds = texts.str.contains(r"^[^a-z]*\d\s*(?:s|secs?|seconds?)$").to_numpy()
+        if len(units) > 1:
+            doubtful = ~is_reading & ~in_seconds & texts.str.contains("[1-9]")
+            table.refuse(doubtful, column, "has no colon, so its unit is in doubt. Write 1:30.5")
+        readings[is_reading, at], scales[in_seconds, at] = _read_readings(table, texts[is_reading], column), 1.0
+        numbers = texts.mask(is_reading, "0").mask(in_seconds, texts.str.replace(r"\s*[a-z]+$", "", regex=True))
+        plain = plain.with_column(column, numbers)
+    return plain.numbers(columns, missing=missing) * scales + readings
 
 
-def _as_plain_numbers(table: Table, column: int) -> tuple[pd.Series | None, np.ndarray | float, np.ndarray | float]:
-    """The cells without units or clock readings, if they have any; each one's unit; and the readings' seconds."""
-    texts, units = table.cells[column], stated_units(table.header[column])
-    scale = units[0] if len(units) == 1 else 1.0
-    if len(units) <= 1 and not pc.any(pc.match_substring_regex(pa.array(texts.array), "[:s]")).as_py():
-        return None, scale, 0.0
-    is_clock = texts.str.contains(":", regex=False).to_numpy()
-    in_seconds = texts.str.contains(r"^[^a-z]*\d\s*(?:s|secs?|seconds?)$").to_numpy()
-    if len(units) > 1 and (doubtful := ~is_clock & ~in_seconds & texts.str.contains("[1-9]")).any():
-        raise table.cell_error(doubtful.idxmax(), column, "has no colon, so its unit is in doubt. Write 1:30.5")
-    clocks = np.zeros(len(texts))
-    if is_clock.any():
-        clocks[is_clock] = _read_clocks(table, texts[is_clock], column, units in ([3600.0], [60.0, 3600.0]))
-    if in_seconds.any():
-        texts = texts.mask(in_seconds, texts.str.replace(r"\s*[a-z]+$", "", regex=True))
-    return texts.mask(is_clock, "0"), np.where(in_seconds, 1.0, scale), clocks
+def read_frames(table: Table, columns: Sequence[int], *, missing: bool = False) -> np.ndarray:
+    frames = table.numbers(columns, missing=missing)
+    for column, own in zip(columns, frames.T, strict=True):
+        table.refuse(own % 1 > 0, column, "is not a whole number of frames")
+    return frames
 
 
-def name_words(name: str) -> str:
-    """As `name_key`, with "TimeMs" as two words."""
-    return name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+def require_ordered(table: Table, times: np.ndarray, start: int, end: int) -> None:
+    for row in table.cells.index[times[:, 1] < times[:, 0]][:1]:
+        raise table.cell_error(row, end, f"puts the end before the start, {quote(table.cells.loc[row, start])}")
 
 
-def _read_clocks(table: Table, texts: pd.Series, column: int, hours_first: bool) -> np.ndarray:
-    parts = pc.extract_regex(pa.array(texts.array), _CLOCK)
-    if parts.null_count:
-        row = texts.index[np.asarray(parts.is_null()).argmax()]
-        if table.cells.loc[row, column].endswith(HOURS_OR_MINUTES):
+def _read_readings(table: Table, texts: pd.Series, column: int) -> np.ndarray:
+    """The seconds in cells such as 1:02.5."""
+    parts = pc.extract_regex(pa.array(texts.array), _READING)
+    for row in texts.index[np.asarray(parts.is_null())][:1]:
+        if texts[row].endswith(HOURS_OR_MINUTES):
             cause = "could be hours and minutes, as the spreadsheet took it, or minutes and seconds. Type 0:01:30"
         else:
             cause = "is not a time from the recording's start. Write seconds, mm:ss.f or hh:mm:ss.f"
         raise table.cell_error(row, column, cause)
-    hours, minutes, only_minutes, seconds = (np.asarray(PlainNumbers().read(part)) for part in parts.flatten())
+    numbers = (plain_numbers(pc.replace_substring(part, ",", ".")) for part in parts.flatten())
+    hours, minutes, only_minutes, seconds = numbers
     seconds = np.nan_to_num(np.column_stack([hours, np.fmax(minutes, only_minutes), seconds])) @ [3600.0, 60.0, 1.0]
-    return np.where(np.isnan(hours) & hours_first, seconds * 60, seconds)
+    return np.where(np.isnan(hours) & counts_hours(table.header[column]), seconds * 60, seconds)

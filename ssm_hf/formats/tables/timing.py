@@ -8,14 +8,13 @@ import numpy as np
 
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.tables.clocks import Clock, Clocks, counts_from_start
-from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.numbers import LIKE_A_NUMBER
-from ssm_hf.formats.tables.table import Table, name_key
+from ssm_hf.formats.tables.table import Table
 from ssm_hf.formats.tables.times import name_words
 
 # Devices miss the rate that they were set to by several percent.
 RATE_TOLERANCE = 1.1
-RATE_NAME = r"(?:(?:sampl[a-z]*|update|frame|data|output|measurement|acquisition)[ _]*(?:rate|freq[a-z]*)|fs|fps|odr)"
+_RATE_NAME = r"(?:(?:sampl[a-z]*|update|frame|data|output|measurement|acquisition)[ _]*(?:rate|freq[a-z]*)|fs|fps|odr)"
 
 _MAX_LEAD_SECONDS = 3600
 _UNTIMED_LEAD_SECONDS = 0.5
@@ -24,7 +23,7 @@ _FEW_RATE_CHANGES = 10
 _FIGURE = r"(\d+(?:[.,]\d+)?)"
 _INTERVAL = rf"(?:sampl[a-z]*[ _]*(?:interval|period)|^\W*interval)\D{{0,12}}{_FIGURE}\s*(ms|s)\b"
 _EPOCH = r"epoch (?:period|length)\D*(\d+):(\d\d):(\d\d)"
-_RATES = (rf"\b{RATE_NAME}\b\D{{0,12}}{_FIGURE}\s*(k?)", rf"(?:^\W*|\bat |@ ?){_FIGURE}\s*(k?)hz")
+_RATES = (rf"\b{_RATE_NAME}\b\D{{0,12}}{_FIGURE}\s*(k?)", rf"(?:^\W*|\bat |@ ?){_FIGURE}\s*(k?)hz")
 
 
 @dataclass(frozen=True)
@@ -54,20 +53,20 @@ def stated_rate(table: Table) -> float | None:
             return 1 / float(seconds)
     for pattern in (_RATES[0], _INTERVAL, _RATES[1]):
         found = [m for line in lines for m in re.finditer(pattern, line) if not _is_about_other(line[: m.start()])]
-        figures = {(_figure(m[1], table.separator), m[2]) for m in found}
+        figures = {(_figure(m[1], table.decimal_comma), m[2]) for m in found}
         rates = {{"": x, "k": 1e3 * x, "s": 1 / x, "ms": 1e3 / x}[unit] for x, unit in figures if x}
         if rates:
             return rates.pop() if len(rates) == 1 else None
     return None
 
 
-def rate_columns(header: Sequence[str]) -> list[int]:
-    return [column for column, name in enumerate(header) if re.fullmatch(f"{RATE_NAME}(?: hz)?", name_key(name))]
+def rate_columns(table: Table) -> list[int]:
+    return [column for column, key in enumerate(table.keys) if re.fullmatch(f"{_RATE_NAME}(?: hz)?", key)]
 
 
-def rate_in_column(table: LongTable, columns: Sequence[int], has_times: bool) -> float | None:
+def rate_in_column(table: Table, columns: Sequence[int], has_times: bool) -> float | None:
     """A rate that was set holds still. One that keeps changing was measured, and states nothing."""
-    for column in (c for c in columns if table.filled_cells(c).str.fullmatch(LIKE_A_NUMBER).any()):
+    for column in (c for c in columns if table.first_filled(c).str.fullmatch(LIKE_A_NUMBER).any()):
         rates = table.numbers([column], missing=True)[:, 0]
         rows = np.flatnonzero(rates >= 1)
         changes = rows[1:][np.diff(rates[rows]) != 0]
@@ -75,7 +74,7 @@ def rate_in_column(table: LongTable, columns: Sequence[int], has_times: bool) ->
             return float(rates[rows[0]])
         if 0 < len(changes) <= _FEW_RATE_CHANGES and not has_times:
             cause = "changes the rate, and no column tells the time. Give each recording its own file"
-            raise table.cell_error(changes[0], column, cause)
+            raise table.cell_error(table.cells.index[changes[0]], column, cause)
     return None
 
 
@@ -87,26 +86,26 @@ def usual_step(ticks: np.ndarray) -> float:
     return float(steps[steady if steady.mean() > 0.85 else unpaused].mean())
 
 
-def require_same_rate(source: object, seconds: np.ndarray, origin: str, rate: float, claim: str) -> None:
+def require_same_rate(source: object, seconds: np.ndarray, origin: str, fps: float, claim: str) -> None:
     """Raise if a clock contradicts a rate. Lost samples lower its mean rate, but not that of most steps."""
     own, commonest = 1 / usual_step(seconds), 1 / np.median(_first_steps(seconds))
-    if not min(own, commonest) / RATE_TOLERANCE <= rate <= max(own, commonest) * RATE_TOLERANCE:
+    if not min(own, commonest) / RATE_TOLERANCE <= fps <= max(own, commonest) * RATE_TOLERANCE:
         raise InputError(
-            f"{source}: has {own:.4g} samples a second by {origin}, but {claim} {rate:g}. Correct or leave out the "
+            f"{source}: has {own:.4g} samples a second by {origin}, but {claim} {fps:g}. Correct or leave out the "
             "one that is wrong. If that column is no clock, say what is with --column time=NAME and --channels A,B."
         )
 
 
-def time_samples(table: LongTable, clocks: Clocks, rate: float | None) -> Timing | None:
-    """`rate` times a counter, and tells the unit of a clock that names none. None if there is no way to tell."""
+def time_samples(table: Table, clocks: Clocks, fps: float | None) -> Timing | None:
+    """`fps` times a counter, and tells the unit of a clock that names none. None if there is no way to tell."""
     clock = clocks.best
     if clock is None:
         numbers = _row_numbers(table)
-        if rate is None or numbers is None:
+        if fps is None or numbers is None:
             return None
-        return Timing((numbers - numbers[0]) / rate, numbers[0] / rate, keeps_zero=True)
+        return Timing((numbers - numbers[0]) / fps, numbers[0] / fps, keeps_zero=True)
     ticks, name = _spread(clock.ticks), table.header[clock.column]
-    unit, is_own = _unit(clock, usual_step(ticks), rate, name_words(name))
+    unit, is_own = _unit(clock, usual_step(ticks), fps, name_words(name))
     if unit is None and clock.role == "time":
         raise InputError(
             f"{table.source}: the column {quote(name)} could hold seconds, milliseconds or frames. "
@@ -116,7 +115,7 @@ def time_samples(table: LongTable, clocks: Clocks, rate: float | None) -> Timing
         return None
     if clock.ticks[0] >= 0 and ticks[0] * unit < -_UNTIMED_LEAD_SECONDS:
         cause = "starts samples that have no times of their own and come before time 0. Time them, or delete them"
-        raise table.cell_error(0, clock.column, cause)
+        raise table.cell_error(table.cells.index[0], clock.column, cause)
     # Rounded, because a clock that counts from 1970 keeps only a few decimals.
     seconds = ticks - ticks[0]
     seconds *= unit
@@ -137,8 +136,8 @@ def _is_about_other(text: str) -> bool:
     return bool(re.search(r"filter|pass|cut.?off|notch|stim|pulse|video|camera", text[-40:]))
 
 
-def _figure(text: str, separator: str) -> float:
-    return float(text.replace(",", "" if re.fullmatch(r"\d+,000", text) and separator != ";" else "."))
+def _figure(text: str, decimal_comma: bool) -> float:
+    return float(text.replace(",", "" if re.fullmatch(r"\d+,000", text) and not decimal_comma else "."))
 
 
 def _first_steps(ticks: np.ndarray) -> np.ndarray:
@@ -146,24 +145,24 @@ def _first_steps(ticks: np.ndarray) -> np.ndarray:
     return steps[steps > 0]
 
 
-def _unit(clock: Clock, step: float, rate: float | None, words: str) -> tuple[float | None, bool]:
+def _unit(clock: Clock, step: float, fps: float | None, words: str) -> tuple[float | None, bool]:
     """The seconds in a tick, and whether the clock thus has a rate of its own."""
     if clock.unit_seconds:
         return clock.unit_seconds, True
     if clock.role != "time":
         numbers_samples = clock.role == "frame" or (words.startswith("sample") and step >= 1)
         count = 1 if numbers_samples else min(step, float(np.median(_first_steps(clock.ticks))))
-        return rate and 1 / (rate * count), False
-    if rate is None:
+        return fps and 1 / (fps * count), False
+    if fps is None:
         return (1.0 if step < 1 else None), True
     counts = np.median(_first_steps(clock.ticks)) == 1 and step > 0.9
     # Units are a thousand apart, so a rate that is several times off still tells them apart.
     margin = RATE_TOLERANCE if counts else 5
     for unit in (1.0, 1e-3, 1e-6, 1e-9):
-        if 1 / margin < step * unit * rate < margin:
+        if 1 / margin < step * unit * fps < margin:
             return unit, True
     # What is left counts frames, or the ticks of a crystal.
-    return (1.0, True) if step < 1 and not counts else (1 / (rate * (1 if counts else step)), False)
+    return (1.0, True) if step < 1 and not counts else (1 / (fps * (1 if counts else step)), False)
 
 
 def _spread(ticks: np.ndarray) -> np.ndarray:
@@ -190,10 +189,10 @@ def _spread(ticks: np.ndarray) -> np.ndarray:
     return spread
 
 
-def _row_numbers(table: LongTable) -> np.ndarray | None:
+def _row_numbers(table: Table) -> np.ndarray | None:
     """With no clock, a stretch of empty rows is lost samples. None if the rows simply follow each other."""
-    rows = table.rows.to_numpy()
-    empty = np.diff(rows, prepend=table.top.header_row or rows[0] - 1) - 1
+    rows = table.cells.index.to_numpy()
+    empty = np.diff(rows, prepend=table.header_row or rows[0] - 1) - 1
     if empty[1:].min() == empty[1:].max():  # Some programs leave a line between every two.
         empty[1:] = 0
     stray = (empty > 0) & (empty <= _FEW_EMPTY_ROWS)
@@ -201,6 +200,6 @@ def _row_numbers(table: LongTable) -> np.ndarray | None:
         cause = (
             "is empty, as are others, and no column tells the time. Delete them, or write NaN where samples were lost."
         )
-        raise table.top.error(rows[stray.argmax()] - 1, cause)
+        raise table.error(rows[stray.argmax()] - 1, cause)
     lost = np.cumsum(np.where(stray, 0, empty))
     return np.arange(len(rows)) + lost if lost[-1] else None
