@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import label_key
-from ssm_hf.formats.tables.columns import SUBJECT_WORDS, VIDEO_COLUMNS, RoleTable, optional_texts, with_roles
+from ssm_hf.formats.tables.columns import SUBJECT_WORDS, VIDEO_COLUMNS, with_roles
 from ssm_hf.formats.tables.numbers import MISSING
-from ssm_hf.formats.tables.table import name_key, read_table
+from ssm_hf.formats.tables.table import Table, name_key, read_table
 
 MAX_SPLITS_BYTES = 50_000_000
 ANIMAL = "animal"
@@ -74,7 +74,7 @@ def read_splits(path: Path | str, column: Mapping[str, str] | None = None, group
     """
     roles = {role: name for role, name in (column or {}).items() if role in ("video", "subject")}
     plain = read_table(path, lambda keys: _is_header(with_roles(keys, roles), groups), max_bytes=MAX_SPLITS_BYTES)
-    table = RoleTable.of(plain, roles)
+    table = replace(plain, roles=roles)
     videos, kinds = table.texts(table.require_column("video")), _bond_columns(table, groups)
     if table.find(*_SPLIT_COLUMNS) is None and not (kinds or groups):
         raise InputError(
@@ -85,7 +85,7 @@ def read_splits(path: Path | str, column: Mapping[str, str] | None = None, group
         raise InputError(f"{table.source}: has no rows below its header.")
 
     places: dict[str, Placement] = {}
-    columns = videos, optional_texts(table, *_SPLIT_COLUMNS), *(table.cells[each] for each in kinds)
+    columns = videos, table.optional(table.find(*_SPLIT_COLUMNS)), *(table.cells[each] for each in kinds)
     for row, video, split, *cells in zip(videos.index, *columns, strict=True):
         if split and split.lower() not in _SPLITS:
             raise table.error(row, f"the split {quote(split)} should be train, validation or test.")
@@ -110,7 +110,7 @@ def bond_kind(name: str) -> str | None:
     return ANIMAL if _ANIMAL_COLUMN.fullmatch(key) else group[1] if (group := _GROUP_COLUMN.fullmatch(key)) else None
 
 
-def _bond_columns(table: RoleTable, groups: Sequence[str]) -> dict[int, str]:
+def _bond_columns(table: Table, groups: Sequence[str]) -> dict[int, str]:
     """The columns of animals all name the same animals, since one may be the resident here and the intruder there."""
     named, kinds = {table.require(name) for name in groups if name != NO_GROUP}, {}
     for column, name in enumerate(table.header):
