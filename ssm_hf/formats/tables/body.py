@@ -47,7 +47,7 @@ def _batches(sheet: Sheet, row: int, width: int, compact: bool, most_rows: int |
                 f"has {width} columns. Put quotes around any value that holds {sheet.separator!r}."
             )
         for at in floats:
-            columns[at] = pa.array(plain_numbers(columns[at]), from_pandas=True)
+            columns[at] = pa.array(plain_numbers(columns[at]))
         batch, kept = pa.record_batch(columns[:width], [""] * width), filled.any(axis=0)
         yield (block.index, batch) if kept.all() else (block.index[kept], batch.filter(kept))
         count += kept.sum()

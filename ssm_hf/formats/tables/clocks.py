@@ -144,10 +144,9 @@ def _named_clock(table: Table, column: int, role: Role, date: int | None, parts:
         unit = (units[0] if units else _unit_by_size(ticks)) if role == "time" else None
     if unit == 1 and not (ticks[:FIRST_ROWS] % 1).any():
         ticks = ticks + _fraction(table, parts)
-    steps = np.diff(ticks, prepend=np.nan)
-    wrong = steps <= 0 if role == "frame" else steps < 0
+    wrong = np.append(False, ticks[1:] <= ticks[:-1]) if role == "frame" else _falls(ticks)
     cause = "is not later than the row before. Sort the rows by time, and give each recording its own file"
-    if steps[wrong.argmax()] == 0:
+    if ticks[wrong.argmax()] == ticks[wrong.argmax() - 1]:
         cause = "repeats a frame. Give each frame one row, with columns for each animal"
     table.refuse(wrong, column, cause)
     return [Clock(column, role, ticks, unit)] if ticks[-1] > ticks[0] else []

@@ -98,7 +98,7 @@ class _Text:
     file: IO[str]
     max_bytes: int
     characters: int = 0
-    lines: int = 0
+    has_open_quotes: bool = False  # Whether some line ended within quotes.
 
     def rewound(self) -> "_Text":
         self.file.seek(0)
@@ -113,7 +113,8 @@ class _Text:
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(f"{self.path}: has a line of over {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
         text += line
-        self.characters, self.lines = self.characters + len(text), self.lines + text.count("\n")
+        self.characters += len(text)
+        self.has_open_quotes |= '"' in text and any(each.count('"') % 2 for each in text.split("\n"))
         _require_size(self.path, self.characters, self.max_bytes)
         return unicodedata.normalize("NFC", text)
 
@@ -164,9 +165,8 @@ def _text_blocks(text: _Text, separator: str, row: int, width: int) -> Iterator[
         if (longest := _longest_row(text, separator, row)) <= width:
             raise InputError(f"{text.path}: is not a table ({str(error).strip()}).") from None
         yield from _text_blocks(text, separator, row, longest)
-    else:
-        if source.lines >= row:  # A cell spans lines, which may be rows that a stray quote has swallowed.
-            _longest_row(text, separator, row)
+    if source.has_open_quotes:  # pandas lets a stray quote swallow the rows up to the next.
+        _longest_row(text, separator, row)
 
 
 def _longest_row(text: _Text, separator: str, first_row: int) -> int:
