@@ -23,6 +23,7 @@ from ssm_hf.formats.tables.sheets import TEXT, Sheet, open_sheets
 logger = logging.getLogger(__name__)
 
 MAX_TABLE_BYTES = 2_000_000_000
+_LINES_AT_ONCE = 8192
 
 HeaderTest = Callable[[list[str]], bool]
 
@@ -228,12 +229,17 @@ def write_table(frame: pd.DataFrame, path: Path | str, decimals: int | None = No
     def protect(value: object) -> object:
         return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
-    safe, header = frame.set_axis(range(frame.shape[1]), axis=1), [protect(str(name)) for name in frame.columns]
-    for place, dtype in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe[place] = safe[place].map(protect)
-    float_format = None if decimals is None else f"%.{decimals}f"
-    safe.to_csv(path, index=False, header=header, float_format=float_format, encoding="utf-8", lineterminator="\n")
+    def spelled(cells: pd.Series) -> pd.Series:
+        if decimals is not None and pd.api.types.is_float_dtype(cells):  # Twice as fast as pandas' `float_format`.
+            return cells.astype(pd.ArrowDtype(pa.decimal128(38, decimals))).astype(TEXT)
+        return cells if pd.api.types.is_numeric_dtype(cells) else cells.map(protect)
+
+    header = [protect(str(name)) for name in frame.columns]
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        for start in range(0, max(1, len(frame)), _LINES_AT_ONCE):
+            part = frame.iloc[start : start + _LINES_AT_ONCE].set_axis(range(len(header)), axis=1)
+            part = pd.DataFrame({place: spelled(cells) for place, cells in part.items()})
+            part.to_csv(file, index=False, header=False if start else header, lineterminator="\n")
 
 
 def _filled(path: Path, sheets: list[Sheet]) -> list[Sheet]:
