@@ -33,6 +33,7 @@ def table_of(tmp_path, text, **options):
         "sep=;\nname;x;y\nNA;1,5;2\n007;1.300,75;4\n",
         "name;x;y\nNA;1,5;2\n007;1\u00a0300,75;4\n",
         'name, x, y\n"NA", 15e-1, 2.0\n 007 , "1,300.75", 4\n',
+        'Cage, "four\nand five"\nname,x,y\nNA,1.5,2\n007,1300.75,4\n',
         "Cage 4, March,\n,,\nname,x,y\n\nNA,1.5,2\n  \n007,1300.75,4\n,,\n",
     ],
 )

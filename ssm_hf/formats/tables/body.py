@@ -51,7 +51,7 @@ def _batches(sheet: Sheet, row: int, width: int, compact: bool, most_rows: int |
         batch, kept = pa.record_batch(columns[:width], [""] * width), filled.any(axis=0)
         yield (block.index, batch) if kept.all() else (block.index[kept], batch.filter(kept))
         count += kept.sum()
-        if 2 * count * width > sheet.max_bytes:  # Short rows under a wide header would grow without bound.
+        if 2 * count * len(columns) > sheet.max_bytes:  # Short rows under a wide header would grow without bound.
             raise InputError(f"{sheet.path}: has more than the {sheet.max_bytes // 2:,} cells allowed. Split it.")
         if most_rows and count >= most_rows:
             break

@@ -8,7 +8,7 @@ import unicodedata
 import warnings
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -82,8 +82,12 @@ def _open_text(path: Path, max_bytes: int, top_rows: int) -> Iterator[list[Sheet
         with opener(path, "rt", encoding="utf-8-sig") as file:
             text = _Text(path, file, max_bytes)
             separator = _separator(list(islice(text, TOP_ROWS)))
-            top = list(islice((row for row in _text_rows(text, separator) if any(map(str.strip, row[1]))), top_rows))
-            yield [Sheet(path, max_bytes, "", separator, top, partial(_text_blocks, text, separator))]
+            rows = (row for row in _text_rows(text.rewound(), separator) if any(map(str.strip, row[1])))
+            yield [
+                Sheet(
+                    path, max_bytes, "", separator, list(islice(rows, top_rows)), partial(_text_blocks, text, separator)
+                )
+            ]
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -133,7 +137,7 @@ def _separator(lines: list[str]) -> str:
 
 def _text_rows(text: _Text, separator: str) -> Iterator[Row]:
     """Rows of any length, as a preamble has them."""
-    number, reader = 0, csv.reader(text.rewound(), delimiter=separator, skipinitialspace=True, strict=True)
+    number, reader = 0, csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for number, cells in enumerate(reader, 1):
             yield number, cells
@@ -143,14 +147,14 @@ def _text_rows(text: _Text, separator: str) -> Iterator[Row]:
 
 def _text_blocks(text: _Text, separator: str, row: int, width: int) -> Iterator[pd.DataFrame]:
     """Where a row is longer than `width`, the blocks from there on are as wide as the longest."""
-    # pandas would take the surplus of a first row for an index.
-    width = max(width, next((len(cells) for number, cells in _text_rows(text, separator) if number == row), 0))
-    source = text.rewound()
+    # pandas would take the surplus of a first row for an index, and its `skiprows` miscounts rows with quotes.
+    width = max([width, *(len(cells) for _, cells in islice(_text_rows(text.rewound(), separator), row - 1, row))])
+    deque(islice(_text_rows(text.rewound(), separator), row - 1), maxlen=0)
+    source = _Text(text.path, text.file, text.max_bytes)
     blocks = pd.read_csv(
         source,
         sep=separator,
         names=range(width),
-        skiprows=row - 1,
         chunksize=_block_rows(text.path, width),
         low_memory=False,  # The blocks are small already.
         dtype=TEXT,
@@ -171,7 +175,8 @@ def _text_blocks(text: _Text, separator: str, row: int, width: int) -> Iterator[
 
 def _longest_row(text: _Text, separator: str, first_row: int) -> int:
     """Goes through the whole file, and so names the row of any misplaced quote."""
-    return max((len(cells) for number, cells in _text_rows(text, separator) if number >= first_row), default=0)
+    rows = _text_rows(text.rewound(), separator)
+    return max((len(cells) for number, cells in rows if number >= first_row), default=0)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Tables as people save them: any usual separator, decimal commas, titles above the header, empty rows."""
 
+import csv
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -229,17 +230,18 @@ def write_table(frame: pd.DataFrame, path: Path | str, decimals: int | None = No
     def protect(value: object) -> object:
         return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
-    def spelled(cells: pd.Series) -> pd.Series:
-        if decimals is not None and pd.api.types.is_float_dtype(cells):  # Twice as fast as pandas' `float_format`.
-            return cells.astype(pd.ArrowDtype(pa.decimal128(38, decimals))).astype(TEXT)
-        return cells if pd.api.types.is_numeric_dtype(cells) else cells.map(protect)
+    def spelled(cells: pd.Series) -> np.ndarray:
+        if decimals is not None and pd.api.types.is_float_dtype(cells):  # Arrow spells them several times as fast.
+            return np.asarray(pa.array(cells).cast(pa.decimal128(38, decimals)).cast(pa.string()))
+        safe = cells if pd.api.types.is_numeric_dtype(cells) else cells.map(protect)
+        return safe.astype("str").to_numpy(na_value="")
 
-    header = [protect(str(name)) for name in frame.columns]
     with Path(path).open("w", encoding="utf-8", newline="") as file:
-        for start in range(0, max(1, len(frame)), _LINES_AT_ONCE):
-            part = frame.iloc[start : start + _LINES_AT_ONCE].set_axis(range(len(header)), axis=1)
-            part = pd.DataFrame({place: spelled(cells) for place, cells in part.items()})
-            part.to_csv(file, index=False, header=False if start else header, lineterminator="\n")
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(protect(str(name)) for name in frame.columns)
+        for start in range(0, len(frame), _LINES_AT_ONCE):
+            columns = (spelled(cells) for _, cells in frame.iloc[start : start + _LINES_AT_ONCE].items())
+            writer.writerows(zip(*columns, strict=True))
 
 
 def _filled(path: Path, sheets: list[Sheet]) -> list[Sheet]:
