@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations.segment import NO_SUBJECT, Scoring
+from ssm_hf.formats.annotations.segment import NO_SUBJECT, Labelling
 from ssm_hf.formats.splits import ANIMAL, NAME_THE_GROUPS, Bond, Placement
 from ssm_hf.preparing.matching import match_splits
 from ssm_hf.preparing.source import Collection, Source
@@ -19,9 +19,9 @@ logger = logging.getLogger(__name__)
 Bonds = Mapping[str, frozenset[Bond]]
 
 
-def annotated_animals(scorings: Mapping[str, Sequence[Scoring]]) -> Bonds:
+def annotated_animals(labellings: Mapping[str, Sequence[Labelling]]) -> Bonds:
     """The subjects of each recording. None if they tie all together, as the roles "resident" and "intruder" do."""
-    subjects = {name: {s for each in own for s in each.subjects} - {NO_SUBJECT} for name, own in scorings.items()}
+    subjects = {name: {s for each in own for s in each.subjects} - {NO_SUBJECT} for name, own in labellings.items()}
     bonds = {name: frozenset(Bond.of(ANIMAL, each) for each in own) for name, own in subjects.items() if own}
     return bonds if len(tied_together(bonds)) > 1 else {}
 

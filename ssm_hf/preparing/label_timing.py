@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations.boris import LENGTH_TOLERANCE_SECONDS, place_on_videos
-from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Scoring, Segment
+from ssm_hf.formats.annotations.boris import LENGTH_TOLERANCE_SECONDS, place_on_recordings
+from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Labelling, Segment
 from ssm_hf.formats.annotations.stated import TIME_OFFSET
 from ssm_hf.preparing.marking import in_seconds
 from ssm_hf.preparing.matching import file_name
@@ -20,37 +20,37 @@ _SPARE_FRAMES = 3  # Players and trackers disagree about a video's last few.
 _MANY_SLIPS = 5
 
 
-def timed_segments(scorings: Sequence[Scoring], own: Rows, clocks: Mapping[str, Rows]) -> list[Segment]:
+def timed_segments(labellings: Sequence[Labelling], own: Rows, clocks: Mapping[str, Rows]) -> list[Segment]:
     """The segments of the recording whose rows are `own`, in seconds. `clocks` has the rows for each written name."""
     segments = []
-    for scoring in scorings:
-        seconds = {video: clocks[video].duration_seconds for video in scoring.playlist.videos if video in clocks}
-        placed = [in_seconds(s, own) for s in place_on_videos(scoring, seconds) if clocks.get(s.video) is own]
-        _require_same_length(scoring, placed, own)
+    for labelling in labellings:
+        seconds = {video: clocks[video].duration_seconds for video in labelling.playlist.recordings if video in clocks}
+        placed = [in_seconds(s, own) for s in place_on_recordings(labelling, seconds) if clocks.get(s.recording) is own]
+        _require_same_length(labelling, placed, own)
         segments += placed
-    if {each.origin for each in scorings} == {each.origin for each in scorings if each.coverage == "bouts"}:
-        segments += _between(segments, scorings[0])
+    if {each.origin for each in labellings} == {each.origin for each in labellings if each.coverage == "bouts"}:
+        segments += _between(segments, labellings[0])
     return segments
 
 
-def require_stated(scorings: Iterable[Scoring], clocks: Mapping[str, Rows], are_tracks: bool) -> None:
+def require_stated(labellings: Iterable[Labelling], clocks: Mapping[str, Rows], are_tracks: bool) -> None:
     """Compare what tables state with their recordings.
 
     A sensor beside a video has its own frames. So the video's count only matters to a table of frame numbers, and its
     rate also to tracks, whose own is often only what --fps says.
     """
-    for scoring in scorings:
-        in_frames = any(segment.unit == "frames" for segment in scoring.segments)
-        for at, video in enumerate(scoring.playlist.videos):
+    for labelling in labellings:
+        in_frames = any(segment.unit == "frames" for segment in labelling.segments)
+        for at, video in enumerate(labelling.playlist.recordings):
             if video in clocks:
-                _require_length_and_rate(scoring, at, clocks[video], in_frames or are_tracks)
-                if in_frames and scoring.playlist.frames:
-                    _require_count(scoring, video, scoring.playlist.frames[at], clocks[video])
+                _require_length_and_rate(labelling, at, clocks[video], in_frames or are_tracks)
+                if in_frames and labelling.playlist.frames:
+                    _require_count(labelling, video, labelling.playlist.frames[at], clocks[video])
 
 
-def _require_length_and_rate(scoring: Scoring, at: int, own: Rows, shares_frames: bool) -> None:
-    playlist = scoring.playlist
-    total = playlist.total_seconds if len(playlist.videos) == 1 else None
+def _require_length_and_rate(labelling: Labelling, at: int, own: Rows, shares_frames: bool) -> None:
+    playlist = labelling.playlist
+    total = playlist.total_seconds if len(playlist.recordings) == 1 else None
     seconds, fps = playlist.seconds[at] if playlist.seconds else total, playlist.fps[at] if playlist.fps else None
     other_length = seconds and abs(seconds - own.duration_seconds) > LENGTH_TOLERANCE_SECONDS
     other_rate = fps and not math.isclose(fps, own.source_fps, rel_tol=_RATE_TOLERANCE)
@@ -59,24 +59,25 @@ def _require_length_and_rate(scoring: Scoring, at: int, own: Rows, shares_frames
     if other_length or (other_rate and (seconds or shares_frames)):
         stated = " at ".join(f"{value:g} {unit}" for value, unit in ((seconds, "s"), (fps, "frames a second")) if value)
         raise InputError(
-            f"{scoring.source}: states {stated} for {quote(file_name(playlist.videos[at]))}, but its recording lasts "
-            f"{own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is the "
-            "recording that was scored. If it is, and they start together, correct the table or give it times alone."
+            f"{labelling.source}: states {stated} for {quote(file_name(playlist.recordings[at]))}, but its "
+            f"recording lasts {own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and "
+            "that this is the recording that was scored. If it is, and they start together, correct the table or give "
+            "it times alone."
         )
 
 
-def _require_count(scoring: Scoring, video: str, stated: float, own: Rows) -> None:
+def _require_count(labelling: Labelling, video: str, stated: float, own: Rows) -> None:
     frames = len(own.frame_seconds)
     slack = min(_RATE_TOLERANCE * frames, LENGTH_TOLERANCE_SECONDS * own.source_fps)
     if abs(stated - frames) > max(_SPARE_FRAMES, slack):
         raise InputError(
-            f"{scoring.source}: counts {stated:,.0f} frames in {quote(file_name(video))}, but its recording has "
+            f"{labelling.source}: counts {stated:,.0f} frames in {quote(file_name(video))}, but its recording has "
             f"{frames:,}, so the frame numbers are not the recording's. If it is the one that was scored, they count "
             f"{stated / own.duration_seconds:.4g} a second: divide them by that, and give them as seconds."
         )
 
 
-def _require_same_length(scoring: Scoring, segments: Sequence[Segment], own: Rows) -> None:
+def _require_same_length(labelling: Labelling, segments: Sequence[Segment], own: Rows) -> None:
     """A table may stop early only if it says when its rows are. Otherwise its rate may be another."""
     ends = [segment for segment in segments if segment.end == math.inf]
     if not ends:
@@ -84,15 +85,16 @@ def _require_same_length(scoring: Scoring, segments: Sequence[Segment], own: Row
     last = max(ends, key=lambda segment: segment.start)
     beyond = last.start - own.duration_seconds
     # The last bin of time may begin at the very end.
-    bin_seconds = _bin_seconds(segments, last) if scoring.coverage == "rows" else 0
-    if scoring.lacks_offset:
+    bin_seconds = _bin_seconds(segments, last) if labelling.coverage == "rows" else 0
+    if labelling.lacks_offset:
         _refuse_hidden_offset(segments, last, beyond, bin_seconds)
-    if beyond > LENGTH_TOLERANCE_SECONDS + bin_seconds or (scoring.coverage == "every frame" and -beyond > 1):
+    if beyond > LENGTH_TOLERANCE_SECONDS + bin_seconds or (labelling.coverage == "every frame" and -beyond > 1):
         mend = " A table without a row for each frame needs a column 'frame' or 'time (s)'."
         raise InputError(
-            f"{scoring.source}: its rows last {last.start:g} s, but the recording {quote(file_name(last.video))} lasts "
-            f"{own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is the "
-            f"recording that was scored.{mend * (scoring.coverage == 'every frame')}"
+            f"{labelling.source}: its rows last {last.start:g} s, but the recording "
+            f"{quote(file_name(last.recording))} lasts {own.duration_seconds:g} s at {own.source_fps:.4g} frames a "
+            "second. Check --fps, and that this is the recording that was scored."
+            f"{mend * (labelling.coverage == 'every frame')}"
         )
 
 
@@ -112,12 +114,12 @@ def _bin_seconds(segments: Sequence[Segment], last: Segment) -> float:
     return last.start / max(1, last.row - min(segment.row for segment in segments) + 1)
 
 
-def _between(segments: Sequence[Segment], scoring: Scoring) -> list[Segment]:
+def _between(segments: Sequence[Segment], labelling: Labelling) -> list[Segment]:
     """The time outside these segments, as unscored."""
     gaps, reached = [], 0.0
     for start, end in [*sorted((segment.start, segment.end) for segment in segments), (math.inf, math.inf)]:
         if start > reached:
-            gaps.append(Segment(scoring.playlist.videos[0], reached, start, UNSCORED_LABEL, scoring.source, 0))
+            gaps.append(Segment(labelling.playlist.recordings[0], reached, start, UNSCORED_LABEL, labelling.source, 0))
         reached = max(reached, end)
     return gaps
 
@@ -150,7 +152,7 @@ def require_plausible_times(segments: Mapping[str, Sequence[Segment]], rows: Map
         segment, length = late[0]
         raise segment.error(
             f"the unit of the times is in doubt: they are whole numbers, and {segment.end:g} would be far past the "
-            f"end of {quote(segment.video)} ({length:g} s). Pass --times frames or --times seconds, or head them "
+            f"end of {quote(segment.recording)} ({length:g} s). Pass --times frames or --times seconds, or head them "
             "'start (ms)' and 'end (ms)'."
         )
     late = [(segment, length) for segment, length in actions if segment.start >= length]
@@ -159,7 +161,7 @@ def require_plausible_times(segments: Mapping[str, Sequence[Segment]], rows: Map
     if len(late) > 0.75 * len(actions) or (len(late) >= _MANY_SLIPS and len(short) > max(1, len(segments) / 2)):
         segment, length = late[0]
         raise segment.error(
-            f"starts at {segment.start:g} s, after the end of {quote(segment.video)} ({length:g} s), as do "
+            f"starts at {segment.start:g} s, after the end of {quote(segment.recording)} ({length:g} s), as do "
             f"{len(late)} of the {len(actions)} segments of {labels.name}. Check the unit of the times, and --fps. "
             "If the recordings do stop before the scoring, delete those lines."
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.annotations.segment import Scoring
+from ssm_hf.formats.annotations.segment import Labelling
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.formats.splits import Placement
 
@@ -41,13 +41,17 @@ def match_names(written: Iterable[str], recordings: Collection[str], source: obj
     return matches
 
 
-def match_scorings(scorings: Sequence[Scoring], recordings: Collection[str], source: object) -> dict[str, str]:
+def match_labellings(labellings: Sequence[Labelling], recordings: Collection[str], source: object) -> dict[str, str]:
     """As `match_names`. The name of a file or an observation may also add a word to its recording's: m1_ann.csv."""
-    matches = match_names((video for scoring in scorings for video in scoring.playlist.videos), recordings, source)
+    matches = match_names(
+        (video for labelling in labellings for video in labelling.playlist.recordings), recordings, source
+    )
     by_name = {_folded(recording): recording for recording in recordings}
     # Where one recording is m2_day2, m1_day2.csv is about a recording that is missing, and not about m1.
     endings = {ending for name in by_name for _, ending in _cuts(name)}
-    for name in {scoring.playlist.videos[0] for scoring in scorings if not scoring.names_video} - set(matches):
+    for name in {labelling.playlist.recordings[0] for labelling in labellings if not labelling.names_recording} - set(
+        matches
+    ):
         start, ending = next((cut for cut in _cuts(_loose(name)) if cut[0] in by_name), ("", ""))
         if re.search(r"[^\W\d_]", ending) and ending not in endings and not _ANOTHER_RECORDING.search(ending):
             matches[name] = by_name[start]

@@ -10,12 +10,12 @@ from tests.lab_builders import HEADER, write_rows
 
 
 def spans(path, **options):
-    segments = [s for scoring in read_annotations(path, **options).scorings for s in scoring.segments]
+    segments = [s for labelling in read_annotations(path, **options).labellings for s in labelling.segments]
     return [(s.label, s.start, s.end) for s in segments if s.scored and s.end != math.inf]
 
 
 def videos(path, **options):
-    return tuple(scoring.playlist.videos[0] for scoring in read_annotations(path, **options).scorings)
+    return tuple(labelling.playlist.recordings[0] for labelling in read_annotations(path, **options).labellings)
 
 
 def text_file(tmp_path, text):

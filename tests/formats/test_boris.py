@@ -1,7 +1,7 @@
 import pytest
 
 from ssm_hf.errors import InputError
-from ssm_hf.formats.annotations.boris import place_on_videos
+from ssm_hf.formats.annotations.boris import place_on_recordings
 from ssm_hf.formats.annotations.reading import read_annotations
 from tests.lab_builders import write_rows
 
@@ -10,9 +10,9 @@ TABULAR = [("s", 3.3, 7.75), ("s", 9.9, 16.2), ("s", 18.35, 24.475), ("s", 38.42
 
 
 def placed(path, seconds=None, **options):
-    scorings = read_annotations(path, **options).scorings
-    pieces = [piece for scoring in scorings for piece in place_on_videos(scoring, seconds or {})]
-    return [(piece.video, piece.label, round(piece.start, 3), round(piece.end, 3)) for piece in pieces]
+    labellings = read_annotations(path, **options).labellings
+    pieces = [piece for labelling in labellings for piece in place_on_recordings(labelling, seconds or {})]
+    return [(piece.recording, piece.label, round(piece.start, 3), round(piece.end, 3)) for piece in pieces]
 
 
 def new_tabular(path, events, offset="0.000", source="player #1:a.mp4", lengths="60.000"):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.formats.annotations import reading
-from ssm_hf.formats.annotations.segment import AnnotationFormat, Playlist, Scoring, Segment
+from ssm_hf.formats.annotations.segment import AnnotationFormat, Labelling, Playlist, Segment
 from ssm_hf.preparing.source import Collection, Layout
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
@@ -18,7 +18,7 @@ def test_a_new_annotation_format_is_found_under_a_title(tmp_path, monkeypatch):
     def read(table, times):
         row, video, span, label = next(table.cells.itertuples())
         segment = Segment(video, *map(float, span.split("-")), label, table.source, row)
-        return [Scoring(Playlist((video,)), (segment,), table.source)]
+        return [Labelling(Playlist((video,)), (segment,), table.source)]
 
     ours = AnnotationFormat(is_header=lambda keys: "ourcolumn" in keys, read=read)
     monkeypatch.setattr(reading, "ANNOTATION_FORMATS", (ours, *reading.ANNOTATION_FORMATS))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.formats.annotations.segment import AnnotationFormat, Playlist, Scoring, label_key
+from ssm_hf.formats.annotations.segment import AnnotationFormat, Labelling, Playlist, label_key
 from ssm_hf.formats.annotations.segment_table import read_segment_table
 from ssm_hf.formats.annotations.stated import recordings_of
 from ssm_hf.formats.tables.columns import VIDEO_COLUMNS
@@ -29,8 +29,8 @@ def is_elan_header(keys: list[str]) -> bool:
     return any(f"begin time {unit}" in keys for unit in _UNITS)
 
 
-def read_elan(table: Table) -> list[Scoring]:
-    """A scoring for each tier and video, since tiers may be raters."""
+def read_elan(table: Table) -> list[Labelling]:
+    """A labelling for each tier and recording, since tiers may be raters."""
     keys = table.keys
     unit = next(unit for unit in _UNITS if f"begin time {unit}" in keys)
     for column in (column for column, key in enumerate(keys) if key.startswith("begin time")):
@@ -43,18 +43,19 @@ def read_elan(table: Table) -> list[Scoring]:
         "video": recordings_of(table).str.replace(r"(?i)\.eaf$", "", regex=True),
         **{role: table.optional(table.column(role)) for role in ("subject", "rater")},
     }
-    scorings = []
+    labellings = []
     for tier, labels in _tiers(table):
         cells = pd.DataFrame(dict(enumerate([*facts.values(), labels])), index=labels.index)
         # ELAN writes no marks between thousands.
         plain = replace(table, header=(*facts, "label"), cells=cells, roles={}, decimal_comma=True)
         topics = frozenset(map(label_key, labels.unique()))
-        scorings += [replace(scoring, part=tier, topics=topics) for scoring in read_segment_table(plain)]
-    quiet = set(facts["video"]) - {scoring.playlist.videos[0] for scoring in scorings}
-    scorings += [Scoring(Playlist((video,)), (), table.source) for video in sorted(quiet)]
-    names_video, seconds = table.column("video") is not None, _media_seconds(table)
+        labellings += [replace(labelling, part=tier, topics=topics) for labelling in read_segment_table(plain)]
+    quiet = set(facts["video"]) - {labelling.playlist.recordings[0] for labelling in labellings}
+    labellings += [Labelling(Playlist((recording,)), (), table.source) for recording in sorted(quiet)]
+    names_recording, seconds = table.column("video") is not None, _media_seconds(table)
     return [
-        replace(each, names_video=names_video, playlist=replace(each.playlist, seconds=seconds)) for each in scorings
+        replace(each, names_recording=names_recording, playlist=replace(each.playlist, seconds=seconds))
+        for each in labellings
     ]
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ssm_hf.errors import InputError, quote
-from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, AnnotationFormat, Scoring, Segment, Unit, label_key
+from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, AnnotationFormat, Labelling, Segment, Unit, label_key
 from ssm_hf.formats.annotations.stated import (
     Span,
     as_segments,
@@ -35,25 +35,26 @@ def has_stops(table: Table) -> bool:
     return mark is not None and any(_MARKS.get(text.lower()) == "STOP" for text in table.cells[mark].unique())
 
 
-def read_event_log(table: Table, given_unit: str | None) -> list[Scoring]:
-    """A scoring for each video and rater, and for each of an observation's event logs, which may be raters too."""
+def read_event_log(table: Table, given_unit: str | None) -> list[Labelling]:
+    """A labelling for each recording and rater, and for each of an observation's logs, which may be raters too."""
     if table.column("video") is None:
         table = replace(table, roles={**table.roles, "video": "observation"})
     if (media := "".join(preamble(table, "video file"))) and table.column("video") is None:
         table = replace(table.with_column(len(table.header), media), header=(*table.header, "video"))
-    videos, logs, scorings = recordings_of(table), table.optional(table.find("event log")), []
-    names_video = table.find("observation") is None and table.column("video") is not None
-    for (video, rater, log), part in table.groups(videos, raters_of(table, videos), logs):
-        playlist, segments = stated_playlist(part, video, part.cells.index[0]), _segments(part, video, given_unit)
-        scorings.append(Scoring(playlist, segments, table.source, rater, log, names_video=names_video))
-    return scorings
+    recordings, logs, labellings = recordings_of(table), table.optional(table.find("event log")), []
+    names_recording = table.find("observation") is None and table.column("video") is not None
+    for (recording, rater, log), part in table.groups(recordings, raters_of(table, recordings), logs):
+        playlist = stated_playlist(part, recording, part.cells.index[0])
+        segments = _segments(part, recording, given_unit)
+        labellings.append(Labelling(playlist, segments, table.source, rater, log, names_recording=names_recording))
+    return labellings
 
 
-def _segments(table: Table, video: str, given_unit: str | None) -> tuple[Segment, ...]:
+def _segments(table: Table, recording: str, given_unit: str | None) -> tuple[Segment, ...]:
     label, mark = table.require_column("label"), _mark_column(table)
     mark = table.require("event") if mark is None else mark
     time, unit = _clock(table, given_unit)
-    unscored = [Segment(video, *span, UNSCORED_LABEL, table.source, 0) for span in _outside_trial(table, time)]
+    unscored = [Segment(recording, *span, UNSCORED_LABEL, table.source, 0) for span in _outside_trial(table, time)]
     # A line with neither is a comment, or EthoVision's units.
     table = table.select((table.cells[[label, mark]] != "").any(axis=1))
     return (*as_segments(table, paired(table, time, mark, label, unit), recordings_of(table), label, unit), *unscored)

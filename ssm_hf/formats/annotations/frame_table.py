@@ -15,7 +15,7 @@ from ssm_hf.formats.annotations.segment import (
     UNSCORED_LABEL,
     AnnotationFormat,
     Coverage,
-    Scoring,
+    Labelling,
     Segment,
     Unit,
     label_key,
@@ -78,7 +78,7 @@ def ends_in_behaviours(rows: list[list[str]]) -> bool:
     return False
 
 
-def read_frame_table(table: Table, times: str | None = None) -> list[Scoring]:
+def read_frame_table(table: Table, times: str | None = None) -> list[Labelling]:
     """Runs of frames as segments. Frames that the table skips, or does not reach, are unscored.
 
     Each behaviour's column also gives an unscored instant, which marks no row and records that the column was there.
@@ -93,22 +93,23 @@ def read_frame_table(table: Table, times: str | None = None) -> list[Scoring]:
     if not is_recording:
         _name_unread(table, [*_other_columns(table, clock), names], values)
 
+    names_recording = table.column("video") is not None
     lacks_offset = table.header[0] == "time" and names not in values and time_offset(table) is None
-    videos, source, scorings = recordings_of(table), table.source, []
+    recordings, source, labellings = recordings_of(table), table.source, []
     topics = frozenset(label_key(table.header[column]) for column in values if column != names) - {BACKGROUND_LABEL}
     coverage: Coverage = "every frame" if clock.frame is None and clock.time is None else "rows"
-    for (video, rater), rated in table.groups(videos, raters_of(table, videos)):
+    for (recording, rater), rated in table.groups(recordings, raters_of(table, recordings)):
         segments: list[Segment] = []
         for (subject,), part in rated.groups(rated.optional(table.column("subject"))):
             segments += [
-                Segment(video, float(start), float(end), label, source, int(row), subject, clock.unit, bool(scored))
+                Segment(recording, float(start), float(end), label, source, int(row), subject, clock.unit, bool(scored))
                 for start, end, label, row, scored in _labelled_spans(part, clock, values.loc[part.cells.index], names)
             ]
-        playlist = stated_playlist(table, video, rated.cells.index[0])
+        playlist = stated_playlist(table, recording, rated.cells.index[0])
         playlist = replace(playlist, fps=playlist.fps or _rate_by_times(part, clock))
-        scoring = Scoring(playlist, tuple(segments), source, rater, coverage=coverage, topics=topics)
-        scorings.append(replace(scoring, names_video=table.column("video") is not None, lacks_offset=lacks_offset))
-    return scorings
+        labelling = Labelling(playlist, tuple(segments), source, rater, coverage=coverage, topics=topics)
+        labellings.append(replace(labelling, names_recording=names_recording, lacks_offset=lacks_offset))
+    return labellings
 
 
 def _refuse_other_tables(table: Table) -> None:

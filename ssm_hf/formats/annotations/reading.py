@@ -17,7 +17,7 @@ from ssm_hf.formats.annotations.segment import (
     NO_SUBJECT,
     UNSCORED_LABEL,
     AnnotationFormat,
-    Scoring,
+    Labelling,
     Segment,
     class_names,
     label_key,
@@ -42,15 +42,15 @@ _MODEL_OUTPUT = re.compile(r"_predictions\.\w+$|(^|/)machine_results/", re.IGNOR
 
 @dataclass(frozen=True)
 class Annotations:
-    """A scoring stays even if none of its segments was kept, since its video was watched.
+    """A labelling stays even if none of its segments was kept, since its recording was watched.
 
     Attributes:
-        as_written: The scorings before any label was renamed, or any subject left out.
+        as_written: The labellings before any label was renamed, or any subject left out.
         columns: Each role and name of --column that some table was read by.
     """
 
-    scorings: tuple[Scoring, ...]
-    as_written: tuple[Scoring, ...]
+    labellings: tuple[Labelling, ...]
+    as_written: tuple[Labelling, ...]
     columns: frozenset[tuple[str, str]]
 
 
@@ -77,20 +77,20 @@ def read_annotations(
         ignore: Tables in the folder that are known to be something else.
     """
     path, column = Path(path), column or {}
-    scorings, used = list[Scoring](), set[tuple[str, str]]()
+    labellings, used = list[Labelling](), set[tuple[str, str]]()
     for file in annotation_files(path):
         for table in _tables(file, column) if file == path or not any(map(file.samefile, ignore)) else ():
             place = "/".join(filter(None, (file.relative_to(path).as_posix().strip("."), table.sheet)))
             keys = [name_key(name) for name in (*table.header, *(row[0] for row in table.above))]
             for part, found in _by_label_column(table, label_columns):
-                scorings += _with_place(_read(part, found, times), place)
+                labellings += _with_place(_read(part, found, times), place)
                 roles = part.roles.keys() & {"video", "label", "subject", "rater", *found.roles}
                 used |= {(role, part.roles[role]) for role in roles if name_key(part.roles[role]) in keys}
-    if not scorings:
+    if not labellings:
         raise InputError(f"{path}: has no rows with a label below its header.")
-    as_written = _with_subjects(scorings, subject)
-    scorings = _of_subject(path, _renamed(path, as_written, rename or {}), subject)
-    return Annotations(tuple(scorings), tuple(as_written), frozenset(used))
+    as_written = _with_subjects(labellings, subject)
+    labellings = _of_subject(path, _renamed(path, as_written, rename or {}), subject)
+    return Annotations(tuple(labellings), tuple(as_written), frozenset(used))
 
 
 def annotation_files(path: Path) -> list[Path]:
@@ -161,7 +161,7 @@ def _by_label_column(table: Table, names: Sequence[str]) -> Iterator[tuple[Table
         yield part if found.per_frame else part.select(is_own), found
 
 
-def _read(table: Table, found: AnnotationFormat, times: str | None) -> list[Scoring]:
+def _read(table: Table, found: AnnotationFormat, times: str | None) -> list[Labelling]:
     if table.cells.empty:
         logger.warning("%s: has no rows, so it labels no video.", table.source)
         return []
@@ -169,40 +169,40 @@ def _read(table: Table, found: AnnotationFormat, times: str | None) -> list[Scor
         raise InputError(
             f"{table.source}: has {len(table.cells):,} rows of events, and the limit is {MAX_EVENT_ROWS:,}."
         )
-    scorings = found.read(table, times)
-    for segment in (segment for scoring in scorings for segment in scoring.segments):
+    labellings = found.read(table, times)
+    for segment in (segment for labelling in labellings for segment in labelling.segments):
         if segment.start < 0:
             raise segment.error(f"starts at {segment.start:g}, before its recording does.")
         if len(segment.label) > MAX_LABEL_CHARACTERS:
             raise segment.error(f"the label {quote(segment.label)} is over {MAX_LABEL_CHARACTERS} characters long.")
-    return scorings
+    return labellings
 
 
-def _with_place(scorings: list[Scoring], place: str) -> list[Scoring]:
+def _with_place(labellings: list[Labelling], place: str) -> list[Labelling]:
     """A table that is named after its labels, such as groom.csv, says nothing of other labels."""
-    labels = {segment.label for scoring in scorings for segment in scoring.segments if segment.is_action}
+    labels = {segment.label for labelling in labellings for segment in labelling.segments if segment.is_action}
     is_named = all(f" {name_key(label)} " in f" {name_key(place)} " for label in labels)
     topics = frozenset(map(label_key, labels if is_named else ()))
-    return [replace(scoring, place=place, topics=scoring.topics or topics) for scoring in scorings]
+    return [replace(labelling, place=place, topics=labelling.topics or topics) for labelling in labellings]
 
 
-def _with_subjects(scorings: list[Scoring], subject: str | None) -> list[Scoring]:
+def _with_subjects(labellings: list[Labelling], subject: str | None) -> list[Labelling]:
     """BORIS saves a table for each subject as VIDEO_SUBJECT. One subject that is known shows what the others are."""
-    stems = [Path(scoring.playlist.videos[0]).stem for scoring in scorings]
+    stems = [Path(labelling.playlist.recordings[0]).stem for labelling in labellings]
     known = "|".join(re.escape(name) for name in (NO_SUBJECT, subject) if name)
-    videos = {found[1] for stem in stems if (found := re.fullmatch(f"(.+)_(?:{known})", stem, re.IGNORECASE))}
+    recordings = {found[1] for stem in stems if (found := re.fullmatch(f"(.+)_(?:{known})", stem, re.IGNORECASE))}
     named = []
-    for scoring, stem in zip(scorings, stems, strict=True):
-        video = max((video for video in videos if stem.startswith(f"{video}_")), key=len, default=None)
-        if video and not scoring.names_video and not any(segment.subject for segment in scoring.segments):
-            segments = tuple(replace(s, video=video, subject=stem[len(video) + 1 :]) for s in scoring.segments)
-            scoring = replace(scoring, playlist=replace(scoring.playlist, videos=(video,)), segments=segments)
-        named.append(replace(scoring, subjects=frozenset(segment.subject for segment in scoring.segments) - {""}))
+    for labelling, stem in zip(labellings, stems, strict=True):
+        name = max((name for name in recordings if stem.startswith(f"{name}_")), key=len, default=None)
+        if name and not labelling.names_recording and not any(segment.subject for segment in labelling.segments):
+            segments = tuple(replace(s, recording=name, subject=stem[len(name) + 1 :]) for s in labelling.segments)
+            labelling = replace(labelling, playlist=replace(labelling.playlist, recordings=(name,)), segments=segments)
+        named.append(replace(labelling, subjects=frozenset(segment.subject for segment in labelling.segments) - {""}))
     return named
 
 
-def _renamed(path: Path, scorings: list[Scoring], rename: Mapping[str, str]) -> list[Scoring]:
-    names = class_names(path, Counter(segment.label for scoring in scorings for segment in scoring.segments), rename)
+def _renamed(path: Path, labellings: list[Labelling], rename: Mapping[str, str]) -> list[Labelling]:
+    names = class_names(path, Counter(segment.label for each in labellings for segment in each.segments), rename)
     classes = set(names.values()) - {"", BACKGROUND_LABEL, UNSCORED_LABEL}
     if len(classes) > MAX_CLASSES:
         raise InputError(
@@ -210,23 +210,23 @@ def _renamed(path: Path, scorings: list[Scoring], rename: Mapping[str, str]) -> 
             f"{MAX_CLASSES:,}. Is the label column the right one?"
         )
 
-    def segments(scoring: Scoring) -> tuple[Segment, ...]:
+    def segments(labelling: Labelling) -> tuple[Segment, ...]:
         # Where only the bouts were scored, a dropped label's time must stay among them.
-        dropped = BACKGROUND_LABEL if scoring.coverage == "bouts" else ""
-        pairs = ((segment, names[segment.label] or dropped) for segment in scoring.segments)
+        dropped = BACKGROUND_LABEL if labelling.coverage == "bouts" else ""
+        pairs = ((segment, names[segment.label] or dropped) for segment in labelling.segments)
         return tuple(old if new == old.label else replace(old, label=new) for old, new in pairs if new)
 
-    return [replace(scoring, segments=segments(scoring)) for scoring in scorings]
+    return [replace(labelling, segments=segments(labelling)) for labelling in labellings]
 
 
-def _of_subject(path: Path, scorings: list[Scoring], subject: str | None) -> list[Scoring]:
-    subjects = {label_key(name): name for name in sorted(set[str]().union(*(each.subjects for each in scorings)))}
+def _of_subject(path: Path, labellings: list[Labelling], subject: str | None) -> list[Labelling]:
+    subjects = {label_key(name): name for name in sorted(set[str]().union(*(each.subjects for each in labellings)))}
     if subject is None:
         if len(subjects) > 1:
             logger.info(
                 "%s: using the events of every subject (%s); --subject keeps one.", path, some(subjects.values())
             )
-        return scorings
+        return labellings
     if label_key(subject) not in subjects:
         raise InputError(f"--subject {quote(subject)}: {path} names {some(subjects.values()) or 'no subjects'}.")
 
@@ -235,4 +235,4 @@ def _of_subject(path: Path, scorings: list[Scoring], subject: str | None) -> lis
         is_general = segment.label == UNSCORED_LABEL and segment.subject in ("", NO_SUBJECT)
         return is_general or label_key(segment.subject) == label_key(subject)
 
-    return [replace(scoring, segments=tuple(filter(is_kept, scoring.segments))) for scoring in scorings]
+    return [replace(labelling, segments=tuple(filter(is_kept, labelling.segments))) for labelling in labellings]

@@ -26,10 +26,10 @@ class Playlist:
 
     `seconds`, `fps` and `frames` are each one's length, rate and number of frames, where the table gives them. Where it
     names only the recordings that have events, `total_seconds` is their stated sum, which shows whether any is missing
-    from `videos`.
+    from `recordings`.
     """
 
-    videos: tuple[str, ...]
+    recordings: tuple[str, ...]
     seconds: tuple[float, ...] | None = None
     total_seconds: float | None = None
     fps: tuple[float, ...] | None = None
@@ -41,14 +41,14 @@ class Segment:
     """A label from `start` up to `end`, which are equal for a point event.
 
     Attributes:
-        video: The recording's name, as the table gives it. In a playlist the times are on the clock of the whole.
+        recording: The recording's name, as the table gives it. In a playlist the times are on the clock of the whole.
         source: The table, for messages.
         row: The row of that table.
         unit: Of `start` and `end`. "unstated" is for whole numbers taken as seconds, which may yet prove to be frames.
         scored: False where it is not known whether this label applies. `UNSCORED_LABEL` says so of every label.
     """
 
-    video: str
+    recording: str
     start: float
     end: float
     label: str
@@ -67,7 +67,7 @@ class Segment:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class Labelling:
     """What one table says of one playlist: all of it, or what one rater, observation or tier in it says.
 
     Attributes:
@@ -79,7 +79,7 @@ class Scoring:
             table that says when each is, or "every frame", for one that does not.
         topics: The `label_key`s that it is confined to, where its columns or its name show that.
         subjects: The subjects that it names, even if their segments were not kept.
-        names_video: False if the video's name is only that of the file or observation, which may add to it.
+        names_recording: False if the recording's name is only that of the file or observation, which may add to it.
         is_spot_check: Whether it is a list to check, whose stretches a model chose for being hard.
         lacks_offset: Whether it looks like a binary table of BORIS, whose times hold an offset that it does not state.
     """
@@ -93,13 +93,13 @@ class Scoring:
     coverage: Coverage = "whole"
     topics: frozenset[str] = frozenset()
     subjects: frozenset[str] = frozenset()
-    names_video: bool = True
+    names_recording: bool = True
     is_spot_check: bool = False
     lacks_offset: bool = False
 
     @property
     def origin(self) -> tuple[str, str, str]:
-        """Equal for scorings that are apart only because the table spells a video's name in two ways."""
+        """Equal for labellings that are apart only because the table spells a recording's name in two ways."""
         return self.source, self.rater, self.part
 
 
@@ -114,14 +114,14 @@ class AnnotationFormat:
 
     Attributes:
         is_header: Whether a row, given as the `name_key` of each cell, is this format's header.
-        read: From such a table, and what --times says, to its scorings.
+        read: From such a table, and what --times says, to its labellings.
         roles: Those of --column that it reads, beside the video, label, subject and rater.
         per_frame: Whether it has a row for each frame, and so may be far larger than a list of events.
         needs_label_column: Whether a row that names no column of labels, such as "From, To", may be only a title.
     """
 
     is_header: HeaderTest
-    read: Callable[[Table, str | None], list[Scoring]]
+    read: Callable[[Table, str | None], list[Labelling]]
     roles: tuple[str, ...] = ()
     per_frame: bool = False
     needs_label_column: bool = False

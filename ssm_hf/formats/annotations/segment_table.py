@@ -1,4 +1,4 @@
-"""Segment tables: a row for each bout, with a video, a start, an end and a label under any usual header."""
+"""Segment tables: a row for each bout, with a recording, a start, an end and a label under any usual header."""
 
 import logging
 import re
@@ -13,8 +13,8 @@ from ssm_hf.formats.annotations.segment import (
     AND,
     BACKGROUND_LABEL,
     AnnotationFormat,
+    Labelling,
     Playlist,
-    Scoring,
     Segment,
     Unit,
     is_unscored,
@@ -36,11 +36,11 @@ def is_segment_header(keys: list[str]) -> bool:
     return bool(_time_columns(keys, _START)) and bool(_time_columns(keys, f"{_END}|{_DURATION}"))
 
 
-def read_segment_table(table: Table, given_unit: str | None = None) -> list[Scoring]:
-    """A row that names only a video says that it was watched and nothing happened.
+def read_segment_table(table: Table, given_unit: str | None = None) -> list[Labelling]:
+    """A row that names only a recording says that it was watched and nothing happened.
 
-    One that has no times and the label "unscored" says that only the video's other rows were scored. So it is in all
-    of a table that `predict` wrote to be checked, where a row that is still without a label says nothing.
+    One that has no times and the label "unscored" says that only the recording's other rows were scored. So it is in
+    all of a table that `predict` wrote to be checked, where a row that is still without a label says nothing.
     """
     start, end, _ = _choose_times(table)
     label = table.require_column("label")
@@ -49,13 +49,13 @@ def read_segment_table(table: Table, given_unit: str | None = None) -> list[Scor
     to_check = table.find("guess") is not None or "to check" in name_key(table.path.stem)
     if to_check:
         table = table.select(table.cells[label] != "")
-    videos, labels = recordings_of(table), table.cells[label]
-    raters = raters_of(table, videos)
+    recordings, labels = recordings_of(table), table.cells[label]
+    raters = raters_of(table, recordings)
     timeless = (table.cells[[start, end]] == "").all(axis=1)
     partly = timeless & labels.isin([name for name in labels[timeless].unique() if is_unscored(name)])
     timed = table.select(~partly & ~(timeless & (labels == "")))
 
-    keys = dict(zip(videos.index, zip(videos.tolist(), raters.tolist(), strict=True), strict=True))
+    keys = dict(zip(recordings.index, zip(recordings.tolist(), raters.tolist(), strict=True), strict=True))
     scored: dict[tuple[str, str], list[Segment]] = {key: [] for key in keys.values()}
     bouts = _read_bouts(timed, given_unit) if len(timed.cells) else []
     for bout in bouts:
@@ -63,22 +63,22 @@ def read_segment_table(table: Table, given_unit: str | None = None) -> list[Scor
     _refuse_unnamed_raters(timed, bouts, raters)
     partial = {keys[row] for row in partly.index[partly]}
     return [
-        Scoring(
-            stated_playlist(timed, video, segments[0].row) if segments else Playlist((video,)),
+        Labelling(
+            stated_playlist(timed, recording, segments[0].row) if segments else Playlist((recording,)),
             tuple(segments),
             table.source,
             rater,
-            coverage="bouts" if to_check or (video, rater) in partial else "whole",
-            names_video=table.column("video") is not None,
+            coverage="bouts" if to_check or (recording, rater) in partial else "whole",
+            names_recording=table.column("video") is not None,
             is_spot_check=to_check,
         )
-        for (video, rater), segments in scored.items()
+        for (recording, rater), segments in scored.items()
     ]
 
 
 def _read_bouts(table: Table, given_unit: str | None) -> list[Segment]:
     start, end, is_duration = _choose_times(table)
-    videos, label = recordings_of(table), table.require_column("label")
+    recordings, label = recordings_of(table), table.require_column("label")
     stated = states_unit(table, start) or states_unit(table, end)
     in_frames = _counts_frames(table.header[start]) or (given_unit == "frames" and not stated)
     times = (read_frames if in_frames else read_times)(table, [start, end], missing=True)
@@ -88,15 +88,15 @@ def _read_bouts(table: Table, given_unit: str | None) -> list[Segment]:
     _end_points(table, times, table.texts(label), end)
     require_ordered(table, times, start, end)
     if in_frames and not is_duration:
-        times[:, 1] += _end_frames_count(table, videos, times)
+        times[:, 1] += _end_frames_count(table, recordings, times)
 
     unit: Unit = "frames" if in_frames else "seconds" if stated or given_unit or (times % 1).any() else "unstated"
-    return as_segments(table, zip(videos.index, *times.T.tolist(), strict=True), videos, label, unit)
+    return as_segments(table, zip(recordings.index, *times.T.tolist(), strict=True), recordings, label, unit)
 
 
 def _refuse_unnamed_raters(table: Table, bouts: Sequence[Segment], raters: pd.Series) -> None:
     """Many bouts that repeat one another, and that some column tells apart, are two opinions or two subjects."""
-    facts = [(bout.start, bout.end, bout.video, bout.subject, label_key(bout.label)) for bout in bouts]
+    facts = [(bout.start, bout.end, bout.recording, bout.subject, label_key(bout.label)) for bout in bouts]
     spans = pd.DataFrame(facts, table.cells.index, ["start", "end", "video", "subject", "label"]).assign(rater=raters)
     spans = spans[spans["label"] != BACKGROUND_LABEL].sort_values("start")
 
@@ -170,12 +170,12 @@ def _end_points(table: Table, times: np.ndarray, labels: pd.Series, end: int) ->
     times[endless, 1] = times[endless, 0]
 
 
-def _end_frames_count(table: Table, videos: pd.Series, frames: np.ndarray) -> bool:
+def _end_frames_count(table: Table, recordings: pd.Series, frames: np.ndarray) -> bool:
     """Whether the end frame is part of its bout, as shown by bouts that follow one another: 0-9, 10-19."""
     lasting = frames[:, 1] > frames[:, 0]
-    starts = set(zip(videos[lasting], frames[lasting, 0], strict=True))
-    ends = list(zip(videos[lasting], frames[lasting, 1], strict=True))
-    inclusive = sum((video, end + 1) in starts for video, end in ends) > sum(end in starts for end in ends)
+    starts = set(zip(recordings[lasting], frames[lasting, 0], strict=True))
+    ends = list(zip(recordings[lasting], frames[lasting, 1], strict=True))
+    inclusive = sum((recording, end + 1) in starts for recording, end in ends) > sum(end in starts for end in ends)
     logger.info(
         "%s: frames count from 0, and a bout %s its end frame.",
         table.source,

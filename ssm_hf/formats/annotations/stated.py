@@ -48,8 +48,8 @@ def as_segments(table: Table, spans: Iterable[Span], recordings: pd.Series, labe
     return [Segment(of[row], start, end, labels[row], source, row, subjects[row], unit) for row, start, end in spans]
 
 
-def stated_playlist(table: Table, video: str, row: int) -> Playlist:
-    """With the video's length, rate and number of frames, as far as this row has columns for them."""
+def stated_playlist(table: Table, recording: str, row: int) -> Playlist:
+    """With the recording's length, rate and number of frames, as far as this row has columns for them."""
 
     def positive(column: int | None) -> tuple[float] | None:
         if column is None:
@@ -58,7 +58,7 @@ def stated_playlist(table: Table, video: str, row: int) -> Playlist:
         return (value,) if value > 0 else None
 
     seconds, fps, frames = (positive(table.find(*names)) for names in (_LENGTH_COLUMNS, RATE_COLUMNS, _COUNT_COLUMNS))
-    return Playlist((video,), seconds, fps=fps, frames=frames)
+    return Playlist((recording,), seconds, fps=fps, frames=frames)
 
 
 def preamble(table: Table, *keys: str) -> list[str]:

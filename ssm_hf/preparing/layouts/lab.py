@@ -11,7 +11,7 @@ import pandas as pd
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.reading import Annotations, annotation_files, read_annotations
-from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL, Scoring, Segment, label_key
+from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL, Labelling, Segment, label_key
 from ssm_hf.formats.annotations.stated import TIME_OFFSET
 from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.registry import is_tracker_output
@@ -29,7 +29,7 @@ from ssm_hf.preparing.label_timing import (
     with_absent_columns_unscored,
 )
 from ssm_hf.preparing.marking import mark_rows
-from ssm_hf.preparing.matching import file_name, match_names, match_scorings
+from ssm_hf.preparing.matching import file_name, match_labellings, match_names
 from ssm_hf.preparing.opinions import Choice, choose_opinions
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.source import Collection, Layout, Source
@@ -49,9 +49,9 @@ def _read(source: Source) -> Collection:
         raise InputError(f"{source.path}: holds no labels in a known layout. Give its annotations with --labels.")
     annotations, folder = _open(source, labels)
     cages = [crop.name for crop in options.crop]
-    annotations = replace(annotations, scorings=by_cage(annotations.scorings, folder.names, cages, labels))
-    matches, scorings = _match(annotations, folder.names, labels, notes)
-    choices = choose_opinions(scorings, options.rater, notes)
+    annotations = replace(annotations, labellings=by_cage(annotations.labellings, folder.names, cages, labels))
+    matches, labellings = _match(annotations, folder.names, labels, notes)
+    choices = choose_opinions(labellings, options.rater, notes)
     chosen = {name: choices[name].chosen for name in sorted(choices)}
     listed_classes = _recipe_classes([s for own in chosen.values() for each in own for s in each.segments], options)
 
@@ -60,7 +60,7 @@ def _read(source: Source) -> Collection:
     source.require_columns(used, f"neither {labels} nor a sensor table in {source.path} has such a column")
     rows = {name: own.timing for name, own in stored.items()}
     clocks = {written: rows[name] for written, name in matches.items() if name in rows}
-    require_stated((each for name in chosen for each in scorings[name]), clocks, processor.kind == "pose")
+    require_stated((each for name in chosen for each in labellings[name]), clocks, processor.kind == "pose")
     segments = {name: timed_segments(own, rows[name], clocks) for name, own in chosen.items()}
     segments = with_absent_columns_unscored(segments, notes)
     require_plausible_times(segments, rows, labels)
@@ -101,10 +101,10 @@ def _open(source: Source, labels: Path) -> tuple[Annotations, LabFolder]:
     # A time or a frame may yet be a column of the recordings.
     used = {*annotations.columns, *(pair for pair in options.column if pair[0] in CLOCK_ROLES)}
     source.require_columns(used, f"{labels} has no such column, or is of a kind that needs none")
-    units = {segment.unit for scoring in annotations.as_written for segment in scoring.segments}
+    units = {segment.unit for labelling in annotations.as_written for segment in labelling.segments}
     if options.times and units and options.times not in units:
         raise InputError(f"--times {options.times}: {labels} says itself that it is in {min(units)}. Leave it out.")
-    in_recordings &= all(scoring.coverage in ("rows", "every frame") for scoring in annotations.scorings)
+    in_recordings &= all(labelling.coverage in ("rows", "every frame") for labelling in annotations.labellings)
     return annotations, open_lab_folder(source, ignore=splits if in_recordings else tables)
 
 
@@ -113,31 +113,31 @@ def _readings(
 ) -> Iterator[Labels]:
     """The labels that a channel might repeat: as they are taught, and as each rater wrote them of each subject."""
     yield segments
-    scorings = annotations.as_written
-    if scorings != annotations.scorings or len({(each.rater, each.subjects) for each in scorings}) > 1:
+    labellings = annotations.as_written
+    if labellings != annotations.labellings or len({(each.rater, each.subjects) for each in labellings}) > 1:
         yield {
             name: [
                 replace(s, label=f"{s.label} {s.subject} {each.rater}") if s.is_action else s
-                for each in scorings
-                if any(clocks.get(video) is rows[name] for video in each.playlist.videos)
+                for each in labellings
+                if any(clocks.get(video) is rows[name] for video in each.playlist.recordings)
                 for s in timed_segments([each], rows[name], clocks)
             ]
             for name in segments
         }
 
 
-def _with_known_offset(scoring: Scoring, recordings: Sequence[str]) -> Scoring:
+def _with_known_offset(labelling: Labelling, recordings: Sequence[str]) -> Labelling:
     """BORIS adds a subject to the name of every binary table, so one that is called as its recording is another's."""
-    is_other = scoring.names_video or match_names([scoring.source], recordings, scoring.source)
-    return replace(scoring, lacks_offset=False) if is_other else scoring
+    is_other = labelling.names_recording or match_names([labelling.source], recordings, labelling.source)
+    return replace(labelling, lacks_offset=False) if is_other else labelling
 
 
 def _match(
     annotations: Annotations, files: Sequence[str], labels: Path, notes: Notes
-) -> tuple[dict[str, str], dict[str, list[Scoring]]]:
-    """The recording of each written name, and the scorings of each recording."""
-    matches = match_scorings(annotations.scorings, files, labels)
-    written = dict.fromkeys(video for scoring in annotations.scorings for video in scoring.playlist.videos)
+) -> tuple[dict[str, str], dict[str, list[Labelling]]]:
+    """The recording of each written name, and the labellings of each recording."""
+    matches = match_labellings(annotations.labellings, files, labels)
+    written = dict.fromkeys(video for labelling in annotations.labellings for video in labelling.playlist.recordings)
     unknown = [file_name(name) for name in written if name not in matches]
     if not matches:
         raise InputError(
@@ -146,21 +146,21 @@ def _match(
         )
     if unknown:
         notes.add(f"Left out the annotations of videos that have no recording: {some(unknown, len(unknown))}.")
-    scorings = defaultdict(list)
-    for scoring in annotations.scorings:
-        for name in dict.fromkeys(matches[video] for video in scoring.playlist.videos if video in matches):
-            scorings[name].append(_with_known_offset(scoring, [name]) if scoring.lacks_offset else scoring)
-    if binary := [name for name, own in scorings.items() if any(each.lacks_offset for each in own)]:
+    labellings = defaultdict(list)
+    for labelling in annotations.labellings:
+        for name in dict.fromkeys(matches[video] for video in labelling.playlist.recordings if video in matches):
+            labellings[name].append(_with_known_offset(labelling, [name]) if labelling.lacks_offset else labelling)
+    if binary := [name for name, own in labellings.items() if any(each.lacks_offset for each in own)]:
         notes.add(
             f"A binary table of BORIS states no time offset, so 0 is taken for {some(binary)}. "
             f"If you set one, add a column {TIME_OFFSET!r}."
         )
-    if unlabelled := sorted(set(files) - set(scorings)):
+    if unlabelled := sorted(set(files) - set(labellings)):
         notes.add(
             f"Left out recordings that have no annotations: {some(unlabelled, len(unlabelled))}. "
             "If nothing happens in one, give it a row with only its name."
         )
-    return matches, scorings
+    return matches, labellings
 
 
 def _marked(
@@ -186,11 +186,11 @@ def _other_raters(choices: Mapping[str, Choice], rows: Mapping[str, Rows], clock
     lines = []
     for name, choice in sorted(choices.items()):
         for rater in sorted({opinion.name for opinion in choice.others}):
-            scorings = [opinion.scoring for opinion in choice.others if opinion.name == rater]
+            labellings = [opinion.labelling for opinion in choice.others if opinion.name == rater]
             end = rows[name].duration_seconds
             bouts = [
                 (name, rater, s.start, min(s.end, end), s.label if s.is_action else UNSCORED_LABEL)
-                for s in timed_segments(scorings, rows[name], clocks)
+                for s in timed_segments(labellings, rows[name], clocks)
                 if s.start < end and s.label != BACKGROUND_LABEL and (s.is_action or s.end > s.start)
             ]
             lines += bouts or [(name, rater, 0.0, 0.0, "")]
@@ -222,7 +222,9 @@ def _found_classes(segments: Mapping[str, Sequence[Segment]], labels: Path) -> t
     return (BACKGROUND_LABEL, *actions), {label: index for index, label in enumerate(actions, 1)}
 
 
-def _note_coverage(chosen: Mapping[str, Sequence[Scoring]], actions: Mapping[str, list[Segment]], notes: Notes) -> None:
+def _note_coverage(
+    chosen: Mapping[str, Sequence[Labelling]], actions: Mapping[str, list[Segment]], notes: Notes
+) -> None:
     if checked := [name for name, own in chosen.items() if own[0].coverage == "bouts"]:
         notes.add(f"Only the labelled stretches are scored in: {some(checked)}.")
     if empty := [name for name, own in actions.items() if not own]:
