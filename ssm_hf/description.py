@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ssm_hf.errors import InputError
@@ -15,8 +16,8 @@ Extractor = dict[str, Any]
 Precision = Literal["float16", "float32"]
 # How a file is read does not change what its rows mean.
 _READING_KEYS = {"columns", "unnamed_columns", "idle_channels", "tracked", "animals_given", "crops", "frame_size"}
-# Format 1 did not record these, so leaving one out says nothing.
-_LATER_KEYS = {"likelihoods", "digest"}
+# Where one of these is None, it is not known.
+_OPTIONAL_KEYS = {"likelihoods", "digest"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Description:
     Attributes:
         classes: Class names in the order of their ids.
         fps: Rows a second.
-        streams: Width of each feature stream, in the order that they are joined.
+        streams: The width of each feature group, in the order that they are joined.
         background_class: Id of the class that means "nothing of interest", if there is one.
         ignored_class: Id of a class whose rows are neither trained on nor scored, such as THUMOS'14's Ambiguous.
         multi_label: Whether classes are independent (sigmoids) and not exclusive (a softmax).
@@ -61,8 +62,16 @@ class Description:
     def action_names(self) -> list[str]:
         return [self.classes[i] for i in self.action_classes]
 
+    @cached_property
+    def label_ids(self) -> dict[str, int]:
+        """Each class's id by its name in a table of labels. A name that comes again is followed by the id."""
+        ids: dict[str, int] = {}
+        for index, name in enumerate(self.classes):
+            ids[f"{name} ({index})" if name in ids else name] = index
+        return ids
+
     def to_dict(self) -> dict[str, Any]:
-        """JSON values. Streams become pairs, because transformers sorts the keys of what it saves."""
+        """JSON values. Feature groups become pairs, because transformers sorts the keys of what it saves."""
         return asdict(self) | {"classes": list(self.classes), "streams": [list(s) for s in self.streams.items()]}
 
     @classmethod
@@ -104,19 +113,19 @@ class Description:
         for index, (ours, theirs) in enumerate(zip(self.classes, data.classes, strict=True)):
             if ours != theirs:
                 raise differ(f"of the classes, number {index} is", repr(ours), repr(theirs))
-        # A lone stream's name is only its folder's; with several, their order decides what each column means.
+        # A lone feature group's name is only its folder's; with several, their order decides what each column means.
         if len(self.streams) > 1 and len(data.streams) > 1 and list(data.streams) != list(self.streams):
             raise differ("the streams are", ",".join(self.streams), ",".join(data.streams))
         for key, (ours, theirs) in self.feature_differences(data).items():
-            mend = f". Prepare it again with --features-version {ours}" if key == "version" else ""
-            raise differ(f"features were made with {key} =", f"{ours}{mend}", theirs)
+            raise differ(f"features were made with {key} =", ours, theirs)
 
     def feature_differences(self, other: "Description") -> dict[str, tuple[Any, Any]]:
         """The settings in which the two make their rows differently, where both say how they make them."""
         ours, theirs = self.extractor, other.extractor
         if not (ours and theirs):
             return {}
-        keys = (ours | theirs).keys() - _READING_KEYS - (_LATER_KEYS & (ours.keys() ^ theirs.keys()))
+        unknown = {key for key in _OPTIONAL_KEYS if None in (ours.get(key), theirs.get(key))}
+        keys = (ours | theirs).keys() - _READING_KEYS - unknown
         pairs = {key: (ours.get(key), theirs.get(key)) for key in sorted(keys)}
         # An older processor lacks the fields that a newer one leaves empty.
         return {key: pair for key, pair in pairs.items() if (pair[0] or None) != (pair[1] or None)}

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the file or option, then the cause."""
 
 
+def damaged(path: object) -> InputError:
+    return InputError(f"{path}: is missing, cut off or damaged. Make or copy it again.")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra of this package brings it."""
     try:

@@ -37,6 +37,9 @@ def output_folder(out: Path, command: str, overwrite: bool, inputs: tuple[object
     new, old, work = partial_path(out) / _NEW, partial_path(out) / _OLD, work_folder(out)
     with locked(out):
         try:
+            if old.exists() and not out.exists():  # The last command was killed between its two moves.
+                old.rename(out.resolve())
+                refuse_output(out, command, overwrite)
             _remove(new, old)
             new.mkdir()
             yield new
@@ -143,6 +146,11 @@ def output_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
         yield Path(folder, path.name)
         refuse_existing_file(path, overwrite)
         _move(Path(folder, path.name), path, path)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    with output_file(path, overwrite=True) as stage:
+        stage.write_bytes(content)
 
 
 def list_files(folder: Path) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ssm_hf.processing.kinds import choose_processor
-from ssm_hf.processing.processor import FeatureOptions
+from ssm_hf.processing.options import FeatureOptions
 
 KEYPOINTS = ("nose", "neck", "hip", "tail")
 

@@ -21,9 +21,6 @@ def prepare(
     rate: Annotated[float | None, Option(help="Rows a second to make.")] = None,
     streams: Annotated[str | None, Option(metavar="A,B", help="The feature streams to use.")] = None,
     encoder: Annotated[str | None, Option(metavar="ID", help="The image encoder for videos.")] = None,
-    features_version: Annotated[
-        int | None, Option(help="Make the features that an earlier model was trained on.")
-    ] = None,
     rename: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Rename or merge a label; OLD= drops it. May be repeated.")
     ] = None,
@@ -44,9 +41,9 @@ def prepare(
     animals: Annotated[int | None, Option(help="How many animals each pose file holds.")] = None,
     crop: Crops = None,
     fold: Annotated[int | None, Option(help="Which split of the MS-TCN layout to use; the first by default.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing shards.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing shards, reusing their features.")] = False,
 ) -> None:
-    """Turn features or recordings, and their labels, into shards."""
+    """Turn features or recordings, and any labels of them, into shards."""
     ssm_hf.prepare(**context.params)
 
 

@@ -13,11 +13,12 @@ def publish(
     path: Annotated[Path, Argument(help="A folder made by train, prepare or demo --space, or a metric's.")],
     repo_id: Annotated[str, Argument(help="Where it goes on the Hub: owner/name.")],
     public: Annotated[bool, Option("--public", help="Let everyone see it. It is private otherwise.")] = False,
+    tracks: Annotated[bool, Option("--tracks", help="Send the pose tracks of shards too.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and list the files, and send nothing.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace what the repository holds.")] = False,
 ) -> None:
     """Upload a checkpoint, shards, a metric or a Space to the Hugging Face Hub."""
-    publication = ssm_hf.publish(path, repo_id, public=public, dry_run=dry_run, overwrite=overwrite)
+    publication = ssm_hf.publish(path, repo_id, public=public, tracks=tracks, dry_run=dry_run, overwrite=overwrite)
     print(publication.url or "Dry run: nothing was sent.")
 
 

@@ -1,4 +1,4 @@
-"""The table that puts videos in splits, in groups (a person or an animal), or both."""
+"""The table that puts recordings in splits, in groups (a person or an animal), or both."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,10 @@ from ssm_hf.formats.tables.numbers import MISSING
 from ssm_hf.formats.tables.table import name_key, read_table
 
 MAX_SPLITS_BYTES = 50_000_000
+# The last is EPIC-Kitchens' own, whose labels are secret.
+SPLITS = ("train", "validation", "test", "challenge")
+# What `datasets` and reports call the recordings that have no labels, whichever split they will join.
+UNLABELLED = "unlabelled"
 ANIMAL = "animal"
 NO_GROUP = "none"
 NAME_THE_GROUPS = f"name the columns that tie recordings together with --column group=NAME, or group={NO_GROUP}"
@@ -32,39 +36,47 @@ _ARM = re.compile(
     r"|wt|wild ?type|ko|knock ?out|mutant|(?:fe)?males?"
 )
 _MOST_ARMS, _FEWEST_IN_ARM = 3, 4
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "val", "valid", "validate", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+_OTHER_NAMES = {
+    "training": "train",
+    "testing": "test",
+    **dict.fromkeys(("val", "valid", "validate", "dev", "eval"), "validation"),
 }
 
 
 @dataclass(frozen=True, order=True)
-class Bond:
-    """Something that videos share, and that keeps them in one split: an animal, or a group of another `kind`."""
+class Membership:
+    """An animal, or a group of another `kind`, that a recording belongs to. Those that share one stay in one split."""
 
     kind: str
     key: str
     name: str = field(compare=False)
 
     @classmethod
-    def of(cls, kind: str, name: str) -> "Bond":
+    def of(cls, kind: str, name: str) -> "Membership":
         """Case, spaces and the zeros that a spreadsheet drops make no difference."""
         return cls(kind, re.sub(r"^0*(\d+)(\.0)?$", r"\1", label_key(name)), name.strip())
 
 
 @dataclass(frozen=True)
 class Placement:
+    """`columns` has what the table's other columns say of the recording, by their names."""
+
     split: str | None = None
-    bonds: frozenset[Bond] = frozenset()
+    memberships: frozenset[Membership] = frozenset()
+    columns: dict[str, str] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Each video's place, by its name as written. `columns` has each role and name of --column that was used."""
+    """Each recording's place, by its name as written. `columns` has each role and name of --column that was used."""
 
     places: dict[str, Placement]
     columns: frozenset[tuple[str, str]]
+
+
+def split_named(name: str) -> str:
+    """Our name for a split, if it is one."""
+    return _OTHER_NAMES.get(name.strip().lower(), name.strip().lower())
 
 
 def read_splits(path: Path | str, column: Mapping[str, str] | None = None, groups: Sequence[str] = ()) -> Splits:
@@ -75,7 +87,7 @@ def read_splits(path: Path | str, column: Mapping[str, str] | None = None, group
     roles = {role: name for role, name in (column or {}).items() if role in ("video", "subject")}
     plain = read_table(path, lambda keys: _is_header(with_roles(keys, roles), groups), max_bytes=MAX_SPLITS_BYTES)
     table = RoleTable.of(plain, roles)
-    videos, kinds = table.texts(table.require_column("video")), _bond_columns(table, groups)
+    videos, kinds = table.texts(table.require_column("video")), _membership_columns(table, groups)
     if table.find(*_SPLIT_COLUMNS) is None and not (kinds or groups):
         raise InputError(
             f"{table.source}: has no column called 'split' or 'group' (found {some(table.header)}). "
@@ -85,36 +97,44 @@ def read_splits(path: Path | str, column: Mapping[str, str] | None = None, group
         raise InputError(f"{table.source}: has no rows below its header.")
 
     places: dict[str, Placement] = {}
+    own_columns = table.column("video"), table.find(*_SPLIT_COLUMNS)
+    further = {name: table.cells[at] for at, name in enumerate(table.header) if name and at not in own_columns}
     columns = videos, optional_texts(table, *_SPLIT_COLUMNS), *(table.cells[each] for each in kinds)
-    for row, video, split, *cells in zip(videos.index, *columns, strict=True):
-        if split and split.lower() not in _SPLITS:
-            raise table.error(row, f"the split {quote(split)} should be train, validation or test.")
-        old, split = places.get(video, Placement()), _SPLITS.get(split.lower())
+    for row, video, written, *cells in zip(videos.index, *columns, strict=True):
+        old, split = places.get(video, Placement()), split_named(written)
+        if split and split not in SPLITS[:-1]:
+            raise table.error(row, f"the split {quote(written)} should be train, validation or test.")
         if split and old.split not in (None, split):
             raise table.error(row, f"{quote(video)} is listed above in another split. Keep one of its rows.")
-        bonds = {bond for kind, cell in zip(kinds.values(), cells, strict=True) for bond in bonds_in(kind, cell)}
-        places[video] = Placement(split or old.split, old.bonds | bonds)
+        own = {each for kind, cell in zip(kinds.values(), cells, strict=True) for each in memberships_in(kind, cell)}
+        facts = {name: _joined(old.columns.get(name, ""), values[row]) for name, values in further.items()}
+        places[video] = Placement(split or old.split, old.memberships | own, facts)
     used = [(role, name) for role, name in roles.items() if table.named_column(role) is not None]
     return Splits(places, frozenset([*used, *(("group", name) for name in groups)]))
 
 
-def bonds_in(kind: str, cell: str) -> list[Bond]:
+def _joined(earlier: str, cell: str) -> str:
+    """A recording of two animals may have a row for each."""
+    return " + ".join(dict.fromkeys(filter(None, [*earlier.split(" + "), *cell.split(" + ")])))
+
+
+def memberships_in(kind: str, cell: str) -> list[Membership]:
     """A cell may list the animals that were recorded together."""
     names = re.split("[+,;&]", cell) if kind == ANIMAL else [cell]
-    return [Bond.of(kind, name) for name in names if label_key(name) not in (*MISSING, "-")]
+    return [Membership.of(kind, name) for name in names if label_key(name) not in (*MISSING, "-")]
 
 
-def bond_kind(name: str) -> str | None:
+def membership_kind(name: str) -> str | None:
     """What a column of this name ties recordings together by, if anything: "animal", "group", "cage" and so on."""
     key = name_key(name).replace(" ", "")
     return ANIMAL if _ANIMAL_COLUMN.fullmatch(key) else group[1] if (group := _GROUP_COLUMN.fullmatch(key)) else None
 
 
-def _bond_columns(table: RoleTable, groups: Sequence[str]) -> dict[int, str]:
+def _membership_columns(table: RoleTable, groups: Sequence[str]) -> dict[int, str]:
     """The columns of animals all name the same animals, since one may be the resident here and the intruder there."""
     named, kinds = {table.require(name) for name in groups if name != NO_GROUP}, {}
     for column, name in enumerate(table.header):
-        kind, cells = bond_kind(name), table.cells[column]
+        kind, cells = membership_kind(name), table.cells[column]
         if column == table.column("video"):
             continue
         if (
@@ -146,4 +166,4 @@ def refuse_arms(source: object, column: str, cells: pd.Series, mend: str) -> Non
 
 def _is_header(keys: list[str], groups: Sequence[str]) -> bool:
     known = (*_SPLIT_COLUMNS, *map(name_key, groups))
-    return not set(keys).isdisjoint(VIDEO_COLUMNS) and any(key in known or bond_kind(key) for key in keys)
+    return not set(keys).isdisjoint(VIDEO_COLUMNS) and any(key in known or membership_kind(key) for key in keys)

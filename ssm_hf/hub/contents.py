@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, damaged
 from ssm_hf.hub.locate import WEIGHTS, WEIGHTS_INDEX, weight_files
 from ssm_hf.outputs import list_files, work_folder
 
@@ -27,11 +27,12 @@ _LOCAL_PATH = re.compile(r"""(?<![^\s"'`=])(?:~?/|[A-Za-z]:[\\/]+|\\\\+)[\w.-][\
 
 @dataclass(frozen=True)
 class Contents:
-    """What a folder is, the names of its files within it, and the name on the Hub of any that needs another."""
+    """What a folder is, and the names of its files within it. Some are sent under another name, or changed."""
 
     kind: RepoKind
     files: tuple[str, ...]
     renamed: dict[str, str] = field(default_factory=dict)
+    rewritten: dict[str, bytes] = field(default_factory=dict)
 
     @property
     def repo_type(self) -> str:
@@ -44,21 +45,17 @@ class Contents:
 
 
 def read_contents(folder: Path, repo_name: str) -> Contents:
-    """Recognise a checkpoint, shards, a metric or a Space, and check that it is whole and fit to share."""
-    if _is_unfinished(folder):
-        raise InputError(f"{folder}: is unfinished work. Run the command that makes it again, and publish the result.")
+    """Recognise a checkpoint, a metric or a Space, and check that it is whole and fit to share."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Give a checkpoint, shards, a metric or a Space.")
     try:
         if (folder / SPACE_MANIFEST).is_file():
             return Contents("space", _space_files(folder))
-        if (folder / "shards.json").is_file():
-            return Contents("dataset", _shard_files(folder))
         if (folder / "config.json").is_file():
             return Contents("model", (*model_files(folder), *_remote_code(folder)))
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder}: its description is damaged. Make or copy it again.") from error
-    if scripts := _present(folder, [f"{folder.resolve().name}.py", f"{repo_name}.py"]):
+    if scripts := present(folder, [f"{folder.resolve().name}.py", f"{repo_name}.py"]):
         return _metric(folder, scripts[0], repo_name)
     raise InputError(
         f"{folder}: is not a checkpoint, shards, a metric or a Space. Give a folder made by `ssm-hf train`, "
@@ -66,11 +63,12 @@ def read_contents(folder: Path, repo_name: str) -> Contents:
     )
 
 
-def _is_unfinished(folder: Path) -> bool:
-    """Whether it is, or lies in, the place where a command works, or is so far only being worked on."""
+def refuse_unfinished(folder: Path) -> None:
+    """Raise if it is, or lies in, the place where a command works, or is so far only being worked on."""
     path = folder.resolve()
     inside = any(each.parent.suffix == ".partial" and each.name.startswith("ssm-hf") for each in (path, *path.parents))
-    return inside or path.suffix == ".partial" or (not path.exists() and work_folder(path).is_dir())
+    if inside or path.suffix == ".partial" or (not path.exists() and work_folder(path).is_dir()):
+        raise InputError(f"{folder}: is unfinished work. Run the command that makes it again, and publish the result.")
 
 
 def model_files(folder: Path) -> tuple[str, ...]:
@@ -78,8 +76,8 @@ def model_files(folder: Path) -> tuple[str, ...]:
     if _read_json(folder / "config.json").get("model_type") != "ssm":
         raise InputError(f"{folder}: is not an SSM checkpoint. Give a folder made by `ssm-hf train`.")
     weights = _whole_weights(folder)
-    texts = _present(folder, ["README.md", "config.json", *PROCESSOR_FILES, "training.json"])
-    _refuse_local_paths(folder, texts)
+    texts = present(folder, ["README.md", "config.json", *PROCESSOR_FILES, "training.json"])
+    refuse_local_paths(folder, texts)
     return (*texts, *weights)
 
 
@@ -90,7 +88,7 @@ def _whole_weights(folder: Path) -> list[str]:
             with safe_open(folder / name, framework="numpy"):
                 pass
         except (OSError, SafetensorError) as error:
-            raise _damaged(folder / name) from error
+            raise damaged(folder / name) from error
     return parts if parts == [WEIGHTS] else [WEIGHTS_INDEX, *parts]
 
 
@@ -98,8 +96,8 @@ def _metric(folder: Path, script: str, repo_name: str) -> Contents:
     """`evaluate.load` asks a Space for the script that has the Space's name, and imports it under that name."""
     if "." in repo_name:
         raise InputError(f"{repo_name}: evaluate.load cannot open a metric with a dot in its name. Choose another.")
-    files = _require_inside(folder, ["README.md", "requirements.txt", script])
-    _refuse_local_paths(folder, files)
+    files = require_inside(folder, ["README.md", "requirements.txt", script])
+    refuse_local_paths(folder, files)
     return Contents("metric", tuple(files), {script: f"{repo_name}.py"})
 
 
@@ -112,45 +110,29 @@ def _remote_code(folder: Path) -> list[str]:
             wanted.update(_RELATIVE_IMPORT.findall(_read_text(folder / f"{min(unread)}.py")))
             found.add(min(unread))
     except FileNotFoundError as error:
-        raise _damaged(Path(error.filename)) from error
+        raise damaged(Path(error.filename)) from error
     return sorted(f"{name}.py" for name in found)
 
 
-def _shard_files(folder: Path) -> tuple[str, ...]:
-    manifest = _read_json(folder / "shards.json")
-    sizes = {
-        f"data/{split}-{index:05d}.arrow": size
-        for split, split_sizes in manifest["file_bytes"].items()
-        for index, size in enumerate(split_sizes)
-    }
-    tables = _require_inside(folder, [*sizes, *(["segments.arrow"] if manifest["has_segments"] else [])])
-    for name, size in sizes.items():
-        if (folder / name).stat().st_size != size:
-            raise _damaged(folder / name)
-    texts = _present(folder, ["README.md", "shards.json", "raters.json"])
-    _refuse_local_paths(folder, texts)
-    return (*texts, *tables)
-
-
 def _space_files(folder: Path) -> tuple[str, ...]:
-    listed = _require_inside(folder, _read_json(folder / SPACE_MANIFEST)["files"])
+    listed = require_inside(folder, _read_json(folder / SPACE_MANIFEST)["files"])
     model_files(folder / "model")
-    _refuse_local_paths(folder, ["README.md", "app.py", "requirements.txt"])
+    refuse_local_paths(folder, ["README.md", "app.py", "requirements.txt"])
     return (*listed, SPACE_MANIFEST)
 
 
-def _require_inside(folder: Path, names: list[str]) -> list[str]:
+def require_inside(folder: Path, names: list[str]) -> list[str]:
     """A manifest may come from anyone, so it can name only files that really are in its folder."""
     if missing := set(names) - set(list_files(folder)):
-        raise _damaged(folder / min(missing))
+        raise damaged(folder / min(missing))
     return names
 
 
-def _present(folder: Path, names: Iterable[str]) -> list[str]:
+def present(folder: Path, names: Iterable[str]) -> list[str]:
     return [name for name in names if (folder / name).is_file()]
 
 
-def _refuse_local_paths(folder: Path, names: Iterable[str]) -> None:
+def refuse_local_paths(folder: Path, names: Iterable[str]) -> None:
     for name in names:
         if match := _LOCAL_PATH.search(_read_text(folder / name)):
             raise InputError(
@@ -170,11 +152,7 @@ def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError) as error:
-        raise _damaged(path) from error
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path}: is missing, cut off or damaged. Make or copy it again.")
+        raise damaged(path) from error
 
 
 def with_repo_id(card: str, repo_id: str) -> str:

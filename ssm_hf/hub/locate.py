@@ -12,7 +12,7 @@ WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 # Neither list can hold code or a pickle, so nothing that is downloaded can run.
 DOWNLOADED = {
     "model": ["config.json", WEIGHTS, WEIGHTS_INDEX, "model-*.safetensors", "training.json", "README.md"],
-    "dataset": ["*.json", "*.arrow", "*.parquet", "README.md"],
+    "dataset": ["*.json", "*.arrow", "*.parquet", "times/*.npz", "tracks/*.npz", "README.md"],
 }
 
 

@@ -37,8 +37,7 @@ class SplitLabels:
     def of_runs(self, runs: list[Run], new_ids: Sequence[int | None]) -> Iterator[RowLabels]:
         labels = self.labels.renumbered(new_ids)
         for start, stop in pairwise(accumulate((run.rows for run in runs), initial=0)):
-            parts = (p[slice(*np.searchsorted(p[:, 0], (start, stop)))] for p in (labels.active, labels.unscored))
-            yield RowLabels(stop - start, *(part - (start, 0) for part in parts))
+            yield labels.within(range(start, stop))
 
     @property
     def has_empty_rows(self) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -11,15 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ssm_hf.errors import InputError, quote, some
-from ssm_hf.formats.splits import Bond, bond_kind, bonds_in, refuse_arms
+from ssm_hf.formats.splits import Membership, membership_kind, memberships_in, refuse_arms
+from ssm_hf.formats.spool import BLOCK_VALUES, spooled
 from ssm_hf.formats.tables.columns import FRAME_COLUMNS, SUBJECT_COLUMNS
 from ssm_hf.formats.tables.table import name_key
 from ssm_hf.shards.store import Notes
 
 if TYPE_CHECKING:
-    from datasets import Dataset
+    from datasets import Dataset, IterableDataset
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_STREAMED_ROWS_AT_ONCE = 256
 USUAL_COLUMNS = {
     "label": ("labels", "label"),
     "video": ("video", "video id", "recording", "recording id", "session", "session id"),
@@ -43,8 +47,8 @@ class Run:
 class DatasetRows:
     """One split. `columns` names the column of a role, where it is not called as usual."""
 
-    def __init__(self, dataset: "Dataset", split: str, place: str, columns: Mapping[str, str], fps: float) -> None:
-        self.split, self.place, self.fps = split, place, fps
+    def __init__(self, dataset: "Dataset", split: str, place: str, columns: Mapping[str, str], row_rate: float) -> None:
+        self.split, self.place, self.row_rate = split, place, row_rate
         self.types, self._table, self._columns = dataset.features, dataset.data, columns
         if dataset.format["type"] == "custom":
             raise self.error("has a transform, which is not stored. Apply it with `map`.")
@@ -76,11 +80,11 @@ class DatasetRows:
             notes.add(f"{self.place}: has no column `video`, so all of its rows are one recording.")
         return runs
 
-    def bonds(self, runs: list[Run]) -> dict[str, frozenset[Bond]]:
+    def memberships(self, runs: list[Run]) -> dict[str, frozenset[Membership]]:
         """What the columns beside that of the groups say of each run's animals, cage and the like."""
-        bonds: dict[str, frozenset[Bond]] = {run.name: frozenset() for run in runs}
+        memberships: dict[str, frozenset[Membership]] = {run.name: frozenset() for run in runs}
         for name in () if "subject" in self._columns else self.types:
-            if not (kind := bond_kind(name)) or pa.types.is_nested(self._table.column(name).type):
+            if not (kind := membership_kind(name)) or pa.types.is_nested(self._table.column(name).type):
                 continue
             cells = self._table.column(name).take([run.examples[0] for run in runs]).cast(pa.large_string())
             cells = cells.to_pandas().fillna("")
@@ -88,8 +92,8 @@ class DatasetRows:
             if kind == "group" and "checksum" not in self.types:
                 refuse_arms(self.place, name, cells, "name the animals' column with --column subject=NAME in prepare")
             for run, cell in zip(runs, cells, strict=True) if name != self.find("subject") else ():
-                bonds[run.name] |= set(bonds_in(kind, cell))
-        return bonds
+                memberships[run.name] |= set(memberships_in(kind, cell))
+        return memberships
 
     def values(self, column: str, runs: list[Run]) -> pa.Array:
         """A column's value for each row of the runs, in their order."""
@@ -103,7 +107,18 @@ class DatasetRows:
                 raise self.error(f"{quote(run.name)} has {run.rows} rows of features, but {count} of {column}.")
         return values.flatten()
 
-    def features(self, run: Run, rows: Any = slice(None)) -> np.ndarray:
+    def width(self, run: Run) -> int:
+        return self.features(run, [0]).shape[1]
+
+    def all_features(self, run: Run) -> np.ndarray:
+        """Examples that are rows go through a `Spool`, since a streamed recording may be longer than memory holds."""
+        if self.per_recording:
+            return self.features(run)
+        width = self.width(run)
+        step = max(1, BLOCK_VALUES // width)
+        return spooled(self.features(run, slice(start, start + step), width) for start in range(0, run.rows, step))
+
+    def features(self, run: Run, rows: Any = slice(None), width: int | None = None) -> np.ndarray:
         """[rows, width]. Only these rows are read."""
         examples = run.examples if self.per_recording else run.examples[rows]
         together = (np.diff(examples) == 1).all()
@@ -114,8 +129,8 @@ class DatasetRows:
         widths, numbers = lengths(values), values.flatten()
         if not (pa.types.is_floating(numbers.type) or pa.types.is_integer(numbers.type) or numbers.type == pa.bool_()):
             raise self.error(f"features must be numbers, not {numbers.type}.")
-        if np.ptp(widths) or not widths[0]:
-            raise self.error(f"{quote(run.name)} has rows of {some(np.unique(widths))} features. Give each as many.")
+        if len(found := np.union1d(widths, [width or widths[0]])) > 1 or not found[0]:
+            raise self.error(f"{quote(run.name)} has rows of {some(found)} features. Give each as many.")
         return numbers.to_numpy(zero_copy_only=False).reshape(len(widths), -1)
 
     @cached_property
@@ -157,7 +172,7 @@ class DatasetRows:
                 positions = self._table.column(name).to_numpy()
                 if positions.dtype.kind not in "iuf" or not np.isfinite(positions[self._kept]).all():
                     raise self.error(f"{quote(name)} must hold a number for each row: its frame, or its seconds.")
-                return positions * (float(self.fps) if role == "time" else 1.0)
+                return positions * (float(self.row_rate) if role == "time" else 1.0)
         mend = "Before any filter or shuffle, number the rows with add_column('row', range(len(dataset)))."
         if "unscored" in self.types and not self._selected:
             raise self.error(f"has no column `row`, so rows that were filtered out would go unnoticed. {mend}")
@@ -176,8 +191,8 @@ class DatasetRows:
                 raise self.error(f"{quote(video)} has two rows for one moment. Give each recording its own `video`.")
             if len(steps) > 1 and not 0.75 <= np.median(steps) <= 1.25:
                 raise self.error(
-                    f"the rows of {quote(video)} mostly lie {np.median(steps):g} rows apart at {self.fps:g} a second. "
-                    "Split and filter by whole stretches, or correct --fps and the column of rows or seconds."
+                    f"the rows of {quote(video)} mostly lie {np.median(steps):g} rows apart at {self.row_rate:g} a "
+                    "second. Split and filter by whole stretches, or correct --fps and the column of rows or seconds."
                 )
             pieces, group = np.split(examples, 1 + np.flatnonzero(steps > 1.5)), self._group(examples[0])
             if len(pieces) == 1:
@@ -186,6 +201,27 @@ class DatasetRows:
             # One group, so that no part of a recording is validated on after another was trained on.
             for piece in pieces:
                 yield Run(video, f"{video}@{round(positions[piece[0]])}", group or video, piece, len(piece))
+
+
+def on_disk(data: "Dataset | IterableDataset", folder: Path, name: object) -> "Dataset":
+    """A streamed data set is read once, a recording or a few rows at a time, into a file that is then mapped."""
+    from datasets import Dataset
+    from datasets.arrow_writer import ArrowWriter
+
+    if isinstance(data, Dataset):
+        return data
+    path, tables = str(folder / uuid4().hex), data.with_format("arrow")
+    if (first := next(tables.iter(1), None)) is None:
+        return Dataset.from_dict({})
+    are_rows = "features" in first.schema.names and list_depth(first["features"].type) == 1
+    try:
+        with ArrowWriter(path=path, features=data.features) as writer:
+            for table in tables.iter(_STREAMED_ROWS_AT_ONCE if are_rows else 1):
+                writer.write_table(table)
+            writer.finalize()
+    except (pa.ArrowException, TypeError) as error:
+        raise InputError(f"{name}: its examples differ in type ({error}). State their types with `cast`.") from error
+    return Dataset.from_file(path)
 
 
 def list_depth(kind: pa.DataType) -> int:

@@ -1,9 +1,9 @@
-"""Ready-made feature streams: choosing among a folder's alternatives, and joining them side by side."""
+"""Ready-made feature groups: choosing among a folder's alternatives, and joining them side by side."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,9 @@ from ssm_hf.errors import InputError, some
 from ssm_hf.formats.arrays import file_to_storage, read_features
 from ssm_hf.formats.rulstm import LmdbFeatures, is_lmdb
 from ssm_hf.recipes import Recipe
+from ssm_hf.shards.row_labels import RowLabels
+from ssm_hf.shards.store import Notes
+from ssm_hf.shards.writer import LabelledVideo
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +23,7 @@ _KINDS = ("rgb", "flow", "obj")  # the order in which every published model join
 
 @dataclass(frozen=True)
 class ArrayFeatures:
-    """A folder with one `<video>.npy` for each video."""
+    """A folder with one `<name>.npy` for each recording."""
 
     path: Path
     transposed: bool = False
@@ -28,62 +31,69 @@ class ArrayFeatures:
     def videos(self) -> set[str]:
         return {path.stem for path in array_files(self.path)}
 
-    def place(self, video: str) -> str:
-        return str(self.path / f"{video}.npy")
+    def place(self, name: str) -> str:
+        return str(self.path / f"{name}.npy")
 
-    def shape(self, video: str) -> tuple[int, ...]:
-        return self.read(video).shape
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self.read(name).shape
 
-    def read(self, video: str) -> np.ndarray:
-        return read_features(self.place(video), self.transposed)
+    def read(self, name: str) -> np.ndarray:
+        return read_features(self.place(name), self.transposed)
 
 
 @dataclass(frozen=True)
 class JoinedFeatures:
-    """Several streams of the same videos, read as one array per video."""
+    """Several feature groups of the same recordings, read as one array for each."""
 
-    streams: Sequence[ArrayFeatures | LmdbFeatures]
+    groups: Sequence[ArrayFeatures | LmdbFeatures]
 
     @cached_property
-    def videos(self) -> set[str]:
-        """The videos that any stream holds."""
-        return set().union(*(stream.videos() for stream in self.streams))
+    def names(self) -> set[str]:
+        """The recordings that any group holds."""
+        return set().union(*(group.videos() for group in self.groups))
 
     @cached_property
     def widths(self) -> dict[str, int]:
         widths = {}
-        for stream in self.streams:
-            if not (videos := stream.videos()):
-                raise InputError(f"{stream.path}: holds no features.")
-            widths[stream.path.name] = stream.shape(min(videos))[1]
+        for group in self.groups:
+            if not (names := group.videos()):
+                raise InputError(f"{group.path}: holds no features.")
+            widths[group.path.name] = group.shape(min(names))[1]
         return widths
 
     @property
     def from_frames(self) -> bool:
         """Whether rows are picked from frames of a known rate, and so can be made at any rate."""
-        return any(isinstance(stream, LmdbFeatures) for stream in self.streams)
+        return any(isinstance(group, LmdbFeatures) for group in self.groups)
 
-    def rows(self, video: str) -> int:
-        """The video's length, after checking from the files' headers that its streams fit together."""
-        first, lengths = self.streams[0], []
-        for stream, width in zip(self.streams, self.widths.values(), strict=True):
-            rows, found = stream.shape(video)
+    def rows(self, name: str) -> int:
+        """A recording's length, after checking from the files' headers that its groups fit together."""
+        first, lengths = self.groups[0], []
+        for group, width in zip(self.groups, self.widths.values(), strict=True):
+            rows, found = group.shape(name)
             if found != width:
-                other = stream.place(min(stream.videos()))
-                raise InputError(f"{stream.place(video)}: has width {found}, but {other} has {width}. They must agree.")
+                other = group.place(min(group.videos()))
+                raise InputError(f"{group.place(name)}: has width {found}, but {other} has {width}. They must agree.")
             lengths.append(rows)
             # Flow has one frame fewer than RGB, which can be the frame that completes a row.
             if abs(rows - lengths[0]) > (1 if self.from_frames else 0):
                 raise InputError(
-                    f"{stream.place(video)}: has {rows} rows, but {first.place(video)} has {lengths[0]}. "
+                    f"{group.place(name)}: has {rows} rows, but {first.place(name)} has {lengths[0]}. "
                     "Streams that are joined must have the same length."
                 )
         return min(lengths)
 
-    def read(self, video: str) -> np.ndarray:
+    def read(self, name: str) -> np.ndarray:
         """[rows, the sum of the widths], not yet rounded to float16."""
-        rows = self.rows(video)
-        return np.hstack([file_to_storage(s.read(video)[:rows], s.place(video)) for s in self.streams])
+        rows = self.rows(name)
+        return np.hstack([file_to_storage(s.read(name)[:rows], s.place(name)) for s in self.groups])
+
+    def recording(self, name: str, labels: RowLabels, split: str = "train", group: str | None = None) -> LabelledVideo:
+        return LabelledVideo(name, partial(self.read, name), labels, split, group)
+
+    def note_unused(self, used: Iterable[str], reason: str, notes: Notes) -> None:
+        if unused := sorted(self.names - set(used)):
+            notes.add(f"Left out {len(unused)} videos that {reason}: {some(unused)}.")
 
 
 def array_files(folder: Path) -> list[Path]:
@@ -98,7 +108,7 @@ def feature_folders(source: Path) -> list[str]:
 
 
 def open_features(source: Path, wanted: Sequence[str], recipe: Recipe | None, lmdb_rate: float) -> JoinedFeatures:
-    """The streams that the user, or else the recipe, names; or else all, where they are not alternatives."""
+    """The feature groups that the user, or else the recipe, names; or else all, where they are not alternatives."""
     if is_lmdb(source):
         return JoinedFeatures([LmdbFeatures(source.resolve(), lmdb_rate)])
     present = feature_folders(source)

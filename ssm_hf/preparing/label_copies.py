@@ -4,14 +4,21 @@ A copy, whether as 0/1, one-hot or codes, holds still and steps where bouts begi
 or late. A sensor that only predicts the labels well also moves at other times, or answers after a delay that varies.
 """
 
+import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Segment
+from ssm_hf.preparing.source import Source
+from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.recording import Frames
+from ssm_hf.processing.sensors import SensorProcessor
 
 MAX_SHIFT_SECONDS = 2.0
 _TOLERANCE_SECONDS = 0.1
@@ -38,6 +45,31 @@ class _Bouts:
     spans: dict[str, np.ndarray]
     edges: dict[str, np.ndarray]
     tolerance_seconds: float
+
+
+def channels_to_keep(
+    processor: Processor, paths: Mapping[str, Path], readings: Iterable[Mapping[str, Sequence[Segment]]], source: Source
+) -> tuple[str, ...]:
+    """The channels less those that repeat any of these labels; none if all may stay, or the user chose them."""
+    if source.options.channels or not isinstance(processor, SensorProcessor):
+        return ()
+
+    def pieces(name: str) -> Iterator[Frames]:
+        with processor.open(paths[name], source.options.fps) as recording:
+            yield from recording.pieces
+
+    channels, places = processor.channels, set[int]()
+    for segments in readings:
+        # The last recording comes first because it is still at hand.
+        places.update(label_copies((partial(pieces, name), segments[name]) for name in reversed(list(segments))))
+    if not (copies := [channels[at] for at in sorted(places)]):
+        return ()
+    cause = f"{some(map(quote, copies))} repeat{'s' * (len(copies) == 1)} the labels"
+    mend = f"To keep a real sensor or a simulated signal, pass --channels {shlex.quote(','.join(channels))}."
+    if len(copies) == len(channels):
+        raise InputError(f"{paths[next(iter(segments))]}: {cause}, and there is no other channel. {mend}")
+    source.notes.add(f"Not taken as input: {cause}. {mend}")
+    return tuple(name for name in channels if name not in copies)
 
 
 def label_copies(recordings: Iterable[tuple[Callable[[], Iterable[Frames]], Sequence[Segment]]]) -> list[int]:

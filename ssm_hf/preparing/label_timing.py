@@ -9,9 +9,9 @@ from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.boris import LENGTH_TOLERANCE_SECONDS, place_on_videos
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Scoring, Segment
 from ssm_hf.formats.annotations.stated import TIME_OFFSET
-from ssm_hf.preparing.marking import in_seconds
 from ssm_hf.preparing.matching import file_name
 from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.label_table import uncovered
 from ssm_hf.shards.store import Notes
 
 _SECONDS_A_DAY = 86_400  # A spreadsheet's unit of time.
@@ -25,12 +25,26 @@ def timed_segments(scorings: Sequence[Scoring], own: Rows, clocks: Mapping[str, 
     segments = []
     for scoring in scorings:
         seconds = {video: clocks[video].duration_seconds for video in scoring.playlist.videos if video in clocks}
-        placed = [in_seconds(s, own) for s in place_on_videos(scoring, seconds) if clocks.get(s.video) is own]
+        placed = [_in_seconds(s, own) for s in place_on_videos(scoring, seconds) if clocks.get(s.video) is own]
         _require_same_length(scoring, placed, own)
         segments += placed
     if {each.origin for each in scorings} == {each.origin for each in scorings if each.coverage == "bouts"}:
-        segments += _between(segments, scorings[0])
+        between, first = uncovered(0, math.inf, sorted((s.start, s.end) for s in segments)), scorings[0]
+        segments += [Segment(first.playlist.videos[0], *span, UNSCORED_LABEL, first.source, 0) for span in between]
     return segments
+
+
+def _in_seconds(segment: Segment, times: Rows) -> Segment:
+    """Frame numbers go through each frame's own time, since a camera's rate may vary."""
+
+    def time_of(frame: float) -> float:
+        if (beyond := frame - len(times.frame_seconds)) >= 0:
+            return times.duration_seconds + beyond * times.frame_length_seconds
+        return float(times.frame_seconds[int(frame)])
+
+    if segment.unit != "frames":
+        return segment
+    return replace(segment, start=time_of(segment.start), end=time_of(segment.end), unit="seconds")
 
 
 def require_stated(scorings: Iterable[Scoring], clocks: Mapping[str, Rows], are_tracks: bool) -> None:
@@ -112,16 +126,6 @@ def _bin_seconds(segments: Sequence[Segment], last: Segment) -> float:
     return last.start / max(1, last.row - min(segment.row for segment in segments) + 1)
 
 
-def _between(segments: Sequence[Segment], scoring: Scoring) -> list[Segment]:
-    """The time outside these segments, as unscored."""
-    gaps, reached = [], 0.0
-    for start, end in [*sorted((segment.start, segment.end) for segment in segments), (math.inf, math.inf)]:
-        if start > reached:
-            gaps.append(Segment(scoring.playlist.videos[0], reached, start, UNSCORED_LABEL, scoring.source, 0))
-        reached = max(reached, end)
-    return gaps
-
-
 def with_absent_columns_unscored(segments: Mapping[str, list[Segment]], notes: Notes) -> dict[str, list[Segment]]:
     """Nobody scored a behaviour in a recording whose per-frame table lacks the column that others have for it."""
     columns = {name: {s.label: s for s in _column_marks(own)} for name, own in segments.items()}
@@ -178,13 +182,10 @@ def note_ends(name: str, segments: Sequence[Segment], clock: Rows, notes: Notes)
     clipped = [segment for segment in actions if segment.start < rows_end and segment.end > end + margin]
     for fate, past in (("clipped", clipped), ("left out", left_out)):
         if past:
-            notes.videos[name][fate.replace(" ", "_")] = len(past)
+            notes.videos.setdefault(name, {})[fate.replace(" ", "_")] = len(past)
+            were = "was" if len(past) == 1 else "were"
             named = some((f"{quote(s.label)} {s.start:g} to {s.end:g} s" for s in past), 3)
-            notes.add(f"{name} ends at {end:g} s, so {len(past)} of its segments {_were(past)} {fate}: {named}.")
+            notes.add(f"{name} ends at {end:g} s, so {len(past)} of its segments {were} {fate}: {named}.")
     table_end = max((segment.start for segment in segments if segment.end == math.inf and segment.row), default=end)
     if end - table_end > LENGTH_TOLERANCE_SECONDS:
         notes.add(f"{name} lasts {end:g} s, but its per-frame table {table_end:g} s. Only what both hold is scored.")
-
-
-def _were(things: Sequence[object]) -> str:
-    return "was" if len(things) == 1 else "were"

@@ -1,14 +1,17 @@
 """What the user asked of `prepare`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any, Self
+
+from pydantic_core import to_jsonable_python
 
 from ssm_hf.errors import InputError
-from ssm_hf.processing.crops import Crop
+from ssm_hf.processing.crops import Crop, parse_crops
 from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.recording import require_rate
-from ssm_hf.recipes import Recipe
+from ssm_hf.recipes import Recipe, load_recipe
 
 ROLES = ("video", "start", "end", "label", "subject", "rater", "time", "frame", "group")
 _REPEATABLE_ROLES = ("label", "group")
@@ -21,14 +24,13 @@ class PrepareOptions:
     """The options of `prepare`, each under the name of its flag.
 
     Attributes:
-        labels: A file or folder of annotations.
+        labels: A file or folder of annotations. Recordings that have none are kept without labels.
         splits: A table of `video` with `split`, `group` or both.
         recipe: The data set's conventions.
         fps: The source's rate, where its files do not hold it.
         rate: Rows a second to make.
-        streams: The feature streams to use.
+        streams: The feature groups to use.
         encoder: Hub id or folder of the image encoder, for videos.
-        features_version: An earlier version of the features, for a model that was trained on it.
         rename: New names for labels; an empty new name drops the label.
         subject: Keep only this subject's events.
         times: "seconds" or "frames", where a table does not say what its numbers are.
@@ -48,7 +50,6 @@ class PrepareOptions:
     rate: float | None = None
     streams: tuple[str, ...] = ()
     encoder: str | None = None
-    features_version: int | None = None
     rename: dict[str, str] = field(default_factory=dict)
     subject: str | None = None
     times: str | None = None
@@ -59,6 +60,23 @@ class PrepareOptions:
     animals: int | None = None
     crop: tuple[Crop, ...] = ()
     fold: int | None = None
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """From the arguments of `prepare`."""
+        values = {each.name: given[each.name] for each in fields(cls) if given[each.name] is not None}
+        for name in ("labels", "splits", "recipe", "rater", "encoder"):
+            # A shell variable that was never set gives an empty text, and --splits would then train on test recordings.
+            if values.get(name) == "":
+                raise InputError(f"--{name}: is empty. Give it a value, or leave it out.")
+        return cls(**values | {name: parse(values[name]) for name, parse in _PARSERS.items() if name in values})
+
+    def as_arguments(self) -> dict[str, Any]:
+        """JSON values that `parse` takes, whatever the current folder."""
+        paths = {"labels": self.labels, "splits": self.splits, "encoder": self.encoder and Path(self.encoder)}
+        values = vars(self) | {name: str(path.absolute()) for name, path in paths.items() if path and path.exists()}
+        values |= {"column": [f"{role}={name}" for role, name in self.column], "crop": list(map(str, self.crop))}
+        return {name: value for name, value in to_jsonable_python(values, fallback=float).items() if value}
 
     def __post_init__(self) -> None:
         for flag, value in (("--fps", self.fps), ("--rate", self.rate)):
@@ -87,9 +105,14 @@ class PrepareOptions:
         return {role: name for role, name in self.column if role != "group"}
 
     @property
-    def made_rate(self) -> float | None:
+    def row_rate(self) -> float | None:
         """The rows a second that the user, or else the recipe, asks for."""
         return self.rate or (self.recipe.rate if self.recipe else None)
+
+    @property
+    def labels_decide_overlap(self) -> bool:
+        """A recipe that makes overlapping classes exclusive keeps its targets as they are."""
+        return self.recipe is None or self.recipe.multi_label is None
 
     @property
     def features(self) -> FeatureOptions:
@@ -107,7 +130,6 @@ class PrepareOptions:
             self.streams,
             identity=self.subject is not None,
             crops=self.crop,
-            features_version=self.features_version,
         )
 
     def allow_only(self, layout: str, *names: str) -> None:
@@ -152,3 +174,13 @@ def parse_columns(columns: GivenColumns) -> tuple[tuple[str, str], ...]:
 
 def _as_list(texts: str | Iterable[str] | None) -> Iterable[str]:
     return [texts] if isinstance(texts, str) else texts or ()
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("labels", "splits"), Path),
+    **dict.fromkeys(("streams", "channels", "keypoints"), parse_names),
+    "recipe": load_recipe,
+    "rename": parse_renames,
+    "column": parse_columns,
+    "crop": lambda given: parse_crops(given) or (),
+}

@@ -1,26 +1,27 @@
 """`prepare`: from the files that a user holds to shards."""
 
 import logging
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.remembering import remembering
+from ssm_hf.formats.splits import UNLABELLED
 from ssm_hf.hub.locate import locate
 from ssm_hf.outputs import output_folder, work_folder
 from ssm_hf.preparing.grouping import require_still_held_out
 from ssm_hf.preparing.layouts import LAYOUTS
-from ssm_hf.preparing.layouts.datasets import IN_MEMORY, AnyDataset, dataset_source, holds_dataset
-from ssm_hf.preparing.options import GivenColumns, PrepareOptions, parse_columns, parse_names, parse_renames
-from ssm_hf.preparing.source import Source
+from ssm_hf.preparing.layouts.datasets import IN_MEMORY, AnyDataset, holds_dataset, opened_dataset
+from ssm_hf.preparing.options import GivenColumns, PrepareOptions
+from ssm_hf.preparing.source import Earlier, Source
 from ssm_hf.preparing.steps import settled
-from ssm_hf.processing.crops import GivenCrops, parse_crops
+from ssm_hf.processing.crops import GivenCrops
+from ssm_hf.processing.saved_rows import RowCache
 from ssm_hf.recipes import Recipe, load_recipe
-from ssm_hf.shards.raters import write_raters
-from ssm_hf.shards.store import SPLITS, Shards, Video
+from ssm_hf.shards.store import SPLITS, Shards
 from ssm_hf.shards.writer import write_shards
 
 logger = logging.getLogger(__name__)
@@ -37,7 +38,6 @@ def prepare(
     rate: float | None = None,
     streams: str | Iterable[str] | None = None,
     encoder: str | None = None,
-    features_version: int | None = None,
     rename: Mapping[str, str] | Iterable[str] | None = None,
     subject: str | None = None,
     times: str | None = None,
@@ -52,67 +52,34 @@ def prepare(
 ) -> Path:
     """Write the shards of `source` to the folder `out`, and return it. `PrepareOptions` explains the options.
 
-    `source` is a folder, or a Hugging Face data set: a `Dataset` or `DatasetDict`, or the folder or Hub id of one.
-    Features that take long to make are kept if the work is interrupted, and the same call goes on from there.
+    `source` is a folder, or a Hugging Face data set, which may be streamed; or the folder or Hub id of one.
+    No rows are made twice: not those of a call that was interrupted, nor those of the shards that are replaced.
     """
-    # A shell variable that was never set gives an empty text, and --splits would then train on the test videos.
-    for option, value in {
-        "labels": labels,
-        "splits": splits,
-        "recipe": recipe,
-        "rater": rater,
-        "encoder": encoder,
-    }.items():
-        if value == "":
-            raise InputError(f"--{option}: is empty. Give it a value, or leave it out.")
-    out, name = Path(out), Path(source) if isinstance(source, str | Path) else IN_MEMORY
-    source = _folder(name) if isinstance(source, str | Path) else source
-    options = PrepareOptions(
-        labels=Path(labels) if labels else None,
-        splits=Path(splits) if splits else None,
-        recipe=load_recipe(recipe) if recipe else None,
-        fps=fps,
-        rate=rate,
-        streams=parse_names(streams),
-        encoder=encoder,
-        features_version=features_version,
-        rename=parse_renames(rename),
-        subject=subject,
-        times=times,
-        rater=rater,
-        column=parse_columns(column),
-        channels=parse_names(channels),
-        keypoints=parse_names(keypoints),
-        animals=animals,
-        crop=parse_crops(crop) or (),
-        fold=fold,
-    )
-    with output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe)) as stage:
-        if isinstance(source, Path) and not holds_dataset(source):
-            write_source(Source(source, options, work_folder(out)), stage, _videos_in(out))
-        else:
-            with tempfile.TemporaryDirectory(dir=stage.parent, ignore_cleanup_errors=True) as cache:
-                write_source(dataset_source(source, name, options, Path(cache)), stage, _videos_in(out))
-    logger.info("Wrote %s", _summary(Shards.open(out)))
+    options, out = PrepareOptions.parse(locals()), Path(out)
+    name = Path(source) if isinstance(source, str | Path) else IN_MEMORY
+    if isinstance(source, str | Path):
+        if name.is_file():
+            raise InputError(f"{source}: is a file. Give the folder that holds the recordings.")
+        source = locate(name, "dataset")
+    arguments = {"source": str(source.absolute()), **options.as_arguments()} if isinstance(source, Path) else None
+    with (
+        output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe)) as stage,
+        ExitStack() as stack,
+    ):
+        cache = RowCache(work_folder(out), out)
+        opened = Source(source if isinstance(source, Path) else name, options, cache, Earlier.in_folder(out))
+        if not isinstance(source, Path) or holds_dataset(source):
+            opened = stack.enter_context(opened_dataset(source, replace(opened, path=name), stage.parent))
+        write_source(opened, stage, arguments)
+    shards = Shards.open(out)
+    for recording in shards.recordings:
+        cache.hand_over(recording.key, shards.path / recording.files[0])
+    logger.info("Wrote %s", _summary(shards))
     return out
 
 
-def _folder(source: Path) -> Path:
-    if source.is_file():
-        raise InputError(f"{source}: is a file. Give the folder that holds the recordings.")
-    return locate(source, "dataset")
-
-
-def _videos_in(out: Path) -> Sequence[Video]:
-    """Those of the shards that are to be replaced, if there are any that open."""
-    with suppress(InputError):
-        if out.is_dir():
-            return Shards.open(out).videos
-    return ()
-
-
 @remembering()
-def write_source(source: Source, folder: Path, earlier: Sequence[Video] = ()) -> None:
+def write_source(source: Source, folder: Path, arguments: dict[str, Any] | None = None) -> None:
     layout = next(layout for layout in LAYOUTS if layout.recognises(source))
     source.options.allow_only(layout.name, *layout.options)
     if "column" not in layout.options:
@@ -122,28 +89,28 @@ def write_source(source: Source, folder: Path, earlier: Sequence[Video] = ()) ->
         logger.info("Using the recipe %s, which goes with it.", layout.recipe)
         source = replace(source, options=replace(source.options, recipe=load_recipe(layout.recipe)))
     collection, recipe = settled(layout.read(source), source), source.options.recipe
-    require_still_held_out(earlier, collection, source)
-    description = replace(
-        collection.description, credit=collection.description.credit or (recipe.credit if recipe else "")
-    )
-    write_raters(folder, collection.raters)
+    require_still_held_out(collection, source)
+    description, names = collection.description, {each.name for each in collection.recordings}
     write_shards(
         folder,
-        description,
-        collection.videos,
+        replace(description, credit=description.credit or (recipe.credit if recipe else "")),
+        collection.recordings,
         recipe=recipe,
         notes=source.notes,
         segments=collection.segments,
-        grows=layout.grows,
-        earlier={video.name: video.split for video in earlier},
+        earlier=source.earlier.splits if layout.grows else None,
+        labels_decide_overlap=source.options.labels_decide_overlap,
+        spare_lines={name: own for name, own in source.earlier.added_labels.items() if name not in names},
+        prepare_arguments=arguments,
     )
 
 
 def _summary(shards: Shards) -> str:
     description = shards.description
-    counts = ", ".join(f"{len(videos)} {split}" for split in SPLITS if (videos := shards.split(split)))
-    streams = some(f"{name} ({width})" for name, width in description.streams.items())
+    members = {split: shards.split(split) for split in SPLITS} | {UNLABELLED: shards.unlabelled}
+    counts = ", ".join(f"{len(own)} {name}" for name, own in members.items() if own)
+    groups = some(f"{name} ({width})" for name, width in description.streams.items())
     return (
-        f"{counts} videos; {sum(video.rows for video in shards.videos):,} rows at {description.fps:g} a second; "
-        f"{len(description.classes):,} {'overlapping ' if description.multi_label else ''}classes; features {streams}."
+        f"{counts} videos; {sum(each.rows for each in shards.recordings):,} rows at {description.fps:g} a second; "
+        f"{len(description.classes):,} {'overlapping ' if description.multi_label else ''}classes; features {groups}."
     )

@@ -35,8 +35,8 @@ def renamed(collection: Collection, source: Source) -> Collection:
     )
     if not description.action_classes:
         raise InputError("--rename: leaves no class to detect.")
-    videos = [replace(video, labels=video.labels.renumbered(ids)) for video in collection.videos]
-    return replace(collection, description=description, videos=videos)
+    recordings = [replace(each, labels=each.labels.renumbered(ids)) for each in collection.recordings]
+    return replace(collection, description=description, recordings=recordings)
 
 
 def _refuse_hiding(description: Description, names: list[str], unscored: int) -> None:

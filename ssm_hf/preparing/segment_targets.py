@@ -1,7 +1,6 @@
 """Targets from the benchmarks' segments, by their rule: rows floor(rate × start) up to ceil(rate × end)."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,14 +27,14 @@ def annotated_splits(segments: pd.DataFrame, features: JoinedFeatures, notes: No
     for video in pairs["video"][pairs["video"].duplicated()][:1]:
         raise InputError(f"{video}: is annotated in two splits. Keep this video in one.")
     splits = dict(zip(pairs["video"], pairs["split"], strict=True))
-    if missing := sorted(set(splits) - features.videos):
+    if missing := sorted(set(splits) - features.names):
         if len(missing) == len(splits):
-            raise InputError(f"{features.streams[0].path}: holds none of the annotated videos, such as {missing[0]}.")
+            raise InputError(f"{features.groups[0].path}: holds none of the annotated videos, such as {missing[0]}.")
         notes.add(
             f"Left out {len(missing)} annotated videos that have no features, so scores will not compare with "
             f"published ones: {some(missing)}."
         )
-    return {video: split for video, split in splits.items() if video in features.videos}
+    return {video: split for video, split in splits.items() if video in features.names}
 
 
 def marked_recordings(
@@ -60,7 +59,7 @@ def marked_recordings(
     for video, *span in zip(segments["video"], first, stop, segments["action"], strict=True):
         spans[video].append(tuple(span))
     return [
-        LabelledVideo(video, partial(features.read, video), RowLabels.from_spans(rows[video], spans[video]), split)
+        features.recording(video, RowLabels.from_spans(rows[video], spans[video]), split)
         for video, split in splits.items()
     ]
 
@@ -78,7 +77,7 @@ def require_true_rate(
         seconds = durations.get(video, 0)
         if seconds > 0 and abs(count / fps - seconds) > 1 + 0.02 * seconds:
             raise InputError(
-                f"{features.streams[0].place(video)}: {count} rows in {seconds:g} s is {count / seconds:.2f} rows a "
+                f"{features.groups[0].place(video)}: {count} rows in {seconds:g} s is {count / seconds:.2f} rows a "
                 f"second, not {fps:g}. {fix}"
             )
     ends = segments.groupby("video")["end"].max()
@@ -89,7 +88,7 @@ def require_true_rate(
     reach = np.quantile(ends * fps / ends.index.map(rows), 0.9)
     if not 0.87 < reach < 1.1:
         raise InputError(
-            f"{features.streams[0].path}: judged by where the annotations end, these features have about "
+            f"{features.groups[0].path}: judged by where the annotations end, these features have about "
             f"{fps / max(reach, 1e-3):.1f} rows a second, not {fps:g}. {fix} If {fps:g} is right, put a durations.csv "
             "of video and seconds with the annotations."
         )

@@ -2,31 +2,60 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.formats.annotations.segment import Segment
 from ssm_hf.formats.benchmark_files import NearbyFiles
 from ssm_hf.formats.rulstm import is_lmdb
-from ssm_hf.formats.splits import Bond, Splits, read_splits
+from ssm_hf.formats.splits import Membership, Splits, read_splits
 from ssm_hf.preparing.feature_folders import array_files, feature_folders
 from ssm_hf.preparing.options import PrepareOptions
-from ssm_hf.shards.store import Notes
+from ssm_hf.processing.saved_rows import RowCache
+from ssm_hf.shards.label_table import LABELS, Lines, by_recording, read_lines
+from ssm_hf.shards.store import Notes, Shards, Video
 from ssm_hf.shards.writer import LabelledVideo
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """What must outlive the shards that are replaced.
+
+    Attributes:
+        splits: Those of the recordings that had labels.
+        added_labels: The lines that `add_labels` has put there.
+    """
+
+    recordings: Sequence[Video] = ()
+    splits: Mapping[str, str] = field(default_factory=dict)
+    added_labels: Lines = field(default_factory=dict)
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> Self:
+        """Damaged shards may be replaced, but not a table of labels that cannot be read: it may be the only copy."""
+        lines = read_lines(folder) if (folder / LABELS).exists() else {}
+        added = by_recording(line for own in lines.values() for line in own if line.added)
+        with suppress(InputError):
+            if folder.is_dir():
+                shards = Shards.open(folder)
+                return cls(shards.recordings, {each.name: each.split for each in shards.videos}, added)
+        return cls(added_labels=added)
+
+
+@dataclass(frozen=True)
 class Source:
-    """The folder to prepare. `cache` is for features that are slow to make."""
+    """The folder to prepare. `cache` is for the rows that a processor makes."""
 
     path: Path
     options: PrepareOptions
-    cache: Path
+    cache: RowCache
+    earlier: Earlier = field(default_factory=Earlier)
     notes: Notes = field(default_factory=Notes)
 
     @cached_property
@@ -67,17 +96,13 @@ class Collection:
 
     Attributes:
         segments: The table of a data set that is scored by segment.
-        timed_bouts: Each video's actions in seconds, where the labels are more exact than its rows.
-        raters: The bouts of the raters who were not chosen, as `write_raters` takes them.
-        animals: The animals in each video, where its annotations name them.
+        animals: The animals in each recording, where its annotations name them.
     """
 
     description: Description
-    videos: Sequence[LabelledVideo]
+    recordings: Sequence[LabelledVideo]
     segments: pd.DataFrame | None = None
-    timed_bouts: Mapping[str, Sequence[Segment]] | None = None
-    raters: pd.DataFrame | None = None
-    animals: Mapping[str, frozenset[Bond]] = field(default_factory=dict)
+    animals: Mapping[str, frozenset[Membership]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,20 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
 
-from ssm_hf.errors import InputError, quote
+from ssm_hf.errors import InputError, damaged, quote
 from ssm_hf.formats.remembering import remembered
+from ssm_hf.formats.spool import blocks
 
 logger = logging.getLogger(__name__)
 
 LIMIT_VARIABLE = "SSM_HF_CACHE_GB"
 DEFAULT_LIMIT_GB = 4.0
+KEY_LETTERS = 32
 # What a small entry counts for, so that there are never too many to look through at each writing.
 _LEAST_BYTES = 250_000
 _LIBRARIES = ("av", "numpy", "onnxruntime", "onnxscript", "torch", "transformers")
@@ -30,22 +33,17 @@ Arrays = Mapping[str, Any]
 
 
 class Entry:
-    """The place of whatever follows from these `facts`, which are JSON values, and from the installed code."""
+    """The place of whatever follows from these `facts`."""
 
     def __init__(self, *facts: object) -> None:
-        text = json.dumps([facts, _installed_code()])
-        self._name, self._limit_bytes = f"{hashlib.sha256(text.encode()).hexdigest()}.npz", _limit_bytes()
+        self._name, self._limit_bytes = f"{key_of(*facts)}.npz", _limit_bytes()
 
     def read(self) -> Arrays | None:
         if not self._limit_bytes:
             return None
         try:
-            path = _folder() / self._name
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-                if stored.zip.testzip():  # NumPy alone skips the checksum of an array whose header makes it shorter.
-                    return None
-                arrays = {name: stored[name][()] for name in stored["names"].tolist()}
-        except Exception:  # NumPy and zipfile raise many kinds for a damaged file.
+            arrays = load_arrays(path := _folder() / self._name)
+        except (OSError, InputError):
             return None
         with suppress(OSError):
             os.utime(path)
@@ -59,7 +57,7 @@ class Entry:
             descriptor, stage = tempfile.mkstemp(".npz", dir=folder)
             try:
                 with os.fdopen(descriptor, "wb") as file:
-                    np.savez(file, names=list(arrays), **arrays)
+                    save_arrays(file, arrays)
                 with suppress(FileNotFoundError):  # Another process needed the room.
                     Path(stage).replace(folder / self._name)
             finally:
@@ -74,8 +72,52 @@ class Entry:
         return arrays
 
 
+def key_of(*facts: object) -> str:
+    """A name for whatever follows from these JSON values and from the installed code."""
+    return hashlib.sha256(json.dumps([facts, _installed_code()]).encode()).hexdigest()[:KEY_LETTERS]
+
+
+def save_arrays(file: Path | IO[bytes], arrays: Arrays) -> None:
+    """As `np.savez`, without loading all of a mapped array."""
+    with ZipFile(file, "w") as archive:
+        for name, value in {"names": list(arrays), **arrays}.items():
+            array = np.asarray(value)
+            header = np.lib.format.header_data_from_array_1_0(array) | {"fortran_order": False}
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                member.writelines(block.tobytes() for block in blocks(np.atleast_1d(array)))
+
+
+def load_arrays(path: Path) -> Arrays:
+    """Single values come back as Python's. A file that is missing or damaged anywhere is refused."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            if stored.zip.testzip():  # NumPy alone skips the checksum of an array whose header makes it shorter.
+                raise ValueError("wrong checksum")
+            arrays = {name: stored[name] for name in stored["names"].tolist()}
+    except Exception as error:  # NumPy and zipfile raise many kinds for a damaged file.
+        raise damaged(path) from error
+    return {name: array if array.ndim else array.item() for name, array in arrays.items()}
+
+
+def content_digests(recording: Path) -> dict[str, str]:
+    """Of a file, or of each file in a recording's folder by its name."""
+    if not recording.is_dir():
+        return {"": content_digest(recording)}
+    return {path.name: content_digest(path) for path in sorted(recording.iterdir()) if path.is_file()}
+
+
+def fingerprint(recording: Path, cage: str) -> str:
+    """Of the content, so that a renamed copy is known, and a name cannot be guessed from it.
+
+    A cage counts by its name and not its box, because a box that was moved a little shows the same animals.
+    """
+    content = bytes.fromhex("".join(content_digests(recording).values()))
+    return hashlib.sha256(content + cage.casefold().encode()).hexdigest()[:16]
+
+
 def content_digest(path: Path) -> str:
-    """`prepare` asks twice for that of each video: to find its rows, and for its fingerprint."""
+    """`prepare` asks twice for that of each file: to find its rows, and for its fingerprint."""
     return _digest_of(path, stamp(path))
 
 

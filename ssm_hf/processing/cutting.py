@@ -44,8 +44,8 @@ class RowFrames:
 class RowCutter:
     """Keeps frames until their row is over. The rows do not depend on how many frames arrive at a time."""
 
-    def __init__(self, rate: float, last_frame_only: bool = False) -> None:
-        self.rate = rate
+    def __init__(self, row_rate: float, last_frame_only: bool = False) -> None:
+        self._row_rate = row_rate
         self.next_row = 0
         self._last_frame_only = last_frame_only
         self._kept: Frames | None = None
@@ -70,7 +70,7 @@ class RowCutter:
             self._kept = Frames(seconds, values, state["measured"], float(state["until_seconds"]))
 
     def row_at(self, seconds: np.ndarray | float) -> np.ndarray:
-        return np.floor((np.asarray(seconds) + _TOLERANCE_SECONDS) * self.rate).astype(np.int64)
+        return np.floor((np.asarray(seconds) + _TOLERANCE_SECONDS) * self._row_rate).astype(np.int64)
 
     def add(self, piece: Frames) -> None:
         """Take the next frames, in order of time. The first row is that of the first frame."""

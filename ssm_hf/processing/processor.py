@@ -1,71 +1,45 @@
-"""What every processor does, and the plainest of them, which takes rows that were made already."""
+"""What a processor does with files: finding them, opening them, and making a whole recording's rows."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import TypeAdapter
 
-from ssm_hf.description import Extractor, Precision
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.arrays import read_features, require_storable, to_storage
 from ssm_hf.formats.folders import find_recordings
-from ssm_hf.formats.recording_format import Kind
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.spool import unload
-from ssm_hf.formats.tables.timing import RATE_TOLERANCE
-from ssm_hf.processing.crops import ONLY_CAGE, Crop
+from ssm_hf.processing.cache import content_digests, key_of, stamp
+from ssm_hf.processing.crops import ONLY_CAGE
 from ssm_hf.processing.cutting import RowCutter, RowFrames
-from ssm_hf.processing.options import FeatureOptions
+from ssm_hf.processing.frame_processor import FrameProcessor
+from ssm_hf.processing.options import KIND_NAMES, FeatureOptions
 from ssm_hf.processing.past import Past
-from ssm_hf.processing.pose.sketches import Sketches
 from ssm_hf.processing.rates import RateLog
 from ssm_hf.processing.recording import Frames, Recording, as_numbers, require_length, require_rate
-from ssm_hf.processing.rows import Features, RowCollector, RowMaker, Rows
+from ssm_hf.processing.rows import Features, RowCollector, Rows
+from ssm_hf.processing.saved_rows import cache_rows, cached_rows
 
-FEATURES_VERSION = 1
 MAX_ROWS = 10_000_000
-KIND_NAMES = {"video": "a video", "pose": "pose tracks", "table": "a sensor table", "features": "ready-made features"}
-_OPTION_KINDS = {"keypoints": "pose", "animals": "pose", "channels": "table"}
 _FRAMES_AT_ONCE = 4096
 _VALUES_AT_ONCE = 75_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Processor(ABC):
-    """Makes rows from one kind of recording. Shards and checkpoints store its fields, so all rows are made alike.
+class Processor(FrameProcessor):
+    """Makes rows from one kind of recording."""
 
-    Attributes:
-        fps: Rows a second.
-        streams: Width of each feature stream, in order.
-        source_fps: The frames a second of the files that it was made for, which is assumed of those that hold none.
-        precision: What rows are rounded to.
-    """
-
-    kind: ClassVar[Kind]
-    # Whether frames are pictures, which a camera gives and a line of text cannot.
-    takes_pictures: ClassVar[bool] = False
-    # Whether a recording's rows take long to make.
+    # Whether a recording's rows take so long to make that every command looks for them in the user's cache.
     is_slow: ClassVar[bool] = False
-    # What the Hub calls a model of such recordings.
-    hub_task: ClassVar[str] = "other"
-    uses_last_frame_only: ClassVar[bool] = False
-    # Raised whenever a feature changes, since a checkpoint must get the rows that it was trained on. It goes on making
-    # those of every earlier version.
-    newest_version: ClassVar[int] = FEATURES_VERSION
-
-    fps: float
-    streams: dict[str, int]
-    source_fps: float | None = None
-    precision: Precision = "float16"
 
     @classmethod
     @abstractmethod
@@ -73,90 +47,19 @@ class Processor(ABC):
         """Decide how recordings like these become rows."""
 
     @abstractmethod
-    def as_frame(self, frame: object, source: str) -> Any:
-        """A checked copy of a frame that a user gives live."""
-
-    @abstractmethod
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]: ...
-
-    @abstractmethod
-    def _new_features(self) -> Features:
-        """The function from frames to each feature stream [rows, width], with no past yet."""
-
-    @property
-    def width(self) -> int:
-        return sum(self.streams.values())
-
-    @property
-    def usual_source_fps(self) -> float:
-        """The frames a second to assume of the recordings, when they are no longer at hand."""
-        return self.source_fps or self.fps
-
-    @property
-    def extractor(self) -> Extractor | None:
-        """The fields as a `Description` stores them."""
-        own = TypeAdapter(type(self)).dump_python(self, mode="json", exclude={"fps", "streams", "precision"})
-        return {"kind": self.kind, "version": FEATURES_VERSION, **own}
 
     @property
     def accepts(self) -> str:
         """What a user should bring, in their words."""
         return KIND_NAMES[self.kind]
 
-    @property
-    def channel_names(self) -> tuple[str, ...]:
-        """The names of a frame's values, where they are columns that the user may choose from."""
-        return ()
-
-    @property
-    def named_roles(self) -> Collection[str]:
-        """The roles of --column that the recordings have a column for."""
-        return ()
-
-    @property
-    def cages(self) -> dict[str, Crop | None]:
-        """The parts of a frame that are each a recording of their own, by name."""
-        return {ONLY_CAGE: None}
-
-    @classmethod
-    def require_croppable(cls, crops: Sequence[Crop] | None, source: object) -> None:
-        if crops and not cls.takes_pictures:
-            raise InputError(
-                f"{source}: --crop applies only to videos, and not to {KIND_NAMES[cls.kind]}. "
-                "Leave it out, and give each cage a recording of its own."
-            )
-
-    @classmethod
-    def require_own_options(cls, options: FeatureOptions, source: object) -> None:
-        for name, kind in _OPTION_KINDS.items():
-            if getattr(options, name) and kind != cls.kind:
-                raise InputError(
-                    f"{source}: is {KIND_NAMES[cls.kind]}, and --{name} applies only to {KIND_NAMES[kind]}. "
-                    "Leave it out."
-                )
-
-    def with_crops(self, crops: tuple[Crop, ...] | None, source: object) -> Self:
-        """With these in place of the crops of the training files, which None keeps."""
-        self.require_croppable(crops, source)
-        return self
-
-    def split(self, piece: Frames, source: object) -> dict[str, Frames]:
-        """What each of the `cages` gets of some whole frames."""
-        return {ONLY_CAGE: piece}
-
     def ready_made(self) -> "Processor":
         return ReadyMadeProcessor(fps=self.fps, streams=self.streams, precision=self.precision)
 
     def for_lines(self) -> "Processor":
         """The processor that takes lines of numbers: this one, unless a line cannot hold one of its frames."""
-        return self
-
-    def require_pictures(self, source: str) -> None:
-        """Raise unless a camera's pictures can be its frames."""
-        raise InputError(
-            f"{source} gives video, but the model uses {KIND_NAMES[self.kind]}. "
-            "Give a file of that kind, or send a line for each frame to standard input with the source '-'."
-        )
+        return self.ready_made() if self.takes_pictures else self
 
     def for_file(self, path: Path) -> "Processor":
         """The processor that reads this file: this one, unless the file holds rows that were made already."""
@@ -185,11 +88,6 @@ class Processor(ABC):
         """
         require_rate(fps, "--fps")
         with self._read(path, fps) as recording:
-            if fps and self.takes_pictures and not 1 / RATE_TOLERANCE <= fps / recording.fps <= RATE_TOLERANCE:
-                raise InputError(
-                    f"{path}: has {recording.fps:.4g} frames a second by its own times, but --fps is {fps:g}. "
-                    "Leave it out."
-                )
             self.require_source_rate(recording.fps, path)
             self._rate_log.add(recording, path, fps)
             yield recording
@@ -222,59 +120,66 @@ class Processor(ABC):
     ) -> dict[str, Rows]:
         """As `process`, for each of its cages or `only` some. The file is read once."""
         if not isinstance(source, str | Path):
-            self.ready_made().source_rate(fps, "The input")
-            features = np.asarray(source)
-            if features.dtype.kind not in "biuf" or features.shape[1:] != (self.width,) or not len(features):
-                raise InputError(
-                    f"The input is {features.dtype} {features.shape}, but numbers [rows, {self.width}] are needed."
-                )
-            return {ONLY_CAGE: Rows.ready_made(to_storage(features, "The input", self.precision), self.fps)}
-        processor, max_seconds = self.for_file(Path(source)), min(max_seconds, MAX_ROWS / self.fps)
-        with processor.open(Path(source), fps) as recording:
-            return processor._rows_of(recording, source, only or processor.cages, thumbnails, max_seconds)
+            return {ONLY_CAGE: self._rows_of_array(np.asarray(source), fps)}
+        path = Path(source)
+        processor = self.for_file(path)
+        # The demo, which asks for thumbnails, must keep nothing of a visitor's file.
+        if processor.is_slow and not thumbnails:
+            return processor._through_cache(path, fps, only or processor.cages, max_seconds)
+        with processor.open(path, fps) as recording:
+            return processor.rows_of(recording, path, only or processor.cages, thumbnails, max_seconds)
 
-    def new_maker(self, source: object) -> RowMaker:
-        cutter = RowCutter(self.fps, self.uses_last_frame_only)
-        return RowMaker(cutter, self._screen, self._new_features(), source, self.precision)
+    def rows_of(
+        self,
+        recording: Recording,
+        path: Path,
+        cages: Collection[str],
+        thumbnails: bool = False,
+        max_seconds: float = math.inf,
+    ) -> dict[str, Rows]:
+        """The rows of some cages of a recording that is open."""
+        make_thumbnails, max_seconds = self._thumbnails if thumbnails else None, min(max_seconds, MAX_ROWS / self.fps)
+        collectors = {cage: RowCollector(self.new_maker(path), make_thumbnails) for cage in cages}
+        for piece in recording.pieces:
+            require_length(path, max(piece.until_seconds, recording.stated_seconds), max_seconds)
+            parts = self.split(piece, path)
+            for cage, collector in collectors.items():
+                collector.add(parts[cage])
+        return {cage: collector.rows(recording, self.fps, path) for cage, collector in collectors.items()}
 
-    def frames(self, seconds: Sequence[float] | np.ndarray, values: Any, until_seconds: float) -> Frames:
-        """Frames of this kind with their times."""
-        values = np.asarray(values)
-        return Frames(np.asarray(seconds, float), values, self._measured(values), until_seconds)
+    def row_keys(self, path: Path, fps: float | None) -> dict[str, str]:
+        """For each cage, a name that changes with everything that shapes its rows, and not with the file's own name."""
+        facts = content_digests(path), path.suffix.lower(), self._other_inputs(path, fps)
+        return {cage: key_of(facts, crop and crop.box) for cage, crop in self.cages.items()}
 
-    def source_rate(self, fps: float | None, source: object) -> float | None:
-        """The rate of frames that bring no times: `fps`, or else `source_fps`."""
-        fps = self.source_fps if fps is None else fps
-        if fps is not None:
-            self.require_source_rate(fps, source)
-        return fps
+    def _other_inputs(self, path: Path, fps: float | None) -> list[object]:
+        """All that shapes a file's rows, apart from its content and the crop."""
+        return [self.kind, asdict(self), fps]
 
-    def require_source_rate(self, source_fps: float, source: object) -> None:
-        """Raise if rows would regularly pass with no new frame. The margin lets 29.97 stand for 30."""
-        require_rate(source_fps, "--fps")
-        if source_fps < 0.99 * self.fps:
+    def _through_cache(self, path: Path, fps: float | None, cages: Collection[str], limit: float) -> dict[str, Rows]:
+        keys, stamped = self.row_keys(path, fps), stamp(path)
+        rows = {cage: found for cage in cages if (found := cached_rows(keys[cage]))}
+        for found in rows.values():
+            require_length(path, found.duration_seconds, limit)
+        if lacking := [cage for cage in cages if cage not in rows]:
+            with self.open(path, fps) as recording:
+                rows |= self.rows_of(recording, path, lacking, max_seconds=limit)
+            with suppress(OSError, InputError):  # The file or the encoder may have changed meanwhile, or be gone.
+                for cage in lacking if (self.row_keys(path, fps), stamp(path)) == (keys, stamped) else ():
+                    cache_rows(keys[cage], rows[cage])
+        return {cage: rows[cage] for cage in cages}
+
+    def _rows_of_array(self, features: np.ndarray, fps: float | None) -> Rows:
+        self.ready_made().source_rate(fps, "The input")
+        if features.dtype.kind not in "biuf" or features.shape[1:] != (self.width,) or not len(features):
             raise InputError(
-                f"{source}: has {source_fps:g} frames a second, too few for {self.fps:g} rows a second. "
-                f"Record faster, or use a model prepared with --rate {source_fps:g} or less."
+                f"The input is {features.dtype} {features.shape}, but numbers [rows, {self.width}] are needed."
             )
-
-    def draw(self, thumbnails: Sequence[Any], colors: Sequence[str]) -> list[tuple[str, bytes]] | Sketches:
-        """`Rows.thumbnails` as the media type and file of a picture each, or as stick figures in these colours."""
-        return []
+        return Rows.ready_made(to_storage(features, "The input", self.precision), self.fps)
 
     @cached_property
     def _rate_log(self) -> RateLog:
         return RateLog(self.source_fps)
-
-    def _thumbnails(self, frames: np.ndarray) -> Iterable[Any]:
-        return ()
-
-    def _measured(self, values: np.ndarray) -> np.ndarray:
-        return np.ones(len(values), bool)
-
-    def _screen(self, cut: RowFrames, past: Past) -> RowFrames:
-        """Mark what earlier frames show to be no measurement, such as the frames since a channel died."""
-        return cut
 
     def _in_memory(self, values: np.ndarray, fps: float, seconds: np.ndarray | None, missing_share: float) -> Recording:
         """Without `seconds`, the frames come evenly. If they start late, nothing was measured until then."""
@@ -291,23 +196,6 @@ class Processor(ABC):
             yield self.frames(piece.seconds, piece.values, piece.until_seconds)
             unload(whole.values)
 
-    def _with_widths(self, frame: object) -> Self:
-        """Find the width of each feature stream by making one row."""
-        cut = RowFrames(np.zeros(1, np.int64), np.zeros(1), np.array([frame]), np.ones(1, bool))
-        return replace(self, streams={name: values.shape[1] for name, values in self._new_features()(cut).items()})
-
-    def _rows_of(
-        self, recording: Recording, source: object, cages: Collection[str], with_thumbnails: bool, max_seconds: float
-    ) -> dict[str, Rows]:
-        thumbnails = self._thumbnails if with_thumbnails else None
-        collectors = {cage: RowCollector(self.new_maker(source), thumbnails) for cage in cages}
-        for piece in recording.pieces:
-            require_length(source, max(piece.until_seconds, recording.stated_seconds), max_seconds)
-            parts = self.split(piece, source)
-            for cage, collector in collectors.items():
-                collector.add(parts[cage])
-        return {cage: collector.rows(recording, self.fps, source) for cage, collector in collectors.items()}
-
 
 @dataclass(frozen=True, kw_only=True)
 class ReadyMadeProcessor(Processor):
@@ -318,22 +206,12 @@ class ReadyMadeProcessor(Processor):
 
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
-        options.choose_streams(["features"], paths[0])
+        options.choose_feature_groups(["features"], paths[0])
         for path in paths:
             require_storable(read_features(path), path)
         # The shards' writer, which sees all rows, decides whether float16 is enough.
-        streams = {"features": read_features(paths[0]).shape[1]}
-        return cls(fps=cls.stated_rate(options, paths[0]), streams=streams, precision="float32")
-
-    @classmethod
-    def stated_rate(cls, options: FeatureOptions, source: object) -> float:
-        cls.require_own_options(options, source)
-        rate = options.fps or options.rate or options.recipe_rate
-        if rate is None:
-            raise InputError(f"{source}: the features do not hold their rate. Pass their rows a second with --fps.")
-        if options.encoder or options.rate not in (None, rate):
-            raise InputError(f"{source}: ready-made features keep their own rate. Leave out --encoder and --rate.")
-        return rate
+        widths = {"features": read_features(paths[0]).shape[1]}
+        return cls(fps=options.rate_of_ready_made_rows(paths[0]), streams=widths, precision="float32")
 
     @property
     def extractor(self) -> None:
@@ -357,12 +235,17 @@ class ReadyMadeProcessor(Processor):
             raise InputError(f"{path}: rows have width {values.shape[1]}, but the model needs {self.width}.")
         return nullcontext(replace(self._in_memory(values, rate, None, 0.0), fps_origin="the rate of the rows"))
 
-    def _rows_of(
-        self, recording: Recording, source: object, cages: Collection[str], with_thumbnails: bool, max_seconds: float
+    def rows_of(
+        self,
+        recording: Recording,
+        path: Path,
+        cages: Collection[str],
+        thumbnails: bool = False,
+        max_seconds: float = math.inf,
     ) -> dict[str, Rows]:
-        """A whole file can be mended, so what a stream would cut to the limit is refused."""
-        require_length(source, recording.stated_seconds, max_seconds)
-        return {ONLY_CAGE: Rows.ready_made(to_storage(read_features(str(source)), source, self.precision), self.fps)}
+        """A whole file can be mended, so what a live stream would cut to the limit is refused."""
+        require_length(path, recording.stated_seconds, min(max_seconds, MAX_ROWS / self.fps))
+        return {ONLY_CAGE: Rows.ready_made(to_storage(read_features(path), path, self.precision), self.fps)}
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return ~np.isnan(values).any(-1)

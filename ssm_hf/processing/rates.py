@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
-from ssm_hf.errors import InputError
 from ssm_hf.processing.recording import Recording
 
 logger = logging.getLogger(__name__)
@@ -15,12 +14,6 @@ def nominal_rate(fps: float) -> float:
     """The rate that a device was set to, so that its clock's jitter does not make like recordings differ."""
     plain = float(f"{fps:.2g}")
     return plain if abs(plain - fps) < 0.01 * fps else float(f"{fps:.3g}")
-
-
-def require_known_rate(fps: float | None, path: Path) -> float:
-    if not fps:
-        raise InputError(f"{path}: does not hold its frame rate. Pass it with --fps, such as --fps 30.")
-    return float(fps)
 
 
 class RateLog:

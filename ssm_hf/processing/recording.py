@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ssm_hf.errors import InputError, some
+from ssm_hf.formats.pose.tracks import Tracks
 
 MAX_RATE = 100_000
 
@@ -54,6 +55,7 @@ class Recording:
         missing_share: The share of its points or values that are missing.
         fps_origin: For the user, what gave `fps`, if the recording did: "the column 'time'".
         frame_seconds: The time of each frame number, where that is not simply each frame's in turn.
+        tracks: Those that it was read as, if it is pose.
     """
 
     fps: float
@@ -62,6 +64,7 @@ class Recording:
     missing_share: float = 0.0
     fps_origin: str = ""
     frame_seconds: np.ndarray | None = None
+    tracks: Tracks | None = None
 
 
 def require_rate(value: float | None, option: str) -> None:

@@ -1,7 +1,7 @@
 """From frames to rows, for a whole file and for a live source alike."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -66,6 +66,11 @@ class Rows:
     def ready_made(cls, features: np.ndarray, fps: float) -> Self:
         seconds = np.arange(len(features)) / fps
         return cls(fps, features, np.ones(len(features), bool), seconds, seconds, len(features) / fps, fps)
+
+    @classmethod
+    def without_features(cls, measured: np.ndarray, fps: float) -> Self:
+        """The times of ready-made rows."""
+        return replace(cls.ready_made(np.empty((len(measured), 0)), fps), measured=measured)
 
 
 class RowMaker:
@@ -139,10 +144,10 @@ class RowCollector:
             if self._make_thumbnails:
                 self._thumbnails.extend(self._make_thumbnails(cut.frames[cut.lasts]))
 
-    def rows(self, recording: Recording, fps: float, source: object) -> Rows:
+    def rows(self, recording: Recording, row_rate: float, source: object) -> Rows:
         if not self._made:
-            raise InputError(f"{source}: lasts {self._end_seconds:g} s, which is less than one row of {1 / fps:g} s.")
+            raise InputError(f"{source}: lasts {self._end_seconds:g} s, less than one row of {1 / row_rate:g} s.")
         measured, last_seconds = map(np.concatenate, zip(*self._made, strict=True))
         times = np.concatenate(self._frame_seconds) if recording.frame_seconds is None else recording.frame_seconds
-        facts = self._end_seconds, recording.fps, recording.missing_share, self._thumbnails
-        return Rows(fps, self._features.array(), measured, last_seconds, times, *facts)
+        facts = self._end_seconds, recording.fps, recording.missing_share, tuple(self._thumbnails)
+        return Rows(row_rate, self._features.array(), measured, last_seconds, times, *facts)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -71,10 +71,10 @@ class SensorProcessor(Processor):
         if options.fps and sample_fps > 0.99 * options.fps:
             sample_fps = options.fps
         _describe(samples, options)
-        rate = options.choose_rate(SENSOR_RATE, sample_fps)
+        row_rate = options.choose_row_rate(SENSOR_RATE, sample_fps)
         processor = cls(
-            fps=rate,
-            streams=options.choose_streams(sensor_streams(sample_fps / rate), paths[0]),
+            fps=row_rate,
+            streams=options.choose_feature_groups(_feature_groups(sample_fps / row_rate), paths[0]),
             source_fps=options.fps or sample_fps,
             precision="float32",
             channels=samples.channels,
@@ -107,12 +107,8 @@ class SensorProcessor(Processor):
         return f"a sensor table with the columns {some(self.channels)}"
 
     @property
-    def channel_names(self) -> tuple[str, ...]:
-        return self.channels
-
-    @property
-    def named_roles(self) -> Collection[str]:
-        return self.columns
+    def _sample_rate(self) -> float:
+        return self.source_fps or self.fps
 
     def as_frame(self, frame: object, source: str) -> np.ndarray:
         if isinstance(frame, Mapping):
@@ -120,7 +116,7 @@ class SensorProcessor(Processor):
         return as_measured(as_numbers(frame, source, len(self.channels)))
 
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]:
-        assumed_fps = fps or self.source_fps or self.fps
+        assumed_fps = fps or self._sample_rate
         samples = _read(path, ReadOptions(fps, self.columns, self.channels), assumed_fps)
         self._require_alike(samples)
         values, seconds = self._in_order(samples), samples.seconds
@@ -140,7 +136,7 @@ class SensorProcessor(Processor):
 
     def _find_idle_channels(self, paths: Sequence[Path], first: Samples) -> tuple[str, ...]:
         """Those that are idle in each of these recordings. `first` has the samples of the first."""
-        idle, fps = self._are_idle(first), self.usual_source_fps
+        idle, fps = self._are_idle(first), self._sample_rate
         for path in paths[1:] if idle.any() else ():
             idle &= self._are_idle(_read(path, ReadOptions(None, self.columns, self.channels), fps, _FIRST_SAMPLES))
         return tuple(compress(self.channels, idle))
@@ -149,7 +145,7 @@ class SensorProcessor(Processor):
         """A slow sensor or a marker is mostly missing, and falls silent again and again. One that dies does so once."""
         values = without_codes(self._in_order(samples), Past())
         present, changes = ~np.isnan(values), np.fmax.reduce(values) > np.fmin.reduce(values)
-        seconds = np.arange(len(present)) / self.usual_source_fps if samples.seconds is None else samples.seconds
+        seconds = np.arange(len(present)) / self._sample_rate if samples.seconds is None else samples.seconds
         present[0] = True  # A channel that starts a moment after the others has not fallen silent.
         lost = stay_lost(present, seconds, Past())
         silences = (lost[1:] & ~lost[:-1]).sum(0)
@@ -208,29 +204,29 @@ class SensorProcessor(Processor):
         return SensorFeatures(list(self.streams), self.offsets)
 
 
-def sensor_streams(samples_per_row: float) -> list[str]:
-    """The streams worth having at this rate: a row of one sample has no spread."""
+def _feature_groups(samples_per_row: float) -> list[str]:
+    """Those worth having at this rate: a row of one sample has no spread."""
     return ["level", "change", *(["spread"] if samples_per_row >= 2 else []), "missing"]
 
 
 class SensorFeatures:
-    """Turns the samples [channels] of one stream into rows."""
+    """Turns the samples [channels] of one recording or live stream into rows."""
 
-    def __init__(self, streams: Sequence[str], offsets: Sequence[float] = ()) -> None:
-        self._streams, self._offsets = streams, np.array(offsets or 0.0)
+    def __init__(self, feature_groups: Sequence[str], offsets: Sequence[float] = ()) -> None:
+        self._feature_groups, self._offsets = feature_groups, np.array(offsets or 0.0)
         self._past = Past()
 
     def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
         values = self._past.hold("values", cut.frames - self._offsets)
         level, last = cut.mean(values), values[cut.lasts]
         deviations = values - np.repeat(level, cut.lasts + 1 - cut.starts, axis=0)
-        streams = {
+        groups = {
             "level": level,
             "change": last - self._past.lag("last", last),
             "spread": np.sqrt(cut.mean(deviations**2)),
             "missing": cut.mean(np.isnan(cut.frames).astype(float)).mean(-1, keepdims=True),
         }
-        return {name: np.where(np.isnan(streams[name]), 0, streams[name]) for name in self._streams}
+        return {name: np.where(np.isnan(groups[name]), 0, groups[name]) for name in self._feature_groups}
 
 
 @remembered(most=1)

@@ -62,10 +62,10 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
 
 
-def load_recipe(recipe: Recipe | Path | str) -> Recipe:
+def load_recipe(recipe: Recipe | dict[str, Any] | Path | str) -> Recipe:
     """Load one of the package's recipes by name, or a YAML file."""
-    if isinstance(recipe, Recipe):
-        return recipe
+    if isinstance(recipe, Recipe | dict):
+        return Recipe.model_validate(recipe)
     name = str(recipe).casefold()
     path = _FOLDER / f"{name}.yaml" if name in recipe_names() else Path(recipe)
     if not path.is_file():

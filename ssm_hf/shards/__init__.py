@@ -1,1 +1,1 @@
-"""Rows and their labels as Arrow files that `datasets` opens."""
+"""Prepared data: each recording's rows, in Arrow files that `datasets` opens, and one table of labels in seconds."""

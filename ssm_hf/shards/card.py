@@ -1,42 +1,38 @@
-"""The dataset card of a folder of shards. Its header is also what tells `datasets` where the splits are."""
+"""The dataset card of a folder of shards."""
 
 import re
-from collections.abc import Sequence
 
-import yaml
+from ssm_hf.formats.splits import SPLITS, UNLABELLED
+from ssm_hf.shards.label_table import LABELS
+from ssm_hf.shards.store import MANIFEST, Shards
 
-from ssm_hf.description import Description
-from ssm_hf.shards.store import MANIFEST, SPLITS, Video
-
+CARD = "README.md"
 _LISTED_CLASSES = 50
 
 
-def dataset_card(description: Description, videos: Sequence[Video]) -> str:
-    splits = {split: rows for split in SPLITS if (rows := [video.rows for video in videos if video.split == split])}
-    files = [{"split": split, "path": f"data/{split}-*.arrow"} for split in splits]
-    header = {
-        "task_categories": ["video-classification"],
-        "tags": ["ssm-hf", "online-action-detection", "action-anticipation"],
-        "configs": [{"config_name": "default", "data_files": files}],
-    }
+def dataset_card(shards: Shards) -> bytes:
+    description, members = shards.description, {split: shards.split(split) for split in SPLITS}
+    splits = {name: [v.rows for v in own] for name, own in (members | {UNLABELLED: shards.unlabelled}).items() if own}
     table = "\n".join(
         f"| {split} | {len(rows):,} | {sum(rows):,} | {sum(rows) / description.fps / 60:,.1f} |"
         for split, rows in splits.items()
     )
-    streams = ", ".join(f"{_code(name)} ({width:,})" for name, width in description.streams.items())
+    groups = ", ".join(f"{_code(name)} ({width:,})" for name, width in description.streams.items())
     classes = ", ".join(f"{i} {_code(name)}" for i, name in enumerate(description.classes[:_LISTED_CLASSES]))
     if len(description.classes) > _LISTED_CLASSES:
         classes += f" and {len(description.classes) - _LISTED_CLASSES:,} more"
     credit = f"\n## Credit and terms\n\n{_code(description.credit)}\n" if description.credit.strip() else ""
     return f"""---
-{yaml.safe_dump(header, sort_keys=False)}---
+task_categories: [video-classification]
+tags: [ssm-hf, online-action-detection, action-anticipation]
+---
 
 # Shards for online action detection and anticipation
 
 Recordings as rows of features and labels, {description.fps:g} rows a second, written by `ssm-hf prepare`.
 Give this folder or its Hub id to `ssm-hf train` or to `datasets.load_dataset`.
 
-| Split | Videos | Rows | Minutes |
+| Split | Recordings | Rows | Minutes |
 |---|---|---|---|
 {table}
 
@@ -47,15 +43,15 @@ Give this folder or its Hub id to `ssm-hf train` or to `datasets.load_dataset`.
 | `labels` | Ids of the classes that are active. |
 | `unscored` | Ids of the classes that were not annotated in this row; -1 stands for all. |
 | `measured` | Whether anything was measured in this row. |
-| `row`, `group` | The row's number in its video, and the video's group. |
+| `row`, `group` | The row's number in its recording, and the recording's group. |
 | `checksum` | The CRC-32 of the features as float32, which shows whether `map` has changed them. |
 
-Feature streams, in order: {streams}.
+Feature streams, in order: {groups}.
 
 Classes: {classes}.
 
-`{MANIFEST}` holds all class names, and each video's offset, length and group.
-{credit}"""
+`{LABELS}` holds the labels in seconds, and `{MANIFEST}` all class names and each recording's split and file.
+{credit}""".encode()
 
 
 def _code(text: str) -> str:

@@ -1,9 +1,8 @@
-"""The same shards with their videos dealt to the splits anew, for cross-validation and fine-tuning."""
+"""The same shards with their recordings dealt to the splits anew, for cross-validation and fine-tuning."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,19 +16,19 @@ logger = logging.getLogger(__name__)
 
 
 class Fold(Shards):
-    """Shards whose videos have other splits. Rows are read from the files of the whole, so nothing is copied."""
+    """Some of the labelled recordings of shards, in other splits. Nothing is copied."""
 
     def __init__(self, whole: Shards, splits: Mapping[str, str]) -> None:
         vars(self).update(whole.__getstate__())
         self.videos = tuple(replace(video, split=splits[video.name]) for video in whole.videos if video.name in splits)
-        self._whole, self._stored = whole, {video.name: video for video in whole.videos}
+        self.recordings, self.unlabelled, self._whole = self.videos, (), whole
 
-    def _parts(self, video: Video, start: int, stop: int | None) -> Iterator[Any]:
-        return self._whole._parts(self._stored[video.name], start, stop)
+    def features(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
+        return self._whole.features(video, start, stop)
 
 
 def with_unseen_validation(shards: Shards, trained_on: TrainedOn | None) -> Shards:
-    """For fine-tuning: validation videos that the model was trained on become training videos.
+    """For fine-tuning: validation recordings that the model was trained on go to training.
 
     If none is left, some that it has never seen are held out in their place.
     """
@@ -56,12 +55,12 @@ def subject_of(video: Video) -> str:
 
 
 def make_folds(shards: Shards, count: int) -> list[Fold]:
-    """Every labelled video is in the test split of one fold. Each takes its validation from the rest.
+    """Every labelled recording is in the test split of one fold. Each takes its validation from the rest.
 
-    Spot checks are only trained on, by the folds that do not hold out their subject.
+    Those whose labelled stretches a model chose are only trained on, by the folds that do not hold out their subject.
     """
     labelled = _subjects(shards, [video for video in shards.videos if video.split != "challenge"])
-    videos = {video: subject for video, subject in labelled.items() if not video.spot_checked}
+    videos = {video: subject for video, subject in labelled.items() if not video.chosen_by_model}
     subjects, subject_ids = np.unique(list(videos.values()), return_inverse=True)
     if len(subjects) < 2:
         raise InputError(f"{shards.name}: needs the full labels of two animals, people or recordings to hold one out.")
@@ -95,7 +94,7 @@ def _subjects(shards: Shards, videos: Sequence[Video]) -> dict[Video, str]:
 def train_or_validate(shards: Shards, subjects: Mapping[Video, str]) -> dict[str, str]:
     """The split of each of these videos, by name."""
     class_rows, rows = np.stack([shards.class_rows(v) for v in subjects]), np.array([v.rows for v in subjects])
-    class_rows[[video.spot_checked for video in subjects]] = 0
+    class_rows[[video.chosen_by_model for video in subjects]] = 0
     held_out = choose_validation(class_rows, rows, list(subjects.values()))
     return {video.name: "validation" if held else "train" for video, held in zip(subjects, held_out, strict=True)}
 

@@ -1,4 +1,4 @@
-"""The labels of a video's rows, kept sparse: EPIC-Kitchens' would take gigabytes as a dense array."""
+"""The labels of a recording's rows, kept sparse: EPIC-Kitchens' would take gigabytes as a dense array."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -40,8 +40,12 @@ class RowLabels:
 
     @classmethod
     def from_spans(cls, rows: int, spans: Iterable[tuple[int, int, int]]) -> Self:
-        """From (first row, row after the last, class id); what lies outside the video is left out."""
-        pairs = [_pairs(np.arange(max(start, 0), min(stop, rows)), label) for start, stop, label in spans]
+        """From (first row, row after the last, class id); what lies outside the recording is left out."""
+        pairs, reached = [], dict[int, int]()
+        for start, stop, label in sorted(spans):
+            first = max(start, reached.get(label, 0))  # No row comes twice, so repeated spans cost no memory.
+            reached[label] = max(first, min(stop, rows))
+            pairs.append(_pairs(np.arange(first, reached[label]), label))
         return cls(rows, _sorted(*pairs))
 
     @classmethod
@@ -99,6 +103,19 @@ class RowLabels:
             (start, label) for start, stop, label in spans if label != background and label not in owners[start:stop]
         ]
         return RowLabels(self.rows, active, self.unscored), lost
+
+    def targets(self, classes: int, rows: range) -> np.ndarray:
+        """Some consecutive rows, as `from_targets` takes them."""
+        targets, part = np.zeros((len(rows), classes), np.int8), self.within(rows)
+        targets[tuple(part.unscored.T)] = -1
+        targets[part.unscored[part.unscored[:, 1] == EVERY_CLASS, 0]] = -1
+        targets[tuple(part.active.T)] = 1
+        return targets
+
+    def within(self, rows: range) -> "RowLabels":
+        """As `take`, for consecutive rows, in a time that does not depend on the others."""
+        parts = (p[slice(*p[:, 0].searchsorted((rows.start, rows.stop)))] for p in (self.active, self.unscored))
+        return RowLabels(len(rows), *(part - (rows.start, 0) for part in parts))
 
     def class_rows(self, classes: int) -> np.ndarray:
         """The number of active rows of each class."""

@@ -1,43 +1,52 @@
-"""Reading shards: Arrow files that are mapped in place and never loaded whole."""
+"""Reading shards. Rows are mapped in place and never loaded whole, and their labels come from the table."""
 
 import hashlib
 import json
 import logging
-from bisect import bisect_right
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ssm_hf.description import Description
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, damaged
+from ssm_hf.formats.pose.tracks import Tracks
+from ssm_hf.formats.splits import SPLITS as SPLITS
 from ssm_hf.hub.locate import locate
+from ssm_hf.processing.cache import load_arrays
 from ssm_hf.processing.rows import Rows
+from ssm_hf.processing.saved_rows import as_rows, as_tracks, features_of, times_file, tracks_file
 from ssm_hf.recipes import Recipe
-from ssm_hf.shards.row_labels import EVERY_CLASS, RowLabels
+from ssm_hf.shards.label_table import OTHER_RATER, Lines, as_table, is_labelled, read_lines, without_names
+from ssm_hf.shards.marking import mark_rows, training_labels
+from ssm_hf.shards.old_formats import converted
+from ssm_hf.shards.row_labels import RowLabels
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-FORMAT_VERSION = 2
-MANIFEST = "shards.json"
-SEGMENTS = "segments.arrow"
-SPLITS = ("train", "validation", "test", "challenge")
+FORMAT_VERSION = 3
+MANIFEST, SEGMENTS = "shards.json", "segments.arrow"
+# What only the machine that prepared the shards may know. It is never published.
+PRIVATE = "private.json"
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _DIGESTED_VALUES = 2**18
+_MOST_MAPPED_FILES = 20_000  # Linux allows a process 65,530 maps.
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Video:
-    """One recording. Its rows are those from `offset` on in its split.
+    """One recording. Its rows are those from `offset` on in its `files`.
 
-    `fingerprint` is a digest of the file that its rows were made from, if they were made from one. `spot_checked`
-    says that it is labelled only where a model was least sure, which is good to learn from but no fair test.
+    Attributes:
+        fingerprint: A digest of the file that its rows were made from, if they were made from one.
+        chosen_by_model: Whether it is labelled only where a model was least sure, which is no fair test.
+        key: The name of its files of times and tracks. Ready-made rows have neither.
     """
 
     name: str
@@ -46,12 +55,31 @@ class Video:
     rows: int
     group: str | None = None
     fingerprint: str = ""
-    spot_checked: bool = False
+    chosen_by_model: bool = False
+    files: tuple[str, ...] = ()
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a recording came from, as far as that is known.
+
+    Attributes:
+        path: Its file, or its folder of sensor tables.
+        video: The video to play for it: itself, or the one that it was tracked in.
+        cage: The name of its crop.
+        columns: What else the table of splits says of it, such as its treatment.
+    """
+
+    path: str | None = None
+    video: str | None = None
+    cage: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class Notes:
-    """What `prepare` clipped, left out or could not match, and facts about single videos, kept for `check`."""
+    """What `prepare` clipped, left out or could not match, and facts about single recordings, kept for `check`."""
 
     messages: list[str] = field(default_factory=list)
     videos: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -62,47 +90,30 @@ class Notes:
         self.messages.append(message)
 
 
-@dataclass(frozen=True)
-class _IdLists:
-    """A list of class ids per row, as Arrow lays it out."""
-
-    offsets: np.ndarray
-    ids: np.ndarray
-
-    @classmethod
-    def of(cls, column: pa.ListArray) -> Self:
-        return cls(column.offsets.to_numpy(), column.values.to_numpy())
-
-    def pairs(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """Row numbers, counted from `start`, and their class ids."""
-        offsets = self.offsets[start : stop + 1]
-        return np.repeat(np.arange(stop - start), np.diff(offsets)), self.ids[offsets[0] : offsets[-1]]
-
-
-@dataclass(frozen=True)
-class _Batch:
-    """NumPy views of one record batch, whose first row is row `offset` of its split."""
-
-    offset: int
-    features: np.ndarray
-    active: _IdLists
-    unscored: _IdLists
-    measured: np.ndarray
-
-
 class Shards:
-    """A prepared data set. `Shards.open` takes a folder or a Hub id."""
+    """A prepared data set, with the labels that it had when it was opened. `Shards.open` takes a folder or a Hub id.
 
-    def __init__(self, path: Path, name: str, manifest: dict[str, Any]) -> None:
-        self.path = path
-        self.name = name
+    Attributes:
+        recordings: All of them.
+        videos: Those that have labels, or are a challenge's. Only these are in a `split`.
+        unlabelled: The others, each with the split that it will join once it has labels.
+        lines: The table of labels, by recording.
+        labels_decide_overlap: Whether classes are exclusive, in each row too, for as long as no bouts overlap.
+    """
+
+    def __init__(self, path: Path, name: str, manifest: dict[str, Any], lines: Lines) -> None:
+        self.path, self.name, self.lines = path, name, lines
         self.description = Description.from_dict(manifest["description"])
         self.recipe = Recipe.model_validate(manifest["recipe"]) if manifest["recipe"] else None
-        self.videos = tuple(Video(**video) for video in manifest["videos"])
         self.notes = Notes(**manifest["notes"])
-        self._file_bytes: dict[str, list[int]] = {split: list(sizes) for split, sizes in manifest["file_bytes"].items()}
+        self.labels_decide_overlap = bool(manifest["labels_decide_overlap"])
+        self.recordings = tuple(Video(**each | {"files": tuple(each["files"])}) for each in manifest["videos"])
+        in_use = {v.name for v in self.recordings if v.split == "challenge" or is_labelled(lines.get(v.name, ()))}
+        self.videos = tuple(each for each in self.recordings if each.name in in_use)
+        self.unlabelled = tuple(each for each in self.recordings if each.name not in in_use)
         self._has_segments = bool(manifest["has_segments"])
-        self._mapped: dict[str, list[_Batch]] = {}
+        self._mapped: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
+        self._labels: dict[str, RowLabels] = {}
         self._digests: dict[str, str] = {}
 
     @classmethod
@@ -117,61 +128,86 @@ class Shards:
         name = path.resolve().name if path == Path(data).expanduser() else str(data)
         try:
             manifest = json.loads((path / MANIFEST).read_bytes())
-            version = manifest["format_version"]
-            shards = cls(path.resolve(), name, manifest) if version <= FORMAT_VERSION else None
+            if (version := manifest["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{data}: has shard format {version}, but this ssm-hf reads up to {FORMAT_VERSION}. Update ssm-hf."
+                )
+            contents = (manifest, read_lines(path)) if version == FORMAT_VERSION else converted(path, manifest)
+            shards = cls(path.resolve(), name, *contents)
+        except InputError:
+            raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path / MANIFEST}: is cut off or damaged. Prepare or copy the shards again.") from error
-        if shards is None:
-            raise InputError(
-                f"{data}: has shard format {version}, but this ssm-hf reads up to {FORMAT_VERSION}. Update ssm-hf."
-            )
-        shards._check_files()
+            raise damaged(path / MANIFEST) from error
+        for file in {file for video in shards.recordings for file in video.files}:
+            _require_whole(path / file)
         return shards
 
     def split(self, name: str) -> tuple[Video, ...]:
-        """The videos of a split; none if it is absent."""
+        """The labelled recordings of a split; none if it is absent."""
         return tuple(video for video in self.videos if video.split == name)
 
     def features(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """[rows, width] in the description's precision, cut at the video's end. Usually a read-only view."""
-        parts = [batch.features[first:last] for batch, first, last in self._parts(video, start, stop)]
+        """[rows, width] in the description's precision, cut at the recording's end. Usually a read-only view."""
+        parts = [features[rows] for (features, _), rows in self._parts(video, start, stop)]
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([np.empty((0, self.description.feature_size), self.description.precision), *parts])
 
     def targets(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
         """int8 [rows, classes]: 1 where a class is active, 0 where it is not and -1 where it is unscored."""
-        parts = list(self._parts(video, start, stop))
-        targets = np.zeros((sum(last - first for _, first, last in parts), len(self.description.classes)), np.int8)
-        rest = targets
-        for batch, first, last in parts:
-            rows, ids = batch.unscored.pairs(first, last)
-            rest[rows, ids] = -1
-            rest[rows[ids == EVERY_CLASS]] = -1
-            rest[batch.active.pairs(first, last)] = 1
-            rest = rest[last - first :]
-        return targets
+        return self.labels(video).targets(len(self.description.classes), _rows_of(video, start, stop))
+
+    def labels(self, video: Video) -> RowLabels:
+        """The same as `targets`, for a whole recording and in little memory."""
+        if video.name not in self._labels:
+            lines, one_a_row = self.lines.get(video.name, ()), self.labels_decide_overlap
+            self._labels[video.name] = training_labels(lines, self.times(video), self.description, one_a_row)
+        return self._labels[video.name]
+
+    def class_rows(self, video: Video) -> np.ndarray:
+        """int64 [classes]: in how many of the recording's rows each class is active."""
+        return self.labels(video).class_rows(len(self.description.classes))
+
+    def other_raters(self, video: Video) -> dict[str, RowLabels]:
+        """The labels that each other rater gave its rows, under a number in place of the rater's name."""
+        lines = self._nameless_lines.get(video.name, ())
+        raters, ids = sorted({line.rater for line in lines if line.use == OTHER_RATER}), self.description.label_ids
+        return {
+            rater: mark_rows((line for line in lines if line.rater == rater), ids, self.times(video), OTHER_RATER)
+            for rater in raters
+        }
 
     def measured(self, video: Video) -> np.ndarray:
         """bool [rows]: whether anything was measured in each row."""
-        return np.concatenate([batch.measured[first:last] for batch, first, last in self._parts(video, 0, None)])
+        return np.concatenate([measured[rows] for (_, measured), rows in self._parts(video, 0, None)])
 
     def rows(self, video: Video) -> Rows:
-        """The video as a `Detector` takes it."""
+        """The recording as a `Detector` takes it."""
         return replace(Rows.ready_made(self.features(video), self.description.fps), measured=self.measured(video))
 
-    def labels(self, video: Video) -> RowLabels:
-        """The same as `targets`, for a whole video and in little memory."""
-        active, unscored = [], []
-        for batch, first, last in self._parts(video, 0, None):
-            offset = np.array([batch.offset + first - video.offset, 0])
-            active.append(np.column_stack(batch.active.pairs(first, last)) + offset)
-            unscored.append(np.column_stack(batch.unscored.pairs(first, last)) + offset)
-        return RowLabels(video.rows, np.concatenate(active), np.concatenate(unscored))
+    def times(self, video: Video) -> Rows:
+        """The time of each of its frames and rows, without the features. Ready-made rows are a frame each."""
+        if not video.key:
+            return Rows.without_features(self.measured(video), self.description.fps)
+        return as_rows(load_arrays(self.path / times_file(video.key)))
 
-    def class_rows(self, video: Video) -> np.ndarray:
-        """int64 [classes]: in how many of the video's rows each class is active."""
-        return self.labels(video).class_rows(len(self.description.classes))
+    def tracks(self, video: Video) -> Tracks | None:
+        """A pose recording's tracks as they were read. Published shards have them only if that was asked for."""
+        path = self.path / tracks_file(video.key)
+        return as_tracks(load_arrays(path), path) if path.exists() else None
+
+    def origin(self, video: Video) -> Origin:
+        return Origin(**self._private.get("origins", {}).get(video.name, {}))
+
+    @property
+    def prepare_arguments(self) -> dict[str, Any] | None:
+        """What makes these shards again, as `prepare(out=FOLDER, **arguments)`, if they were made here from files."""
+        return self._private.get("prepare")
+
+    @property
+    def label_table(self) -> pd.DataFrame:
+        """All the `lines`."""
+        return as_table(self.lines).to_pandas()
 
     def rows_digest(self, video: Video) -> str:
         """The same for every copy of a recording. Of a long one it reads evenly spread rows."""
@@ -182,14 +218,18 @@ class Shards:
         return self._digests[video.name]
 
     @cached_property
-    def segments(self) -> "pd.DataFrame | None":
+    def segments(self) -> pd.DataFrame | None:
         """The table of annotated segments, for data sets that are scored by segment."""
         if not self._has_segments:
             return None
         try:
             return pa.ipc.open_stream((self.path / SEGMENTS).read_bytes()).read_pandas()
         except (OSError, pa.ArrowException) as error:
-            raise _damaged(self.path / SEGMENTS) from error
+            raise damaged(self.path / SEGMENTS) from error
+
+    def close(self) -> None:
+        """Let go of the files until they are next read. Windows replaces no file that is mapped."""
+        self._mapped.clear()
 
     def __getstate__(self) -> dict[str, Any]:
         """A loader's worker maps the files itself; pickling the views would copy them."""
@@ -198,56 +238,57 @@ class Shards:
     def __repr__(self) -> str:
         return f"Shards({self.name!r}, videos={len(self.videos)}, classes={len(self.description.classes)})"
 
-    def _check_files(self) -> None:
-        for split in SPLITS:
-            for index, size in enumerate(self._file_bytes.get(split, ())):
-                path = shard_path(self.path, split, index)
-                if not path.is_file() or path.stat().st_size != size:
-                    raise _damaged(path)
+    @cached_property
+    def _nameless_lines(self) -> Lines:
+        return without_names(self.lines)
 
-    def _parts(self, video: Video, start: int, stop: int | None) -> Iterator[tuple[_Batch, int, int]]:
-        """The batches that hold these rows of the video, each with the range of its own rows."""
-        if start < 0 or (stop is not None and stop < 0):
-            raise IndexError(f"rows are counted from 0, not from {start} to {stop}")
-        if video.split not in self._mapped:
-            self._mapped[video.split] = self._map(video.split)
-        batches = self._mapped[video.split]
-        row, end = video.offset + start, video.offset + (video.rows if stop is None else min(stop, video.rows))
-        while row < end:
-            batch = batches[bisect_right(batches, row, key=lambda batch: batch.offset) - 1]
-            last = min(end - batch.offset, len(batch.features))
-            yield batch, row - batch.offset, last
-            row = batch.offset + last
+    @cached_property
+    def _private(self) -> dict[str, Any]:
+        try:
+            return json.loads((self.path / PRIVATE).read_bytes()) if (self.path / PRIVATE).exists() else {}
+        except ValueError as error:
+            raise damaged(self.path / PRIVATE) from error
 
-    def _map(self, split: str) -> list[_Batch]:
-        batches, offset = [], 0
-        for index in range(len(self._file_bytes.get(split, ()))):
-            path = shard_path(self.path, split, index)
+    def _parts(self, video: Video, start: int, stop: int | None) -> Iterator[tuple[tuple[np.ndarray, ...], slice]]:
+        """The batches that hold these rows of the recording, each with the range of its own rows."""
+        rows, reached = _rows_of(video, start, stop), -video.offset
+        for batch in (batch for file in video.files for batch in self._batches(file)):
+            first, reached = reached, reached + len(batch[0])
+            if max(rows.start, first) < min(rows.stop, reached):
+                yield batch, slice(max(rows.start - first, 0), rows.stop - first)
+            if reached >= video.rows:
+                return
+        raise InputError(f"{self.path / MANIFEST}: lists rows that the {video.split} shards lack. Prepare them again.")
+
+    def _batches(self, file: str) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The features of each of a file's batches, and which of its rows were measured."""
+        if file not in self._mapped:
+            if len(self._mapped) >= _MOST_MAPPED_FILES:
+                self.close()
             try:
-                for batch in pa.ipc.open_stream(pa.memory_map(str(path))):
-                    batches.append(self._view(batch, offset))
-                    offset += batch.num_rows
+                with pa.memory_map(str(self.path / file)) as source:
+                    self._mapped[file] = list(map(self._views, pa.ipc.open_stream(source)))
             except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-                raise _damaged(path) from error
-        if any(not 0 <= video.offset <= offset - video.rows for video in self.split(split)):
-            raise InputError(f"{self.path / MANIFEST}: lists rows that the {split} shards lack. Prepare them again.")
-        return batches
+                raise damaged(self.path / file) from error
+        return self._mapped[file]
 
-    def _view(self, batch: pa.RecordBatch, offset: int) -> _Batch:
-        batch.validate(full=True)
-        features = batch["features"].flatten().to_numpy().reshape(batch.num_rows, self.description.feature_size)
-        active, unscored = _IdLists.of(batch["labels"]), _IdLists.of(batch["unscored"])
-        for ids, lowest in ((active.ids, 0), (unscored.ids, EVERY_CLASS)):
-            if ((ids < lowest) | (ids >= len(self.description.classes))).any():
-                raise ValueError("class id out of range")
-        # Format 1 did not say which rows were measured.
-        measured = np.asarray(batch["measured"] if "measured" in batch.schema.names else np.ones(batch.num_rows), bool)
-        return _Batch(offset, features, active, unscored, measured)
+    def _views(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+        measured = batch["measured"] if "measured" in batch.schema.names else np.ones(len(batch))
+        return features_of(batch).reshape(len(batch), self.description.feature_size), np.asarray(measured, bool)
 
 
-def shard_path(folder: Path, split: str, index: int) -> Path:
-    return folder / "data" / f"{split}-{index:05d}.arrow"
+def _rows_of(video: Video, start: int, stop: int | None) -> range:
+    if start < 0 or (stop is not None and stop < 0):
+        raise IndexError(f"rows are counted from 0, not from {start} to {stop}")
+    return range(video.rows)[start:stop]
 
 
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path}: is missing, cut off or damaged. Prepare or copy the shards again.")
+def _require_whole(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            file.seek(-len(_END_OF_STREAM), os.SEEK_END)
+            if file.read() == _END_OF_STREAM:
+                return
+    except OSError:
+        pass
+    raise damaged(path)

@@ -1,4 +1,4 @@
-"""Choosing validation videos. A random tenth of THUMOS'14 would lack six of its twenty classes."""
+"""Choosing validation recordings. A random tenth of THUMOS'14 would lack six of its twenty classes."""
 
 import hashlib
 import re
@@ -16,23 +16,23 @@ _MAX_ROUNDS = 200
 def choose_stable_validation(
     class_rows: np.ndarray, units: Sequence[str], earlier: Sequence[str | None] = ()
 ) -> np.ndarray:
-    """As `choose_validation`, for a collection that will grow. `units` names each video's group, or else the video.
+    """As `choose_validation`, for a collection that will grow. `units` has each one's group, or its name.
 
     Units are taken in the order of their names, and each is decided by its own name and those before it, so that
     later recordings move none. It is held out if a digest of its name says so, or if it brings a class that
     validation lacks; but never before its classes have been seen in training, or past a third of the units so far.
-    `earlier` has the split that each video had before, if any. Such units come first and stay, unless training would
+    `earlier` has the split that each recording had before, if any. Such units come first and stay, unless training would
     lose a class or validation would be empty.
     """
     members: dict[str, list[int]] = {}
-    for video, unit in enumerate(units):
-        members.setdefault(unit, []).append(video)
+    for index, unit in enumerate(units):
+        members.setdefault(unit, []).append(index)
     held_out, count = np.zeros(len(units), bool), 0
     trained, validated = np.zeros((2, class_rows.shape[1]), bool)
-    was_in = {unit: {earlier[video] for video in own if earlier} for unit, own in members.items()}
-    # A unit with a video that was trained on is not held out.
+    was_in = {unit: {earlier[index] for index in own if earlier} for unit, own in members.items()}
+    # A unit with a recording that was trained on is not held out.
     stays = {unit: "train" not in own for unit, own in was_in.items() if own & {"train", "validation"}}
-    order = sorted(members, key=lambda unit: (unit not in stays, stays.get(unit, False), _in_counting_order(unit)))
+    order = sorted(members, key=lambda unit: (unit not in stays, stays.get(unit, False), in_counting_order(unit)))
     for place, unit in enumerate(order):
         classes = class_rows[members[unit]].any(axis=0)
         drawn = int.from_bytes(hashlib.sha256(unit.encode()).digest()[:4]) < DRAWN_SHARE * 2**32
@@ -46,19 +46,19 @@ def choose_stable_validation(
     return held_out if count or not stays else choose_stable_validation(class_rows, units)
 
 
-def _in_counting_order(name: str) -> tuple[str, str]:
+def in_counting_order(name: str) -> tuple[str, str]:
     """So that rat10 comes after rat9."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), name.casefold()), name
 
 
 def choose_validation(class_rows: np.ndarray, rows: np.ndarray, groups: Sequence[str | None]) -> np.ndarray:
-    """Which training videos to hold out, as a mask, given their active rows per class [videos, classes].
+    """Which training recordings to hold out, as a mask, given their active rows per class [recordings, classes].
 
     Whole groups are added greedily, so that every class is present and has about the same share of its rows held
-    out. No class loses its last training video, so the mask can be empty.
+    out. No class loses its last training recording, so the mask can be empty.
     """
     units: dict[str | int, int] = {}
-    unit_of = np.array([units.setdefault(group or video, len(units)) for video, group in enumerate(groups)])
+    unit_of = np.array([units.setdefault(group or index, len(units)) for index, group in enumerate(groups)])
     class_rows = class_rows[:, class_rows.any(axis=0)]
     shares = np.zeros((len(units), class_rows.shape[1]), np.float32)
     np.add.at(shares, unit_of, (class_rows / class_rows.sum(axis=0)).astype(np.float32))

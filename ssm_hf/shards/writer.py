@@ -1,32 +1,32 @@
-"""Writing shards, one video at a time."""
+"""Writing shards, one recording at a time."""
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ssm_hf.bars import with_bar
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.formats.arrays import MAX_WIDTH, rounding_loss, to_storage
+from ssm_hf.processing.rows import Rows
+from ssm_hf.processing.saved_rows import SavedRows, in_batches, link, read_batches
 from ssm_hf.recipes import Recipe
-from ssm_hf.shards.card import dataset_card
-from ssm_hf.shards.gaps import in_gaps
-from ssm_hf.shards.origin import Origin
+from ssm_hf.shards.card import CARD, dataset_card
+from ssm_hf.shards.for_datasets import has_labels, write_listing, write_rows
+from ssm_hf.shards.label_table import LABELS, Line, Lines, as_file, is_labelled
+from ssm_hf.shards.marking import lines_of, training_labels
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.store import FORMAT_VERSION, MANIFEST, SEGMENTS, SPLITS, Notes, Video, shard_path
+from ssm_hf.shards.store import FORMAT_VERSION, MANIFEST, PRIVATE, SEGMENTS, SPLITS, Notes, Origin, Shards, Video
 from ssm_hf.shards.validation import choose_stable_validation, choose_validation
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-BATCH_BYTES = 64 << 20
-FILE_BYTES = 1 << 30
 MAX_CLASSES = 20_000
 # Of a feature's changes within recordings, float16 may round away this share.
 MAX_LOST_SHARE = 0.02
@@ -34,19 +34,34 @@ MAX_LOST_SHARE = 0.02
 
 @dataclass(frozen=True)
 class LabelledVideo:
-    """A video to write. `features` gives its [rows, width] when its turn comes, so only one is in memory.
+    """A recording to write. What is not explained here is as in `Video`.
 
-    `measured` [rows] says in which rows anything was measured; by default in all. The last two are as in `Video`.
+    Attributes:
+        features: Its saved rows, or what gives its [rows, width] when its turn comes, so that only one is in memory.
+        labels: Those that come by row.
+        measured: [rows] In which rows anything was measured, if they are not saved ones; by default in all.
+        lines: The labels that come in seconds.
     """
 
     name: str
-    features: Callable[[], np.ndarray]
+    features: SavedRows | Callable[[], np.ndarray]
     labels: RowLabels
     split: str = "train"
     group: str | None = None
     measured: np.ndarray | None = None
     fingerprint: str = ""
-    spot_checked: bool = False
+    chosen_by_model: bool = False
+    lines: Sequence[Line] = ()
+    origin: Origin = field(default_factory=Origin)
+
+    def all_lines(self, description: Description) -> list[Line]:
+        return [*lines_of(self.name, self.labels, description), *self.lines]
+
+    def times(self, row_rate: float) -> Rows:
+        if isinstance(self.features, SavedRows):
+            return self.features.times
+        measured = np.ones(self.labels.rows, bool) if self.measured is None else self.measured
+        return Rows.without_features(measured, row_rate)
 
 
 def write_shards(
@@ -56,57 +71,53 @@ def write_shards(
     *,
     recipe: Recipe | None = None,
     notes: Notes | None = None,
-    segments: "pd.DataFrame | None" = None,
-    grows: bool = False,
+    segments: pd.DataFrame | None = None,
     earlier: Mapping[str, str] | None = None,
+    labels_decide_overlap: bool = False,
+    spare_lines: Lines | None = None,
+    prepare_arguments: dict[str, Any] | None = None,
 ) -> Path:
-    """Fill `folder`, holding out some training videos for validation unless some are marked so already.
+    """Fill `folder`, holding out some training recordings for validation unless some are marked so already.
 
     Rows are stored as float32, whatever the description says, if float16 would not do for them.
-    The manifest is written last, so an interrupted folder does not open. `grows` says that more recordings may
-    follow, which must not move these between splits; `earlier` has the splits of those that were there before.
-    """
-    notes = notes or Notes()
-    marked = [replace(r, labels=_complete_labels(r, description)) for r in recordings]
-    _check(description, marked)
-    marked = _with_validation(
-        description, sorted(marked, key=lambda recording: recording.name), notes, grows, earlier or {}
-    )
 
-    (folder / "data").mkdir(parents=True, exist_ok=True)
-    try:
-        file_bytes = _write_rows(folder, Origin(description, recipe), marked)
-    except _TooCoarseError:
+    Args:
+        earlier: If more recordings may follow, which must not move these between splits: the splits of those before.
+        spare_lines: Labels to keep though their recordings are not among these.
+    """
+    notes, recordings = notes or Notes(), sorted(recordings, key=lambda each: each.name)
+    _check(description, recordings)
+    lines = {each.name: each.all_lines(description) for each in recordings}
+    labels = {
+        each.name: training_labels(lines[each.name], each.times(description.fps), description, labels_decide_overlap)
+        for each in recordings
+    }
+    labelled = [each for each in recordings if is_labelled(lines[each.name])]
+    held_out = _hold_out(labelled, labels, len(description.classes), earlier, notes)
+    videos = {each.name: _as_video(each, number, held_out) for number, each in enumerate(recordings)}
+    if not _write_all_rows(folder, description, recordings, videos, labels):
         description = replace(description, precision="float32")
-        file_bytes = _write_rows(folder, Origin(description, recipe), marked)
-    videos = []
-    for split in SPLITS:
-        if members := [recording for recording in marked if recording.split == split]:
-            offsets = np.cumsum([0] + [recording.labels.rows for recording in members]).tolist()
-            videos += [
-                Video(r.name, split, at, r.labels.rows, r.group, r.fingerprint, r.spot_checked)
-                for r, at in zip(members, offsets, strict=False)
-            ]
+        _write_all_rows(folder, description, recordings, videos, labels)
     if segments is not None:
         _write_segments(folder, segments, videos)
 
-    (folder / "README.md").write_text(dataset_card(description, videos), encoding="utf-8")
     manifest = {
         "format_version": FORMAT_VERSION,
         "description": description.to_dict(),
         "recipe": recipe.to_dict() if recipe else None,
-        "videos": [asdict(video) for video in videos],
+        "labels_decide_overlap": labels_decide_overlap,
+        "videos": [asdict(video) for video in sorted(videos.values(), key=lambda video: SPLITS.index(video.split))],
         "notes": asdict(notes),
-        "file_bytes": file_bytes,
         "has_segments": segments is not None,
     }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+    private = {"prepare": prepare_arguments, "origins": {each.name: asdict(each.origin) for each in recordings}}
+    (folder / LABELS).write_bytes(as_file({**lines, **(spare_lines or {})}))
+    for name, content in ((PRIVATE, private), (MANIFEST, manifest)):
+        (folder / name).write_text(json.dumps(content, indent=1), encoding="utf-8")
+    shards = Shards(folder, folder.name, manifest, lines)
+    (folder / CARD).write_bytes(dataset_card(shards))
+    write_listing(shards)
     return folder
-
-
-def _complete_labels(video: LabelledVideo, description: Description) -> RowLabels:
-    labels = video.labels if video.measured is None else video.labels.without(in_gaps(video.measured, description.fps))
-    return labels.with_background(description.background_class)
 
 
 def _check(description: Description, recordings: list[LabelledVideo]) -> None:
@@ -126,113 +137,82 @@ def _check(description: Description, recordings: list[LabelledVideo]) -> None:
             raise InputError(f"{recording.name}: is too short to give one row. Leave it out.")
 
 
-def _with_validation(
-    description: Description, recordings: list[LabelledVideo], notes: Notes, grows: bool, earlier: Mapping[str, str]
-) -> list[LabelledVideo]:
-    training = [recording for recording in recordings if recording.split == "train"]
-    if not training or any(recording.split == "validation" for recording in recordings):
-        return recordings
-    class_rows = np.stack([recording.labels.class_rows(len(description.classes)) for recording in training])
-    # A video without any class is held out only with its group.
-    class_rows[[recording.spot_checked for recording in training]] = 0
-    if grows:
-        units = [r.group or r.name for r in training]
-        held_out = choose_stable_validation(class_rows, units, [earlier.get(r.name) for r in training])
+def _hold_out(
+    labelled: Sequence[LabelledVideo],
+    labels: Mapping[str, RowLabels],
+    classes: int,
+    earlier: Mapping[str, str] | None,
+    notes: Notes,
+) -> set[tuple[str, str]]:
+    """The `_unit`s to move from training to validation."""
+    training = [each for each in labelled if each.split == "train"]
+    if not training or any(each.split == "validation" for each in labelled):
+        return set()
+    class_rows = np.stack([labels[each.name].class_rows(classes) for each in training])
+    # A recording without any class is held out only with its group.
+    class_rows[[each.chosen_by_model for each in training]] = 0
+    if earlier is None:
+        rows = np.array([each.labels.rows for each in training])
+        held_out = choose_validation(class_rows, rows, [each.group for each in training])
     else:
-        rows = np.array([recording.labels.rows for recording in training])
-        held_out = choose_validation(class_rows, rows, [recording.group for recording in training])
+        units = [each.group or each.name for each in training]
+        held_out = choose_stable_validation(class_rows, units, [earlier.get(each.name) for each in training])
     if not held_out.any():
         notes.add("There is no validation split: holding out any video or group would leave a class untaught.")
-    names = {recording.name for recording, held in zip(training, held_out, strict=True) if held}
-    return [replace(r, split="validation") if r.name in names else r for r in recordings]
+    return set(map(_unit, compress(training, held_out)))
 
 
-class _TooCoarseError(Exception):
-    """float16 does not do for the rows."""
+def _unit(recording: LabelledVideo) -> tuple[str, str]:
+    """Unlabelled recordings go with their group too, so that none is trained on once it has labels."""
+    return ("group", recording.group) if recording.group else ("recording", recording.name)
 
 
-class _Float16Check:
-    """Watches the rows as they are written, which spares most data sets a second reading."""
-
-    def __init__(self, description: Description) -> None:
-        self._description, self._totals = description, np.zeros((2, description.feature_size))
-
-    def add(self, features: np.ndarray) -> None:
-        if self._description.precision != "float16" or features.dtype == np.float16:
-            return
-        # A processor has chosen the precision of its rows itself.
-        is_made = self._description.extractor is not None and features.dtype == np.float32
-        if is_made or max(float(features.max()), -float(features.min())) > float(np.finfo(np.float16).max):
-            raise _TooCoarseError
-        self._totals += len(features) * rounding_loss(features, "float16")
-
-    def finish(self) -> None:
-        signal, lost = self._totals
-        if (lost > MAX_LOST_SHARE * signal).any():
-            raise _TooCoarseError
+def _as_video(recording: LabelledVideo, number: int, held_out: set[tuple[str, str]]) -> Video:
+    split = "validation" if recording.split == "train" and _unit(recording) in held_out else recording.split
+    key = recording.features.key if isinstance(recording.features, SavedRows) else ""
+    file = f"data/{split}-{number:05d}{'-' if key else ''}{key}.arrow"
+    facts = recording.group, recording.fingerprint, recording.chosen_by_model
+    return Video(recording.name, split, 0, recording.labels.rows, *facts, (file,), key)
 
 
-def _write_rows(folder: Path, origin: Origin, recordings: list[LabelledVideo]) -> dict[str, list[int]]:
-    """The size of each file of each split."""
-    check, file_bytes = _Float16Check(origin.description), {}
-    for split in SPLITS:
-        if members := [recording for recording in recordings if recording.split == split]:
-            file_bytes[split] = _write_split(folder, split, _batches(origin, split, members, check))
-    check.finish()
-    return file_bytes
+def _write_all_rows(
+    folder: Path,
+    description: Description,
+    recordings: Sequence[LabelledVideo],
+    videos: Mapping[str, Video],
+    labels: Mapping[str, RowLabels],
+) -> bool:
+    """False if float16 does not do for them. Watching that meanwhile spares most data sets a second reading."""
+    precision, losses = description.precision, np.zeros((2, description.feature_size))
+    for recording in with_bar(recordings, "Writing"):
+        video, own = videos[recording.name], labels[recording.name]
+        if isinstance(recording.features, SavedRows):
+            _write_saved_rows(folder, video, recording.features, own)
+            continue
+        features, shape = recording.features(), (video.rows, description.feature_size)
+        if features.shape != shape:
+            raise InputError(f"{video.name}: has features of shape {features.shape}, not {shape}.")
+        if precision == "float16" and features.dtype != np.float16:
+            if max(float(features.max()), -float(features.min())) > float(np.finfo(np.float16).max):
+                return False
+            losses += len(features) * rounding_loss(features, "float16")
+        rounded = (to_storage(part, video.name, precision) for part in in_batches(features, precision))
+        write_rows(folder / video.files[0], video, rounded, own, recording.times(description.fps).measured)
+    signal, lost = losses
+    return not (lost > MAX_LOST_SHARE * signal).any()
 
 
-def _batches(
-    origin: Origin, split: str, recordings: list[LabelledVideo], check: _Float16Check
-) -> Iterator[pa.RecordBatch]:
-    description, width = origin.description, origin.description.feature_size
-    step = max(1, BATCH_BYTES // (np.dtype(description.precision).itemsize * width))
-    for recording in with_bar(recordings, f"Writing {split}"):
-        features, labels = recording.features(), recording.labels
-        if features.shape != (labels.rows, width):
-            raise InputError(f"{recording.name}: has features of shape {features.shape}, not {(labels.rows, width)}.")
-        check.add(features)
-        for start in range(0, labels.rows, step):
-            yield _batch(origin, recording, features, start, min(start + step, labels.rows))
+def _write_saved_rows(folder: Path, video: Video, saved: SavedRows, labels: RowLabels) -> None:
+    if has_labels(saved.file, video, labels):
+        link(saved.file, folder / video.files[0])
+    else:
+        write_rows(folder / video.files[0], video, read_batches(saved.file), labels, saved.times.measured)
+    saved.link_times_and_tracks(folder)
 
 
-def _batch(origin: Origin, recording: LabelledVideo, features: np.ndarray, start: int, stop: int) -> pa.RecordBatch:
-    stored = to_storage(features[start:stop], recording.name, origin.description.precision)
-    batch = pa.record_batch(
-        {
-            "video": pa.repeat(recording.name, stop - start),
-            "features": pa.FixedSizeListArray.from_arrays(stored.reshape(-1), stored.shape[1]),
-            "labels": _id_lists(recording.labels.active, start, stop),
-            "unscored": _id_lists(recording.labels.unscored, start, stop),
-            "measured": np.ones(stop - start, bool) if recording.measured is None else recording.measured[start:stop],
-        }
-    )
-    return origin.added_to(batch, start, recording.group)
-
-
-def _id_lists(pairs: np.ndarray, start: int, stop: int) -> pa.ListArray:
-    offsets = np.searchsorted(pairs[:, 0], np.arange(start, stop + 1))
-    ids = pairs[offsets[0] : offsets[-1], 1]
-    return pa.ListArray.from_arrays((offsets - offsets[0]).astype(np.int32), ids.astype(np.int32))
-
-
-def _write_split(folder: Path, split: str, batches: Iterator[pa.RecordBatch]) -> list[int]:
-    """Write files of about `FILE_BYTES` each, and return their sizes."""
-    sizes: list[int] = []
-    while (batch := next(batches, None)) is not None:
-        path = shard_path(folder, split, len(sizes))
-        with path.open("wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
-            while batch is not None:
-                writer.write_batch(batch)
-                del batch  # So that two are never in memory.
-                batch = next(batches, None) if file.tell() < FILE_BYTES else None
-        sizes.append(path.stat().st_size)
-    return sizes
-
-
-def _write_segments(folder: Path, segments: "pd.DataFrame", videos: list[Video]) -> None:
-    """A segment's split is its video's, which is known only now that validation has been chosen."""
-    segments = segments.assign(split=segments["video"].map({video.name: video.split for video in videos}))
+def _write_segments(folder: Path, segments: pd.DataFrame, videos: Mapping[str, Video]) -> None:
+    """A segment's split is its recording's, which is known only now that validation has been chosen."""
+    segments = segments.assign(split=segments["video"].map({name: video.split for name, video in videos.items()}))
     table = pa.Table.from_pandas(segments.dropna(subset="split"), preserve_index=False).replace_schema_metadata()
     with (folder / SEGMENTS).open("wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table)

@@ -15,10 +15,10 @@ from typer.testing import CliRunner
 from ssm_hf.cli import app
 from ssm_hf.errors import InputError
 from ssm_hf.hub.contents import CHECKPOINT_LINE
-from ssm_hf.hub.publish import publish
 from ssm_hf.metrics.modules import write_metric
 from ssm_hf.outputs import work_folder
 from ssm_hf.shards.store import Shards
+from ssm_hf.workflows.publish import publish
 from tests.hub_server import Repo
 from tests.shard_builders import write_toy_shards
 

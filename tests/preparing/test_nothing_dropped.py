@@ -58,14 +58,6 @@ def test_an_option_that_nothing_would_use_is_refused(tmp_path, options, message)
         prepare_lab(tmp_path, labels, **options)
 
 
-def test_folders_of_features_have_no_version_to_choose(tmp_path):
-    for stream in ("rgb", "flow"):
-        save_array(tmp_path / "source" / stream / "a.npy", np.ones((40, 3), np.float32))
-    labels = write_rows(tmp_path / "t.csv", [HEADER, ("a", 1, 2, "eat")])
-    with pytest.raises(InputError, match="has no meaning for ready-made features"):
-        prepare(tmp_path / "source", tmp_path / "data", labels=labels, fps=4, features_version=1)
-
-
 @pytest.mark.parametrize("column", ["start=labels", ["label=labels", "label=more"]])
 def test_a_data_set_refuses_a_column_that_it_would_not_read(tmp_path, column):
     rows = Dataset.from_dict({"features": [[0.5], [1.5]], "labels": [0, 1], "more": [1, 0]})

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ssm_hf.formats.pose.tracks import Skeleton
-from ssm_hf.processing.pose.features import pose_streams
+from ssm_hf.processing.pose.features import pose_feature_groups
 from ssm_hf.processing.pose.processor import PoseProcessor
 from tests.recording_builders import walk
 
@@ -15,7 +15,7 @@ ALIKE = ("posture", "motion", "social", "visibility", "place")
 def rows(points, streams=None, fps=30, piece=10_000, landmarks=0):
     frames, animals, keypoints, _ = points.shape
     names = {"keypoints": [f"k{k}" for k in range(keypoints)], "landmarks": [f"l{k}" for k in range(landmarks)]}
-    streams = streams or pose_streams(Skeleton(tuple(names["keypoints"]), animals))
+    streams = streams or pose_feature_groups(Skeleton(tuple(names["keypoints"]), animals))
     processor = PoseProcessor(fps=10, streams=dict.fromkeys(streams, 0), animals=animals, **names)
     maker, made = processor.new_maker("test"), []
     flat = np.concatenate([points.reshape(frames, -1, 3), np.ones((frames, landmarks, 3))], axis=1)

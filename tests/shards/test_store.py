@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.shards import writer
+from ssm_hf.processing import saved_rows
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
 from ssm_hf.shards.writer import LabelledVideo, write_shards
@@ -18,7 +18,7 @@ from tests.shard_builders import toy_video, write_toy_shards
 
 
 @given(lengths=st.lists(st.integers(1, 40), min_size=1, max_size=4), batch_rows=st.integers(1, 50), data=st.data())
-def test_any_window_reads_back_wherever_batches_and_files_end(tmp_path_factory, lengths, batch_rows, data):
+def test_any_window_reads_back_wherever_batches_end(tmp_path_factory, lengths, batch_rows, data):
     rng = np.random.default_rng(lengths)
     features = [rng.normal(size=(rows, 3)).astype(np.float16) for rows in lengths]
     targets = [rng.integers(-1, 2, (rows, 2), np.int8) for rows in lengths]
@@ -27,11 +27,10 @@ def test_any_window_reads_back_wherever_batches_and_files_end(tmp_path_factory, 
         for i in range(len(lengths))
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, "BATCH_BYTES", 6 * batch_rows)
-        patch.setattr(writer, "FILE_BYTES", 2_000)
+        patch.setattr(saved_rows, "BATCH_BYTES", 6 * batch_rows)
         folder = write_shards(tmp_path_factory.mktemp("shards"), Description(("a", "b"), 4, {"x": 3}), recordings)
     shards = Shards.open(folder)
-    for video, rows, labels in zip(shards.videos, features, targets, strict=True):
+    for video, rows, labels in zip(shards.recordings, features, targets, strict=True):
         start, stop = data.draw(st.integers(0, 45)), data.draw(st.none() | st.integers(0, 45))
         np.testing.assert_array_equal(shards.features(video, start, stop), rows[start:stop], strict=True)
         np.testing.assert_array_equal(shards.targets(video, start, stop), labels[start:stop], strict=True)
@@ -59,12 +58,12 @@ def test_rows_are_float32_only_if_float16_would_lose_them(tmp_path, offset, size
 
 
 def test_features_are_views_of_the_file_and_are_not_pickled(tmp_path):
-    shards = Shards.open(write_toy_shards(tmp_path, rows=2_000, width=64))
+    shards = Shards.open(write_toy_shards(tmp_path, rows=200, width=640))
     video = shards.videos[1]
     assert np.shares_memory(shards.features(video), shards.features(video, 5, 9))
     assert not shards.features(video).flags.writeable
     pickled = pickle.dumps(shards)
-    assert len(pickled) < 5_000
+    assert len(pickled) < 20_000
     np.testing.assert_array_equal(pickle.loads(pickled).features(video), shards.features(video))
 
 
@@ -93,19 +92,19 @@ def test_the_card_is_valid_and_users_words_stay_text(tmp_path):
 
     classes = ("Background", "<img src=x>", "`[a](http://b)", "c\n# d")
     card = DatasetCard.load(write_toy_shards(tmp_path, classes=classes, credit="<b>Us</b>\n---") / "README.md")
-    assert [files["split"] for files in card.data["configs"][0]["data_files"]] == ["train", "validation", "test"]
+    assert card.data.task_categories == ["video-classification"]
     page = MarkdownIt().render(card.text)
     assert "<code>&lt;img src=x&gt;</code>" in page
     assert not any(tag in page for tag in ("<img", "<a ", "<b>", "<h1>d"))
 
 
 def test_a_newer_format_is_refused_whatever_else_changed(tmp_path):
-    (tmp_path / "shards.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(InputError, match=r"shard format 3, but this ssm-hf reads up to 2\. Update"):
+    (tmp_path / "shards.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(InputError, match=r"shard format 4, but this ssm-hf reads up to 3\. Update"):
         Shards.open(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["shards.json", "data/test-00000.arrow"])
+@pytest.mark.parametrize("name", ["shards.json", "labels.parquet", "data/test-00000.arrow"])
 def test_a_cut_off_copy_is_named_on_opening(tmp_path, name):
     os.truncate(write_toy_shards(tmp_path) / name, 500)
     with pytest.raises(InputError, match=f"{name}: .*cut off"):

@@ -12,7 +12,6 @@ from ssm_hf.inference.loading import load_model
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.shards.folds import Fold
 from ssm_hf.shards.provenance import seen_videos
-from ssm_hf.shards.raters import read_raters
 from tests.builders import scores_of
 
 VERSIONS = sorted(Path(__file__).parent.glob("format*"))
@@ -61,6 +60,7 @@ def test_a_checkpoint_cuts_the_bouts_that_it_cut_then(stored):
 def test_shards_and_checkpoints_keep_what_format_2_added(stored):
     shards, is_new = ssm_hf.Shards.open(stored / "shards"), stored.name != "format1"
     assert [int((~shards.measured(video)).sum()) for video in shards.split("train")] == [10 * is_new, 0]
-    assert list(read_raters(shards)["label"]) == ["rear"] * is_new
+    others = [labels.spans().tolist() for video in shards.videos for labels in shards.other_raters(video).values()]
+    assert others == [[[5, 13, 1]]] * is_new
     seen = seen_videos(load_model(stored / "default").config.trained_on, Fold(shards, {"m0": "test"}), "test")
     assert len(seen) == is_new

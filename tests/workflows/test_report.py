@@ -13,13 +13,13 @@ from sklearn.metrics import confusion_matrix, f1_score, precision_recall_fscore_
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector
-from ssm_hf.shards.raters import write_raters
+from ssm_hf.shards.label_table import Line
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
 from ssm_hf.shards.writer import LabelledVideo, write_shards
 from ssm_hf.workflows.evaluate import evaluate
 from tests.builders import tiny_model
-from tests.lab_builders import prepare_lab
+from tests.lab_builders import HEADER, prepare_lab, write_rows
 from tests.score_builders import Echo, one_hot, runs
 from tests.study_builders import Hindsight
 
@@ -165,9 +165,10 @@ def test_other_raters_stand_beside_the_model_on_the_time_that_they_scored(tmp_pa
     truth = {name: one_hot(runs((0, 4), (1, 8), (0, 4), (1, 8)), 4) for name in "ab"}
     guess = {name: one_hot(runs((0, 4), (1, 8), (0, 12)), 4) for name in "ab"}
     detector, shards = case(tmp_path, truth, guess, guess)
-    lines = [("a", "Ann", 2, 3, CLASSES[1]), ("a", "Ann", 4, 6, "unscored"), ("a", "Ann", 0, 1, "other")]
-    lines += [("b", "Bo", 0, 0, ""), ("elsewhere", "Cy", 0, 1, CLASSES[1])]
-    write_raters(shards.path, pd.DataFrame(lines, columns=["video", "rater", "start", "end", "label"]))
+    lines = [("a", 0, 4, "watched", None, "Ann"), ("a", 2, 3, "bout", CLASSES[1], "Ann")]
+    lines += [("a", 0, 1, "bout", "other", "Ann"), ("b", 0, 6, "watched", None, "Bo")]
+    for line in [*lines, ("elsewhere", 0, 1, "bout", CLASSES[1], "Cy")]:
+        shards.lines.setdefault(line[0], []).append(Line(*line, "other rater"))
     evaluate(detector, shards, out=tmp_path / "out")
     table = read(tmp_path / "out", "raters")
     assert table["scorer"].tolist() == ["rater 2", "hindsight", "live", "rater 3", "hindsight", "live"]
@@ -177,9 +178,8 @@ def test_other_raters_stand_beside_the_model_on_the_time_that_they_scored(tmp_pa
 
 def test_a_rater_with_the_same_times_agrees_in_every_row(tmp_path):
     times = np.sort(np.random.default_rng(0).uniform(0, 10, 20)).round(3).reshape(-1, 2).tolist()
-    lines = [("a", start, end, "rear") for start, end in times]
-    shards = prepare_lab(tmp_path, lines)
-    write_raters(shards.path, pd.DataFrame(lines, columns=["video", "start", "end", "label"]).assign(rater="twin"))
+    lines = [("a", start, end, "rear", rater) for start, end in times for rater in ("one", "twin")]
+    shards = prepare_lab(tmp_path, write_rows(tmp_path / "t.csv", [(*HEADER, "rater"), *lines]), rater="one")
     evaluate(Detector(tiny_model(shards.description)), shards, split="train", out=tmp_path / "out")
     assert read(tmp_path / "out", "raters")["row_f1"][0] == 1
     assert "These figures flatter" in (tmp_path / "out" / "report.html").read_text()

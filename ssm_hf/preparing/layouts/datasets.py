@@ -1,9 +1,10 @@
-"""A `Dataset` or `DatasetDict` of the `datasets` library: in memory, saved to disk, or as Parquet files."""
+"""A data set of the `datasets` library: in memory, streamed, saved to disk, or as Parquet files."""
 
 import math
+import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,21 +17,20 @@ import pyarrow.parquet as pq
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.annotations.segment import BACKGROUND_LABEL, UNSCORED_LABEL
+from ssm_hf.formats.splits import UNLABELLED, split_named
 from ssm_hf.preparing.dataset_labels import SplitLabels, class_ids, is_background, name_classes, read_labels
-from ssm_hf.preparing.dataset_rows import USUAL_COLUMNS, DatasetRows, Run
-from ssm_hf.preparing.options import PrepareOptions
+from ssm_hf.preparing.dataset_rows import USUAL_COLUMNS, DatasetRows, Run, on_disk
 from ssm_hf.preparing.renaming import renamed
 from ssm_hf.preparing.source import Collection, Layout, Source
-from ssm_hf.shards.origin import Origin, checksums
+from ssm_hf.shards.for_datasets import Conventions, checksums
 from ssm_hf.shards.writer import LabelledVideo
 
 if TYPE_CHECKING:
-    from datasets import Dataset, DatasetDict
+    from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
-AnyDataset: TypeAlias = "Dataset | DatasetDict"
+AnyDataset: TypeAlias = "Dataset | DatasetDict | IterableDataset | IterableDatasetDict"
 # What messages, and the cards of models, call a data set that is in memory.
 IN_MEMORY = Path("dataset")
-_SPLITS = {"training": "train", "testing": "test", **dict.fromkeys(("val", "valid", "dev", "eval"), "validation")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +38,12 @@ class DatasetSource(Source):
     """
     Attributes:
         like: The model that will be given the rows, whose classes and rate they take.
-        origin: The shards that the rows came from, if they did.
+        shards: The description of the shards that the rows came from, if they did.
     """
 
     splits: Mapping[str, "Dataset"]
     like: Description | None
-    origin: Origin | None
+    shards: Description | None
 
 
 @dataclass(frozen=True)
@@ -64,34 +64,39 @@ def holds_dataset(folder: Path) -> bool:
     return False
 
 
-def dataset_source(
-    data: "AnyDataset | Path",
-    name: Path,
-    options: PrepareOptions,
-    cache: Path,
-    like: Description | None = None,
-    lone_split: str = "train",
-) -> DatasetSource:
-    """Open a data set, or the folder that holds one. If it is not split, all of it is the `lone_split`."""
-    from datasets import Dataset
+@contextmanager
+def opened_dataset(
+    data: "AnyDataset | Path", source: Source, scratch: Path, like: Description | None = None, lone_split: str = "train"
+) -> Iterator[DatasetSource]:
+    """Open a data set, or the folder that holds one, as `source`. If it is not split, all of it is the `lone_split`.
 
-    data = _load(data, name, cache) if isinstance(data, Path) else data
-    given = dict(data) if isinstance(data, Mapping) else {"train": data}
-    if not all(isinstance(split, Dataset) for split in given.values()):
-        raise InputError(
-            f"The data is a {type(data).__name__}, but a folder, a Hub id, a Dataset or a DatasetDict is needed. "
-            "Make one from arrays with Dataset.from_dict({'features': [...], 'labels': [...]})."
+    What must be copied to be read is kept in a temporary folder within `scratch`.
+    """
+    from datasets import Dataset, IterableDataset
+
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as copies:
+        data = _load(data, source.path, copies) if isinstance(data, Path) else data
+        given = dict(data) if isinstance(data, Mapping) else {"train": data}
+        if not all(isinstance(split, Dataset | IterableDataset) for split in given.values()):
+            raise InputError(
+                f"The data is a {type(data).__name__}, but a folder, a Hub id, a Dataset or a DatasetDict is needed. "
+                "Make one from arrays with Dataset.from_dict({'features': [...], 'labels': [...]})."
+            )
+        given = {lone_split: given["train"]} if list(given) == ["train"] else given
+        whole = {name: on_disk(split, Path(copies), source.path) for name, split in given.items()}
+        if not (splits := {name: split for name, split in whole.items() if len(split)}):
+            raise InputError(f"{source.path}: has no examples.")
+        first, *others = (Conventions.of(given[name]) for name in splits)
+        if any(other != first for other in others):
+            raise InputError(f"{source.path}: its splits come from different shards, whose class ids may differ.")
+        options = source.options
+        if first is not None and options.recipe is None:
+            # The recipe's own rate was applied, or overruled, when the shards were made.
+            options = replace(options, recipe=first.recipe, rate=options.rate or options.fps or first.description.fps)
+        described = first and first.description
+        yield DatasetSource(
+            source.path, options, source.cache, source.earlier, splits=splits, like=like, shards=described
         )
-    splits = {lone_split: given["train"]} if list(given) == ["train"] else given
-    if not (splits := {key: split for key, split in splits.items() if len(split)}):
-        raise InputError(f"{name}: has no examples.")
-    first, *others = (Origin.of_column(split.features.get("row")) for split in splits.values())
-    if any(other != first for other in others):
-        raise InputError(f"{name}: its splits come from different shards, whose class ids may differ. Prepare as one.")
-    if first is not None and options.recipe is None:
-        # The recipe's own rate was applied, or overruled, when the shards were made.
-        options = replace(options, recipe=first.recipe, rate=options.rate or options.fps or first.description.fps)
-    return DatasetSource(name, options, cache, splits=splits, like=like, origin=first)
 
 
 def _is_saved(folder: Path) -> bool:
@@ -100,48 +105,50 @@ def _is_saved(folder: Path) -> bool:
     )
 
 
-def _load(folder: Path, name: Path, cache: Path) -> AnyDataset:
+def _load(folder: Path, name: Path, cache: str) -> AnyDataset:
     """The library runs no script that comes with a data set."""
     from datasets import load_dataset, load_from_disk
     from datasets.exceptions import DatasetsError
 
     place = str(folder.absolute())
     try:
-        return load_from_disk(place) if _is_saved(folder) else load_dataset(place, cache_dir=str(cache))
+        return load_from_disk(place) if _is_saved(folder) else load_dataset(place, cache_dir=cache)
     except (DatasetsError, OSError, ValueError, KeyError, TypeError, IndexError, RuntimeError) as error:
         raise InputError(f"{name}: cannot be opened as a data set: {error.__cause__ or error}") from error
 
 
 def _read(source: Source) -> Collection:
     assert isinstance(source, DatasetSource)
-    known = source.origin.description if source.origin else source.like
-    fps = source.options.fps or (known.fps if known else None)
-    if fps is None:
+    known = source.shards or source.like
+    row_rate = source.options.fps or (known.fps if known else None)
+    if row_rate is None:
         raise InputError(f"{source.path}: a data set does not hold its rate. Pass its rows a second with --fps.")
     columns = {role: name for role, name in source.options.roles.items() if role in USUAL_COLUMNS}
     source.require_columns(columns.items(), f"a data set has one column each for {', '.join(USUAL_COLUMNS)}")
-    splits = [_read_split(source, name, columns, fps) for name in source.splits]
+    splits = [_read_split(source, name, columns, row_rate) for name in source.splits]
     seen = Counter(video for split in splits for video in {run.video for run in split.runs})
     if twice := [video for video, count in seen.items() if count > 1]:
         raise InputError(f"{source.path}: {quote(twice[0])} is in two splits. Split by video, and not by row.")
 
     names = name_classes([split.labels for split in splits], known, source.path)
-    description = _with_classes(_of_features(source, splits, fps), source, splits, names)
-    videos = []
+    description = _with_classes(_of_features(source, splits, row_rate), source, splits, names)
+    recordings = []
     for split, own in zip(splits, names, strict=True):
         ids = class_ids(own, np.unique(split.labels.labels.active[:, 1]), description, source.path)
         parts = zip(split.runs, split.labels.of_runs(split.runs, ids), _measured(split), strict=True)
-        videos += [
-            LabelledVideo(run.name, partial(split.rows.features, run), labels, split.rows.split, run.group, measured)
+        recordings += [
+            LabelledVideo(
+                run.name, partial(split.rows.all_features, run), labels, split.rows.split, run.group, measured
+            )
             for run, labels, measured in parts
         ]
-    bonds = {name: own for split in splits for name, own in split.rows.bonds(split.runs).items()}
-    return renamed(Collection(description, videos, animals=bonds), source)
+    memberships = {name: own for split in splits for name, own in split.rows.memberships(split.runs).items()}
+    return renamed(Collection(description, recordings, animals=memberships), source)
 
 
-def _read_split(source: DatasetSource, name: str, columns: Mapping[str, str], fps: float) -> _Split:
-    split, place = str(name).strip().lower(), f"{source.path}[{str(name)!r}]"
-    rows = DatasetRows(source.splits[name], _SPLITS.get(split, split), place, columns, fps)
+def _read_split(source: DatasetSource, name: str, columns: Mapping[str, str], row_rate: float) -> _Split:
+    split, place = split_named(str(name)), f"{source.path}[{str(name)!r}]"
+    rows = DatasetRows(source.splits[name], "train" if split == UNLABELLED else split, place, columns, row_rate)
     runs = rows.runs(source.notes)
     return _Split(rows, runs, read_labels(rows, runs))
 
@@ -153,13 +160,12 @@ def _measured(split: _Split) -> Sequence[np.ndarray | None]:
     return np.split(measured, np.cumsum([run.rows for run in split.runs[:-1]], dtype=int))
 
 
-def _of_features(source: DatasetSource, splits: list[_Split], fps: float) -> Description:
+def _of_features(source: DatasetSource, splits: list[_Split], row_rate: float) -> Description:
     """A description with no classes yet. A model must not make its rows by an extractor that these were not made by."""
-    width = splits[0].rows.features(splits[0].runs[0], [0]).shape[1]
-    plain, like = Description((), fps, {"features": width}), source.like
-    if source.origin is not None:
-        shards = source.origin.description
-        if math.isclose(fps, shards.fps) and all(map(_has_its_features, splits)):
+    width = splits[0].rows.width(splits[0].runs[0])
+    plain, like = Description((), row_rate, {"features": width}), source.like
+    if (shards := source.shards) is not None:
+        if math.isclose(row_rate, shards.fps) and all(map(_has_its_features, splits)):
             return shards
         source.notes.add("The features are no longer those of their shards, so a model of them takes only arrays.")
         return replace(plain, credit=shards.credit, precision=shards.precision)
@@ -184,7 +190,7 @@ def _with_classes(
     description: Description, source: DatasetSource, splits: list[_Split], names: list[list[str]]
 ) -> Description:
     numbered = all(split.labels.names is None for split in splits)
-    known = source.like or (source.origin.description if source.origin and numbered else None)
+    known = source.like or (source.shards if numbered else None)
     if known is not None:
         fields = ("classes", "background_class", "ignored_class", "factors")
         return replace(description, **{field: getattr(known, field) for field in fields})

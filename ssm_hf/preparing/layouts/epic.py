@@ -1,18 +1,15 @@
 """EPIC-Kitchens-100: its annotations, with RULSTM's LMDBs or with features in the LSTR layout."""
 
-from functools import partial
-
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.annotations.epic_kitchens import GAP_SECONDS, has_epic_files, read_epic
 from ssm_hf.formats.benchmark_files import NearbyFiles, read_durations
 from ssm_hf.preparing.data_info import optional_info
 from ssm_hf.preparing.feature_folders import open_features
-from ssm_hf.preparing.layouts.lstr import TARGETS, note_unused, stored_labels
+from ssm_hf.preparing.layouts.lstr import TARGETS, stored_labels
 from ssm_hf.preparing.segment_targets import annotated_splits, marked_recordings, require_true_rate, whole_rows
 from ssm_hf.preparing.source import Collection, Layout, Source
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo
 
 STATED_FPS = 4.0
 _COLUMNS = ["id", "video", "split", "row", "action", "verb", "noun", "unseen", "tail_verb", "tail_noun", "tail_action"]
@@ -41,7 +38,7 @@ def _read(source: Source) -> Collection:
         notes.add(f"No list was found for the subsets {some(annotations.missing_subsets)}; they will not be scored.")
     info = optional_info(folder, (options.recipe.data_set if options.recipe else None) or "EK100")
     fps = options.fps or (info.fps if info else None) or STATED_FPS
-    rate = options.made_rate or fps
+    rate = options.row_rate or fps
     features = open_features(folder, options.streams, options.recipe, rate)
     if features.from_frames:
         if options.fps:
@@ -58,21 +55,20 @@ def _read(source: Source) -> Collection:
         require_true_rate(features, {video: features.rows(video) for video in splits}, labelled, fps, durations)
         classes = len(annotations.classes)
         recordings = [
-            LabelledVideo(video, partial(features.read, video), stored_labels(folder, video, classes, features), split)
+            features.recording(video, stored_labels(folder, video, classes, features), split)
             for video, split in splits.items()
         ]
     else:
         recordings = marked_recordings(features, splits, labelled, fps, durations, notes)
 
     challenge = set(segments["video"][segments["split"] == "challenge"])
-    present = sorted(challenge & features.videos)
-    if missing := sorted(challenge - features.videos):
+    present = sorted(challenge & features.names)
+    if missing := sorted(challenge - features.names):
         notes.add(f"{len(missing)} challenge videos have no features, and a submission needs them: {some(missing)}.")
     recordings += [
-        LabelledVideo(video, partial(features.read, video), RowLabels.unlabelled(features.rows(video)), "challenge")
-        for video in present
+        features.recording(video, RowLabels.unlabelled(features.rows(video)), "challenge") for video in present
     ]
-    note_unused(features, {*splits, *present}, "the benchmark does not use", notes)
+    features.note_unused({*splits, *present}, "the benchmark does not use", notes)
 
     segments = segments.assign(row=whole_rows(segments["start"] - GAP_SECONDS, rate) - 1)
     description = Description(annotations.classes, fps, features.widths, 0, factors=annotations.factors)

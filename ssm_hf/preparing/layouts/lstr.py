@@ -1,6 +1,5 @@
 """The LSTR layout: `data_info.json`, and a `target_perframe/<video>.npy` beside the folders of features."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,6 @@ from ssm_hf.preparing.source import Collection, Layout, Source
 from ssm_hf.recipes import load_recipe, recipe_names
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Notes
-from ssm_hf.shards.writer import LabelledVideo
 
 TARGETS = "target_perframe"
 
@@ -68,16 +66,15 @@ def read_lstr(source: Source) -> Collection:
         )
     suggest_recipe(info.name, options, notes)
     recordings = [
-        LabelledVideo(
+        features.recording(
             video,
-            partial(features.read, video),
             stored_labels(folder, video, len(info.class_names), features),
             split,
             info.groups.get(video),
         )
         for video, split in splits.items()
     ]
-    note_unused(features, set(splits), f"{INFO} does not list", notes)
+    features.note_unused(splits, f"{INFO} does not list", notes)
     if info.background_class is None and "background_index" not in info.model_fields_set:
         notes.add(
             f"No class is called Background, so {quote(info.class_names[0])} is scored like the rest. "
@@ -95,7 +92,7 @@ def stored_labels(source: Path, video: str, classes: int, features: JoinedFeatur
     targets = read_targets(path, classes)
     if len(targets) != rows:
         raise InputError(
-            f"{path}: has {len(targets)} rows, but {features.streams[0].place(video)} has {rows}. "
+            f"{path}: has {len(targets)} rows, but {features.groups[0].place(video)} has {rows}. "
             "Features and targets must have the same length."
         )
     return RowLabels.from_targets(targets)
@@ -106,11 +103,6 @@ def suggest_recipe(data_set: str, options: PrepareOptions, notes: Notes) -> None
     for recipe in map(load_recipe, () if options.recipe else recipe_names()):
         if recipe.data_set and name_key(recipe.data_set) == name_key(data_set):
             notes.add(f"This is {data_set}. For scores that compare with published ones, add --recipe {recipe.name}.")
-
-
-def note_unused(features: JoinedFeatures, used: set[str], reason: str, notes: Notes) -> None:
-    if unused := sorted(features.videos - used):
-        notes.add(f"Left out {len(unused)} videos that {reason}: {some(unused)}.")
 
 
 def _lstr_folders_near(source: Path) -> list[Path]:

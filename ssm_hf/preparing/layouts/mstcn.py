@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +12,9 @@ from ssm_hf.formats.benchmark_files import read_lines
 from ssm_hf.formats.tables.table import name_key
 from ssm_hf.preparing.data_info import BACKGROUND_NAMES
 from ssm_hf.preparing.feature_folders import ArrayFeatures, JoinedFeatures
-from ssm_hf.preparing.layouts.lstr import note_unused
 from ssm_hf.preparing.renaming import renamed
 from ssm_hf.preparing.source import Collection, Layout, Source
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo
 
 GROUND_TRUTH = "groundTruth"
 
@@ -82,8 +79,8 @@ def _read(source: Source) -> Collection:
             hint = "This layout stores features as (width, rows)" if len(ids) == width else "They must be equal"
             raise InputError(f"{path}: has {len(ids)} labels, but {stream.place(video)} has {rows} rows. {hint}.")
         labels = RowLabels(features.rows(video), np.column_stack([np.arange(rows), ids]))
-        recordings.append(LabelledVideo(video, partial(features.read, video), labels, split))
-    note_unused(features, set(splits), f"fold {fold} does not list", source.notes)
+        recordings.append(features.recording(video, labels, split))
+    features.note_unused(splits, f"fold {fold} does not list", source.notes)
     background = next((index for index, name in enumerate(classes) if name_key(name) in BACKGROUND_NAMES), None)
     return renamed(Collection(Description(classes, options.fps, features.widths, background), recordings), source)
 

@@ -11,7 +11,7 @@ from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.benchmark_files import NearbyFiles, read_durations, read_lines
 from ssm_hf.preparing.data_info import optional_info
 from ssm_hf.preparing.feature_folders import open_features
-from ssm_hf.preparing.layouts.lstr import TARGETS, note_unused, read_lstr, suggest_recipe
+from ssm_hf.preparing.layouts.lstr import TARGETS, read_lstr, suggest_recipe
 from ssm_hf.preparing.renaming import renamed
 from ssm_hf.preparing.segment_targets import annotated_splits, marked_recordings
 from ssm_hf.preparing.source import Collection, Layout, Source
@@ -82,7 +82,7 @@ def _read(source: Source) -> Collection:
                 "background. Add every class's file; an empty one says that its action never happens."
             )
     recordings = marked_recordings(features, splits, segments, fps, read_durations(files), notes)
-    note_unused(features, set(splits), "the benchmark does not use", notes)
+    features.note_unused(splits, "the benchmark does not use", notes)
     description = Description(classes, fps, features.widths, 0, len(classes) - 1, credit=benchmark.credit)
     return renamed(Collection(description, recordings), source)
 

@@ -22,6 +22,12 @@ _SAME_RATE = 0.02  # Lets 30 stand for 29.97, and for a webcam's 29.6.
 _SLACK_SECONDS = 0.5  # Trackers and players disagree about a video's last few frames.
 
 
+def rate_files(path: Path) -> list[Path]:
+    """What else may give a pose file its times: its video, sleap-io's metadata, and a SimBA project's list."""
+    project = path.resolve().parent.parent.parent
+    return [*filter(None, [video_beside(path)]), path.with_suffix(".json"), project / "logs" / "video_info.csv"]
+
+
 def rate_of_video(path: Path) -> float | None:
     """The frames a second of the video beside a pose file, if there is one that states them."""
     with _video(path, None) as video:

@@ -1,7 +1,7 @@
 """Causal features of any skeleton and any number of animals.
 
 Each is measured per animal and then reduced to its least and greatest value over the animals, so it stays the same when
-a tracker swaps their identities. Only the stream "identity" tells them apart.
+a tracker swaps their identities. Only the feature group "identity" tells them apart.
 """
 
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ _TRAVEL_SECONDS = 0.5
 _pairs = cache(np.triu_indices)
 
 
-def pose_streams(skeleton: Skeleton) -> list[str]:
-    """The streams that this skeleton can give."""
+def pose_feature_groups(skeleton: Skeleton) -> list[str]:
+    """Those that this skeleton can give."""
     possible = {
         "posture": len(skeleton.keypoints) > 1,
         "motion": True,
@@ -36,11 +36,11 @@ def pose_streams(skeleton: Skeleton) -> list[str]:
 
 
 class PoseFeatures:
-    """Turns the frames [points, 3] of one stream into rows."""
+    """Turns the frames [points, 3] of one recording or live stream into rows."""
 
-    def __init__(self, skeleton: Skeleton, rate: float, streams: Sequence[str]) -> None:
-        self._skeleton, self._streams = skeleton, streams
-        self._travel_rows = max(2, round(_TRAVEL_SECONDS * rate))
+    def __init__(self, skeleton: Skeleton, row_rate: float, feature_groups: Sequence[str]) -> None:
+        self._skeleton, self._feature_groups = skeleton, feature_groups
+        self._travel_rows = max(2, round(_TRAVEL_SECONDS * row_rate))
         self._past = Past()
 
     def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
@@ -55,11 +55,11 @@ class PoseFeatures:
         }
         if self._skeleton.animals > 1:
             each["social"] = _social(bodies, known_mean(travel, -1))
-        streams = {name: _over_animals(values) for name, values in each.items()}
-        if "identity" in self._streams:
-            streams["identity"] = _identity(each)
+        groups = {name: _over_animals(values) for name, values in each.items()}
+        if "identity" in self._feature_groups:
+            groups["identity"] = _identity(each)
         # What cannot be measured now keeps its last value; "visibility" tells the model when that is.
-        held = {name: self._past.hold(name, streams[name]) for name in self._streams}
+        held = {name: self._past.hold(name, groups[name]) for name in self._feature_groups}
         return {name: values if np.isfinite(values).all() else np.nan_to_num(values) for name, values in held.items()}
 
     def _velocities(self, bodies: Bodies, rows: int) -> np.ndarray:
@@ -150,7 +150,7 @@ def _visibility(bodies: Bodies) -> np.ndarray:
 
 
 def _identity(each: dict[str, np.ndarray]) -> np.ndarray:
-    """The leading columns of each stream, animal by animal: enough to tell which of them does what."""
+    """The leading columns of each feature group, animal by animal: enough to tell which of them does what."""
     leading = {"posture": 1, "motion": 1, "social": 2, "visibility": 1, "place": 1}
     columns = _join(*(each[name][:, :_IDENTITIES, :count] for name, count in leading.items()))
     return columns.reshape(len(columns), -1)

@@ -10,27 +10,26 @@ from typing import Any, Self
 
 import numpy as np
 
-from ssm_hf.description import Extractor
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.pose.tracks import Skeleton, Tracks, require_points
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import RECORDING_FORMATS, require_format
 from ssm_hf.formats.remembering import remembered
 from ssm_hf.formats.spool import blocks, spooled
+from ssm_hf.processing.crops import ONLY_CAGE
 from ssm_hf.processing.cutting import RowFrames
 from ssm_hf.processing.options import FeatureOptions
 from ssm_hf.processing.past import Past
 from ssm_hf.processing.pose.animals import UNLISTED, as_animals, require_animals
 from ssm_hf.processing.pose.arrangement import Arrangement, choose_arrangement
 from ssm_hf.processing.pose.bodies import any_seen, is_seen
-from ssm_hf.processing.pose.clock import frame_clock, own_rate, rate_of_video
-from ssm_hf.processing.pose.features import PoseFeatures, pose_streams
+from ssm_hf.processing.pose.clock import frame_clock, own_rate, rate_files, rate_of_video
+from ssm_hf.processing.pose.features import PoseFeatures, pose_feature_groups
 from ssm_hf.processing.pose.head import are_alphabetical
 from ssm_hf.processing.pose.sketches import Sketches, draw_sketches
 from ssm_hf.processing.processor import Processor
-from ssm_hf.processing.rates import require_known_rate
 from ssm_hf.processing.recording import Recording, as_numbers, by_name
-from ssm_hf.processing.rows import Features
+from ssm_hf.processing.rows import Features, Rows
 from ssm_hf.processing.unmeasured import measured_only, stay_lost
 
 logger = logging.getLogger(__name__)
@@ -73,35 +72,27 @@ class PoseProcessor(Processor):
                 "A live tracker cannot, so prefer the unfiltered files for a live model.",
                 filtered,
             )
-        fps = options.fps or min(require_known_rate(rate_of_video(p) or own_rate(_read_tracks(p)), p) for p in paths)
-        streams = options.choose_streams(pose_streams(skeleton), paths[0])
-        if "identity" in streams and not (options.streams or options.identity):
-            del streams["identity"]
-            logger.info(
-                "The animals are treated alike. To tell them apart, pass --streams %s,identity.", ",".join(streams)
-            )
+        frame_rate = options.fps or min(map(_stated_rate, paths))
+        feature_groups = options.choose_feature_groups(pose_feature_groups(skeleton), paths[0])
+        if "identity" in feature_groups and not (options.streams or options.identity):
+            del feature_groups["identity"]
+            others = ",".join(feature_groups)
+            logger.info("The animals are treated alike. To tell them apart, pass --streams %s,identity.", others)
         processor = cls(
-            fps=options.choose_rate(POSE_RATE, fps),
-            streams=streams,
-            source_fps=float(fps),
+            fps=options.choose_row_rate(POSE_RATE, frame_rate),
+            streams=feature_groups,
+            source_fps=float(frame_rate),
             tracked=() if arrangement.tracked == skeleton.keypoints else arrangement.tracked,
             animals_given=options.animals is not None,
             likelihoods=all(tracks.has_likelihoods for tracks in samples if any_seen(tracks.points)),
             **asdict(skeleton),
         )
-        processor.require_source_rate(fps, paths[0])
+        processor.require_source_rate(frame_rate, paths[0])
         return processor._with_widths(np.zeros((skeleton.points, 3)))
 
     @property
     def skeleton(self) -> Skeleton:
         return Skeleton(self.keypoints, self.animals, self.landmarks)
-
-    @property
-    def extractor(self) -> Extractor:
-        """Without the fields that say nothing, as format 1 stored it."""
-        unused = [name for name in ("tracked", "animals_given") if not getattr(self, name)]
-        stored = super().extractor or {}
-        return {name: value for name, value in stored.items() if name not in unused and value is not None}
 
     @cached_property
     def _arrangement(self) -> Arrangement:
@@ -177,23 +168,40 @@ class PoseProcessor(Processor):
     def _thumbnails(self, frames: np.ndarray) -> Iterable[Any]:
         return frames
 
+    def rows_of_tracks(self, tracks: Tracks, frame_seconds: np.ndarray, frame_rate: float) -> Rows:
+        """The rows of tracks that are in memory, such as those that shards keep, or a changed copy of them."""
+        recording = self._as_recording(self._checked(tracks), frame_seconds, frame_rate)
+        return self.rows_of(recording, tracks.path, self.cages)[ONLY_CAGE]
+
+    def _other_inputs(self, path: Path, fps: float | None) -> list[object]:
+        statuses = [file.stat() for file in rate_files(path) if file.is_file()]
+        return [*super()._other_inputs(path, fps), [(status.st_size, status.st_mtime_ns) for status in statuses]]
+
     def _read(self, path: Path, fps: float | None) -> AbstractContextManager[Recording]:
-        tracks = self._arrangement.require_names(_read_tracks(path))
+        as_read = _read_tracks(path)
+        tracks = self._checked(as_read)
+        rate, seconds, origin = frame_clock(tracks, fps, self.source_fps or self.fps)
+        return nullcontext(replace(self._as_recording(tracks, seconds, rate), fps_origin=origin, tracks=as_read))
+
+    def _checked(self, tracks: Tracks) -> Tracks:
+        """With their points in the order of the training files."""
+        tracks = self._arrangement.require_names(tracks)
         if not self.animals_given:
             require_animals(tracks, self._arrangement.given)
         if self.likelihoods is not False and not tracks.has_likelihoods and any_seen(tracks.points):
             if self.likelihoods:
-                raise self._lacks_likelihoods(path)
+                raise self._lacks_likelihoods(tracks.path)
             # A format 1 model may well have been trained on such files, and must go on scoring them.
-            logger.warning("%s", self._lacks_likelihoods(path))
-        rate, seconds, origin = frame_clock(tracks, fps, self.source_fps or self.fps)
-        require_points(path, len(seconds) * self._arrangement.given.points)
+            logger.warning("%s", self._lacks_likelihoods(tracks.path))
+        return tracks
+
+    def _as_recording(self, tracks: Tracks, seconds: np.ndarray, frame_rate: float) -> Recording:
+        require_points(tracks.path, len(seconds) * self._arrangement.given.points)
         values = as_animals(tracks, self._arrangement.given.animals, range(len(seconds)))
         if self._arrangement.given != self.skeleton or self.likelihoods is False:
             values = spooled(map(self._as_skeleton, blocks(values)))
         seen = sum(np.count_nonzero(is_seen(block)) for block in blocks(values))
-        recording = self._in_memory(values, rate, seconds, 1 - seen / (len(values) * self.skeleton.points))
-        return nullcontext(replace(recording, fps_origin=origin))
+        return self._in_memory(values, frame_rate, seconds, 1 - seen / (len(values) * self.skeleton.points))
 
     def _as_skeleton(self, frames: np.ndarray) -> np.ndarray:
         values = self._arrangement.apply(frames)
@@ -221,6 +229,12 @@ class PoseProcessor(Processor):
 @remembered(most=_FILES_LOOKED_AT)
 def _read_tracks(path: Path) -> Tracks:
     return require_format(path).read(path, ReadOptions())
+
+
+def _stated_rate(path: Path) -> float:
+    if rate := rate_of_video(path) or own_rate(_read_tracks(path)):
+        return rate
+    raise InputError(f"{path}: does not hold its frame rate. Pass it with --fps, such as --fps 30.")
 
 
 def _fullest(detections: np.ndarray, animals: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The motion stream: a summary of the optical flow from one row's picture to the next."""
+"""The motion features: a summary of the optical flow from one row's picture to the next."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _SLOW = 0.02  # In frame sides a second. Speeds are kept as they are below about
 
 
 class Flow:
-    """Follows one stream."""
+    """Follows one recording or live stream."""
 
     def __init__(self, past: Past) -> None:
         self._estimator = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)

@@ -2,8 +2,8 @@
 
 import io
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache, partial
 from itertools import chain
@@ -14,24 +14,23 @@ import numpy as np
 from PIL import Image
 from pydantic import AfterValidator
 
-from ssm_hf.description import Extractor
 from ssm_hf.errors import InputError, import_extra, some
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
+from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.formats.video import Picture, VideoFrame, open_video
-from ssm_hf.processing.cache import Arrays, Entry, content_digest, stamp
+from ssm_hf.processing.cache import Entry
 from ssm_hf.processing.crops import Crop, require_distinct
-from ssm_hf.processing.options import FeatureOptions
-from ssm_hf.processing.processor import Processor, ReadyMadeProcessor
+from ssm_hf.processing.options import FeatureOptions, require_croppable
+from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.rates import nominal_rate
-from ssm_hf.processing.recording import Frames, Recording, require_length
-from ssm_hf.processing.rows import Features, Rows
+from ssm_hf.processing.recording import Frames, Recording
+from ssm_hf.processing.rows import Features
 from ssm_hf.processing.video.pinning import DEFAULT_ENCODER, PinnedEncoder
 
 logger = logging.getLogger(__name__)
 
 VIDEO_RATE = 4.0  # The paper's, at which the default encoder needs less than one CPU core.
-USUAL_CAMERA_FPS = 30.0
 THUMBNAIL_PIXELS = (320, 240)
 
 
@@ -48,10 +47,9 @@ class CroppedPicture:
 
 @dataclass(frozen=True, kw_only=True)
 class VideoProcessor(Processor):
-    """A frame is a picture.
+    """A frame is a picture. In version 1 the encoder's weights are as published, and in 2 they have 8 bits.
 
     Attributes:
-        version: Of the features. In version 1 the encoder's weights are as published, and in 2 they have 8 bits.
         encoder: The Hub id or folder of the image model.
         revision: Its commit, if it is from the Hub.
         digest: Of its settings and weights, if it is a folder.
@@ -65,7 +63,6 @@ class VideoProcessor(Processor):
     uses_last_frame_only = True
     newest_version = 2
 
-    version: int = 1
     encoder: str | None = None
     revision: str | None = None
     digest: str | None = None
@@ -74,8 +71,8 @@ class VideoProcessor(Processor):
 
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
-        streams = options.choose_streams(("rgb", "flow"), paths[0])
-        if options.encoder and "rgb" not in streams:
+        feature_groups = options.choose_feature_groups(("rgb", "flow"), paths[0])
+        if options.encoder and "rgb" not in feature_groups:
             raise InputError("--encoder makes the stream rgb, which --streams leaves out. Drop one of the two options.")
         # Every header is read now, so that a bad file is not found hours into the work.
         rates, sizes = {}, {}
@@ -88,26 +85,23 @@ class VideoProcessor(Processor):
             found = some(f"{width}×{height} in {path.name}" for (width, height), path in sizes.items())
             raise InputError(f"--crop: a box is not the same place in frames of {found}. Scale the videos to one size.")
         slowest = min(rates, key=rates.__getitem__)
-        processor = cls(fps=options.choose_rate(VIDEO_RATE, nominal_rate(rates[slowest])), streams=streams)
-        processor = replace(processor, crops=options.crops, frame_size=min(sizes, default=None))
+        row_rate = options.choose_row_rate(VIDEO_RATE, nominal_rate(rates[slowest]))
+        processor = cls(fps=row_rate, streams=feature_groups, crops=options.crops, frame_size=min(sizes, default=None))
         processor.require_source_rate(rates[slowest], slowest)
-        if "rgb" in streams:
+        if "rgb" in feature_groups:
             pinned = PinnedEncoder.find(str(options.encoder or DEFAULT_ENCODER))
-            version = options.features_version or cls.newest_version
             processor = replace(
-                processor, version=version, encoder=pinned.name, revision=pinned.revision, digest=pinned.digest
+                processor,
+                version=cls.newest_version,
+                encoder=pinned.name,
+                revision=pinned.revision,
+                digest=pinned.digest,
             )
         # Kept like rows, so that the encoder is not loaded when it has nothing else to do.
         widths = Entry("widths", processor._settings()).read_or_make(
             lambda: processor._with_widths(Picture(np.zeros((8, 8, 3), np.uint8))).streams
         )
         return replace(processor, streams={name: int(width) for name, width in widths.items()})
-
-    @property
-    def extractor(self) -> Extractor:
-        """Without what format 1 did not store, where that is not used."""
-        unused = ([] if self.crops else ["crops", "frame_size"]) + ([] if self.digest else ["digest"])
-        return {name: value for name, value in (super().extractor or {}).items() if name not in unused}
 
     @property
     def cages(self) -> dict[str, Crop | None]:
@@ -127,18 +121,8 @@ class VideoProcessor(Processor):
 
     def ready_made(self) -> Processor:
         """The crops of training are in such rows already, but a user's own would go unheeded."""
-        ReadyMadeProcessor.require_croppable(() if self.frame_size else self.crops, "The input")
+        require_croppable("features", () if self.frame_size else self.crops, "The input")
         return super().ready_made()
-
-    def require_pictures(self, source: str) -> None:
-        pass
-
-    def for_lines(self) -> Processor:
-        return self.ready_made()
-
-    @property
-    def usual_source_fps(self) -> float:
-        return max(USUAL_CAMERA_FPS, self.fps)
 
     def as_frame(self, frame: object, source: str) -> Picture:
         return Picture(self._checked_pixels(Picture.copied_from(frame, source), source))
@@ -156,6 +140,10 @@ class VideoProcessor(Processor):
     @contextmanager
     def _read(self, path: Path, fps: float | None) -> Iterator[Recording]:
         with require_format(path).read(path, ReadOptions(fps)) as video:
+            if fps and not 1 / RATE_TOLERANCE <= fps / video.fps <= RATE_TOLERANCE:
+                raise InputError(
+                    f"{path}: has {video.fps:.4g} frames a second by its own times, but --fps is {fps:g}. Leave it out."
+                )
             frames = video.frames()
             if self.crops:  # Only a decoded frame says how it is turned.
                 self._checked_pixels(first := next(frames), path)
@@ -181,26 +169,10 @@ class VideoProcessor(Processor):
                 piece = replace(piece, seconds=np.zeros(1), measured=np.zeros(1, bool))
             yield piece
 
-    def _rows_of(
-        self, recording: Recording, source: object, cages: Collection[str], with_thumbnails: bool, max_seconds: float
-    ) -> dict[str, Rows]:
-        """Rows that were made before are taken from the cache. With thumbnails, as in the demo, it is left alone."""
-        if with_thumbnails:
-            return super()._rows_of(recording, source, cages, with_thumbnails, max_seconds)
-        path = Path(str(source))
-        stamped, settings = stamp(path), self._settings()
-        facts = content_digest(path), path.suffix.lower(), recording.fps, settings
-        entries = {cage: Entry("rows", facts, (crop := self.cages[cage]) and crop.box) for cage in cages}
-        rows = {cage: _as_rows(arrays) for cage, entry in entries.items() if (arrays := entry.read())}
-        for kept in rows.values():
-            require_length(source, kept.duration_seconds, max_seconds)
-        if lacking := [cage for cage in cages if cage not in rows]:
-            rows |= super()._rows_of(recording, source, lacking, False, max_seconds)
-            with suppress(OSError, InputError):  # The file or the encoder may have changed meanwhile, or be gone.
-                if (stamp(path), self._settings()) == (stamped, settings):
-                    for cage in lacking:
-                        entries[cage].write(vars(rows[cage]))
-        return {cage: rows[cage] for cage in cages}
+    def _other_inputs(self, path: Path, fps: float | None) -> list[object]:
+        """Most videos have their own rate, so `fps` counts only through the rate that is taken."""
+        with self.open(path, fps) as recording:
+            return [*self._settings(), recording.fps]
 
     def _settings(self) -> list[object]:
         """All that shapes the rows, apart from the file and the crop."""
@@ -227,11 +199,6 @@ class VideoProcessor(Processor):
         from ssm_hf.processing.video.encoder import load_encoder
 
         return VideoFeatures(list(self.streams), load_encoder(pinned, rounded=self.version > 1))
-
-
-def _as_rows(arrays: Arrays) -> Rows:
-    values: dict[str, Any] = {name: value if np.ndim(value) else float(value) for name, value in arrays.items()}
-    return replace(Rows(**values), thumbnails=[])
 
 
 def _checked_size(pixels: np.ndarray, crops: Sequence[Crop], source: object) -> tuple[int, int]:

@@ -9,17 +9,19 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from rich.filesize import decimal
 
 from ssm_hf.errors import InputError
-from ssm_hf.hub.contents import PROCESSOR_FILES, Contents, RepoKind, read_contents, with_repo_id
+from ssm_hf.hub.contents import PROCESSOR_FILES, Contents, RepoKind, read_contents, refuse_unfinished, with_repo_id
 from ssm_hf.hub.failures import LOG_IN, explaining_failures
 from ssm_hf.hub.locate import WEIGHTS, WEIGHTS_INDEX, is_hub_id
 from ssm_hf.outputs import RECORD_OF_FILES, list_files
+from ssm_hf.shards.sharing import SHARED_PATTERNS, shared_contents
+from ssm_hf.shards.store import MANIFEST, Shards
 
 # The Hub puts these in a new repository, so they do not show that anything was published there.
 _FIRST_FILES = {".gitattributes", "README.md"}
 # Left from an earlier upload, these would be read as part of the new one.
 _STALE = {
     "model": ["training.json", *PROCESSOR_FILES, WEIGHTS, WEIGHTS_INDEX, "model-*.safetensors"],
-    "dataset": ["data/*.arrow", "segments.arrow", "raters.json"],
+    "dataset": SHARED_PATTERNS,
     "space": ["examples/*", "model/*", "ssm_hf/*"],
     "metric": [],
 }
@@ -40,17 +42,29 @@ class Publication:
 
 
 def publish(
-    path: Path | str, repo_id: str, *, public: bool = False, dry_run: bool = False, overwrite: bool = False
+    path: Path | str,
+    repo_id: str,
+    *,
+    public: bool = False,
+    tracks: bool = False,
+    dry_run: bool = False,
+    overwrite: bool = False,
 ) -> Publication:
     """Upload the folder `path` as `repo_id` (owner/name), which is private unless `public`.
 
     A dry run checks the folder and lists its files, and needs neither a token nor a network.
-    `overwrite` allows replacing what the repository already holds.
+    `overwrite` allows replacing what the repository already holds. `tracks` sends the pose tracks of shards too.
     """
     folder = Path(path).expanduser()
     if not is_hub_id(repo_id):
         raise InputError(f"{repo_id}: is not a Hub id. Write owner/name, in letters, digits, '-', '_' and '.'.")
-    contents = read_contents(folder, repo_id.split("/")[1])
+    refuse_unfinished(folder)
+    is_shards = (folder / MANIFEST).is_file()
+    contents = (
+        shared_contents(Shards.open(folder), tracks) if is_shards else read_contents(folder, repo_id.split("/")[1])
+    )
+    if tracks and not any(name.startswith("tracks/") for name in contents.files):
+        raise InputError(f"--tracks: {folder} holds no pose tracks. Leave it out.")
     _announce(folder, contents, f"the {'public' if public else 'private'} {contents.kind} {repo_id}", dry_run)
     if dry_run:
         return Publication(contents.kind, tuple(contents.sources), None)
@@ -106,7 +120,10 @@ def _visibility(api: HfApi, repo_id: str, repo_type: str) -> str:
 def _operations(folder: Path, contents: Contents, repo_id: str, held: set[str]) -> list[CommitOperation]:
     sources = contents.sources
     stale = [name for name in held - set(sources) if any(fnmatchcase(name, each) for each in _STALE[contents.kind])]
-    additions = [CommitOperationAdd(name, _payload(folder, source, repo_id)) for name, source in sources.items()]
+    additions = [
+        CommitOperationAdd(name, contents.rewritten.get(name) or _payload(folder, source, repo_id))
+        for name, source in sources.items()
+    ]
     return [*additions, *map(CommitOperationDelete, sorted(stale))]
 
 

@@ -5,16 +5,16 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ssm_hf.formats.annotations.segment import Segment
-from ssm_hf.preparing.marking import first_overlap, mark_rows
 from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.label_table import Line, first_overlap
+from ssm_hf.shards.marking import mark_rows
 
 FRAMES = 120
 bouts = st.lists(st.tuples(st.integers(0, FRAMES + 10), st.integers(0, 25), st.sampled_from("ab")), max_size=6)
 
 
-def segment(start, end, label):
-    return Segment("v", start, end, label, "table", 1)
+def bout(start, end, label):
+    return Line("v", start, end, "bout", label)
 
 
 @settings(max_examples=200)
@@ -39,17 +39,17 @@ def test_a_row_takes_its_last_frames_labels_and_no_bout_is_lost(bouts, rates):
         FRAMES / fps,
         fps,
     )
-    segments = [segment(round(start / fps, 3), round((start + n) / fps, 3), label) for start, n, label in bouts]
-    assert set(map(tuple, mark_rows(segments, {"a": 1, "b": 2}, clock).active.tolist())) == expected
+    lines = [bout(round(start / fps, 3), round((start + n) / fps, 3), label) for start, n, label in bouts]
+    assert set(map(tuple, mark_rows(lines, {"a": 1, "b": 2}, clock).active.tolist())) == expected
 
 
 @settings(max_examples=200)
 @given(bouts)
 def test_labels_overlap_only_if_they_hold_at_once(bouts):
-    segments = [segment(start, start + length, label) for start, length, label in bouts]
-    clash = any(a.label != b.label and a.start < b.end and b.start < a.end for a, b in combinations(segments, 2))
-    assert (first_overlap(segments) is not None) == clash
+    lines = [bout(start, start + length, label) for start, length, label in bouts]
+    clash = any(a.label != b.label and a.start < b.end and b.start < a.end for a, b in combinations(lines, 2))
+    assert (first_overlap(lines) is not None) == clash
 
 
 def test_a_millisecond_of_rounding_is_no_overlap():
-    assert first_overlap([segment(0, 1.667, "a"), segment(1.666, 2, "b")]) is None
+    assert first_overlap([bout(0, 1.667, "a"), bout(1.666, 2, "b")]) is None

@@ -4,7 +4,6 @@ import pytest
 
 from ssm_hf.errors import InputError
 from ssm_hf.shards.folds import make_folds
-from ssm_hf.shards.raters import RATERS, read_raters
 from tests.lab_builders import HEADER, marked_rows, prepare_lab, write_rows
 
 ANN, BO = ("a", 1, 2, "eat"), ("a", 3, 4, "dig")
@@ -33,6 +32,10 @@ def labels_in(folder, files):
     return folder / "labels"
 
 
+def other_bouts(shards):
+    return shards.label_table.query("use == 'other rater' and kind == 'bout'")
+
+
 @pytest.mark.parametrize("way", TWO_OPINIONS)
 def test_one_of_two_opinions_must_be_chosen_and_the_other_is_kept_aside(tmp_path, way):
     labels = labels_in(tmp_path, TWO_OPINIONS[way])
@@ -40,10 +43,10 @@ def test_one_of_two_opinions_must_be_chosen_and_the_other_is_kept_aside(tmp_path
         prepare_lab(tmp_path, labels)
     shards = prepare_lab(tmp_path, labels, rater="ann")
     assert marked_rows(shards, "a") == {"eat": [*range(10, 20)]}
-    assert read_raters(shards).iloc[:, :4].to_numpy().tolist() == [["a", "rater 2", 3, 4]]
+    assert other_bouts(shards)[["video", "start", "end"]].to_numpy().tolist() == [["a", 3, 4]]
 
 
-def test_raters_can_be_ranked_or_joined_and_their_names_are_not_stored(tmp_path):
+def test_raters_can_be_ranked_or_joined_and_reports_give_them_numbers(tmp_path):
     rows = [(*HEADER, "rater"), (*ANN, "ann"), (*BO, "bo"), ("b", 5, 6, "dig", "bo"), ("a", "", "", "", "cy")]
     labels, seconds = write_rows(tmp_path / "t.csv", rows), {"a": 7, "b": 7}
     only, ranked, joined = (
@@ -51,8 +54,14 @@ def test_raters_can_be_ranked_or_joined_and_their_names_are_not_stored(tmp_path)
         for at, rater in enumerate(("ann", "ann,bo", "ann+bo"))
     )
     assert [video.name for video in only.videos] == ["a"]
-    assert read_raters(only).to_numpy().tolist() == [["a", "rater 2", 3, 4, "nest"], ["a", "rater 3", 0, 0, ""]]
-    assert '"bo"' not in (only.path / RATERS).read_text()
+    assert [(line.rater, line.use, line.kind, line.label) for line in only.lines["a"]] == [
+        ("ann", "truth", "watched", None),
+        ("ann", "truth", "bout", "eat"),
+        ("bo", "other rater", "watched", None),
+        ("bo", "other rater", "bout", "nest"),
+        ("cy", "other rater", "watched", None),
+    ]
+    assert list(only.other_raters(only.videos[0])) == ["rater 2", "rater 3"]
     assert [list(marked_rows(ranked, name)) for name in "ab"] == [["eat"], ["nest"]]
     assert list(marked_rows(joined, "a")) == ["eat", "nest"]
     with pytest.raises(InputError, match="--rater 'dee': the annotations are by 'ann', 'bo', 'cy'"):
@@ -77,7 +86,7 @@ def test_a_second_scoring_of_one_recording_leaves_the_other_recordings_in(tmp_pa
 def test_tables_about_different_things_are_one_opinion(tmp_path, files):
     shards = prepare_lab(tmp_path, labels_in(tmp_path, files))
     assert marked_rows(shards, "a") == {"dig": [*range(30, 40)], "eat": [*range(10, 20)]}
-    assert read_raters(shards).empty
+    assert other_bouts(shards).empty
 
 
 def test_real_raters(real_data, tmp_path):
@@ -87,7 +96,7 @@ def test_real_raters(real_data, tmp_path):
         prepare_lab(tmp_path, labels, **options)
     shards = prepare_lab(tmp_path, labels, rater="rater1", **options)
     assert len(marked_rows(shards, "EPM_11")["Protected Stretch"]) == pytest.approx(225, abs=5)
-    others = read_raters(shards).query("label == 'Protected Stretch'")
+    others = other_bouts(shards).query("label == 'Protected Stretch'")
     assert (others["end"] - others["start"]).groupby(others["rater"]).sum().round(1).tolist() == [8.3, 29.0]
 
 
@@ -126,7 +135,7 @@ def test_a_guess_of_two_classes_that_is_copied_to_the_label_gives_both(tmp_path)
     assert marked_rows(shards, "a") == {"dig": [*range(10, 20)], "eat": [*range(10, 20)]}
 
 
-def test_spot_checks_are_trained_on_and_never_judged_by(tmp_path):
+def test_stretches_that_a_model_chose_are_trained_on_and_never_judged_by(tmp_path):
     whole, checked = "wxyz", "abcdefgh"
     files = {"full.csv": [HEADER, *((name, 1, 2, "eat") for name in whole)]}
     files["to_check.csv"] = [HEADER, *((name, 1, 2, "eat") for name in checked)]

@@ -1,4 +1,4 @@
-"""Whose annotations count, where a recording has several. Two opinions are added up only if the user says so."""
+"""Whose annotations count, where a recording has several. Two raters' are added up only if the user says so."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from ssm_hf.shards.store import Notes
 
 
 @dataclass(frozen=True, eq=False)
-class Opinion:
+class NamedScoring:
     """A scoring of one recording, under the name that --rater knows it by."""
 
     name: str
@@ -22,20 +22,20 @@ class Opinion:
 @dataclass(frozen=True)
 class Choice:
     chosen: list[Scoring]
-    others: list[Opinion]
+    others: list[NamedScoring]
 
 
-def choose_opinions(scorings: Mapping[str, Sequence[Scoring]], rater: str | None, notes: Notes) -> dict[str, Choice]:
+def choose_raters(scorings: Mapping[str, Sequence[Scoring]], rater: str | None, notes: Notes) -> dict[str, Choice]:
     """For each recording that has any, the scorings to learn from.
 
     `rater` is a name; or "A,B" for B wherever A did not score; or "A+B" for both together. A table that nobody
     contests is kept beside them, unless it is by another rater.
     """
-    opinions = {recording: _named(recording, _without_copies(own)) for recording, own in scorings.items()}
-    rivals = {each.name for own in opinions.values() for pair in _rival_pairs(own) for each in pair}
-    wishes = _wishes(rater, [each for own in opinions.values() for each in own]) if rater else []
+    named = {recording: _named(recording, _without_copies(own)) for recording, own in scorings.items()}
+    rivals = {each.name for own in named.values() for pair in _rival_pairs(own) for each in pair}
+    wishes = _wishes(rater, [each for own in named.values() for each in own]) if rater else []
     choices = {}
-    for recording, own in opinions.items():
+    for recording, own in named.items():
         wished = next(filter(any, ([_called(name, own) for name in wish] for wish in wishes)), [])
         neutral = [each for each in own if not (rater and (each.scoring.rater or each.name in rivals))]
         for pair in _rival_pairs(neutral) + [pair for called in wished for pair in _rival_pairs(called)]:
@@ -44,24 +44,26 @@ def choose_opinions(scorings: Mapping[str, Sequence[Scoring]], rater: str | None
         if chosen:
             choices[recording] = Choice([each.scoring for each in chosen], [each for each in own if each not in chosen])
     if unchosen := sorted(set(scorings) - set(choices)):
-        notes.add(f"Left out recordings that only other raters scored: {some(unchosen)}. --rater A,B takes them too.")
+        notes.add(
+            f"Kept without labels, since only other raters scored them: {some(unchosen)}. --rater A,B takes them too."
+        )
     if joined := [recording for recording, choice in choices.items() if len({s.origin for s in choice.chosen}) > 1]:
         notes.add(f"Joined several tables, observations or tiers for each of: {some(joined)}.")
     return choices
 
 
-def _several(recording: str, pair: tuple[Opinion, Opinion], opinions: Sequence[Opinion]) -> InputError:
+def _several(recording: str, pair: tuple[NamedScoring, NamedScoring], named: Sequence[NamedScoring]) -> InputError:
     first, second = pair
     sources = " and ".join(dict.fromkeys(each.scoring.source for each in pair))
     return InputError(
-        f"{sources}: {quote(recording)} was scored more than once, by {some(quote(o.name) for o in opinions)}, and two "
+        f"{sources}: {quote(recording)} was scored more than once, by {some(quote(o.name) for o in named)}, and two "
         f"opinions are not added up. Choose with --rater {quote(first.name)}. If they are parts of one opinion, join "
         f"them with --rater {quote(f'{first.name}+{second.name}')}."
     )
 
 
-def _rival_pairs(opinions: Sequence[Opinion]) -> list[tuple[Opinion, Opinion]]:
-    return [(a, b) for a, b in combinations(opinions, 2) if not _complement(a.scoring, b.scoring)]
+def _rival_pairs(named: Sequence[NamedScoring]) -> list[tuple[NamedScoring, NamedScoring]]:
+    return [(a, b) for a, b in combinations(named, 2) if not _complement(a.scoring, b.scoring)]
 
 
 def _complement(a: Scoring, b: Scoring) -> bool:
@@ -80,7 +82,7 @@ def _complement(a: Scoring, b: Scoring) -> bool:
 
 
 def _without_copies(scorings: Sequence[Scoring]) -> list[Scoring]:
-    """A table that was saved twice, say as CSV and as a workbook, is one opinion."""
+    """A table that was saved twice, say as CSV and as a workbook, counts once."""
     if len(scorings) == 1:
         return list(scorings)
     by_content: dict[object, Scoring] = {}
@@ -91,10 +93,10 @@ def _without_copies(scorings: Sequence[Scoring]) -> list[Scoring]:
     return list(by_content.values())
 
 
-def _named(recording: str, scorings: Sequence[Scoring]) -> list[Opinion]:
-    opinions = [Opinion(each.rater or _own_words(recording, each) or recording, each) for each in scorings]
-    alike = {each for a, b in _rival_pairs(opinions) if _key(a.name) == _key(b.name) for each in (a, b)}
-    return [replace(each, name=_full_name(each.scoring)) if each in alike else each for each in opinions]
+def _named(recording: str, scorings: Sequence[Scoring]) -> list[NamedScoring]:
+    named = [NamedScoring(each.rater or _own_words(recording, each) or recording, each) for each in scorings]
+    alike = {each for a, b in _rival_pairs(named) if _key(a.name) == _key(b.name) for each in (a, b)}
+    return [replace(each, name=_full_name(each.scoring)) if each in alike else each for each in named]
 
 
 def _full_name(scoring: Scoring) -> str:
@@ -114,20 +116,20 @@ def _key(name: str) -> str:
     return label_key(name_key(name))
 
 
-def _called(name: str, opinions: Sequence[Opinion]) -> list[Opinion]:
+def _called(name: str, named: Sequence[NamedScoring]) -> list[NamedScoring]:
     """Those with this name or, failing any, those that have it as words in their file's or observation's name."""
-    exact = [each for each in opinions if _key(name) in (_key(each.name), _key(each.scoring.rater) or None)]
-    unnamed = (each for each in opinions if not each.scoring.rater)
+    exact = [each for each in named if _key(name) in (_key(each.name), _key(each.scoring.rater) or None)]
+    unnamed = (each for each in named if not each.scoring.rater)
     return exact or [each for each in unnamed if f" {name_key(name)} " in f" {name_key(_full_name(each.scoring))} "]
 
 
-def _wishes(rater: str, opinions: Sequence[Opinion]) -> list[list[str]]:
+def _wishes(rater: str, named: Sequence[NamedScoring]) -> list[list[str]]:
     """The names to join, in order of preference."""
-    if any(rater == each.name for each in opinions):
+    if any(rater == each.name for each in named):
         return [[rater]]
     wishes = [wish.split("+") for wish in rater.split(",")]
-    for name in (name for wish in wishes for name in wish if not _called(name, opinions)):
-        known = some(map(quote, dict.fromkeys(each.name for each in opinions)))
+    for name in (name for wish in wishes for name in wish if not _called(name, named)):
+        known = some(map(quote, dict.fromkeys(each.name for each in named)))
         raise InputError(
             f"--rater {quote(name)}: the annotations are by {known}. "
             "If a column names the raters, give it with --column rater=NAME."

@@ -1,0 +1,126 @@
+"""What `datasets.load_dataset` finds in shards: rows with a copy of their labels, and a file that lists the splits."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from ssm_hf.description import Description
+from ssm_hf.formats.splits import SPLITS, UNLABELLED
+from ssm_hf.formats.spool import blocks
+from ssm_hf.outputs import replace_file
+from ssm_hf.processing.saved_rows import as_column, write_batches
+from ssm_hf.recipes import Recipe
+from ssm_hf.shards.label_table import LABELS
+from ssm_hf.shards.old_formats import described_by_row_column
+from ssm_hf.shards.row_labels import RowLabels
+from ssm_hf.shards.store import Shards, Video
+
+if TYPE_CHECKING:
+    from datasets import Dataset, IterableDataset
+
+# `datasets` reads this as it does the header of a card. The card itself is the user's to edit.
+LISTING = ".huggingface.yaml"
+_UNFINISHED = "labels-are-being-changed--if-this-lasts-repeat-prepare-with-overwrite"
+
+
+class Conventions(NamedTuple):
+    """Those of the shards that a data set's rows came from. Its `info.description` keeps them through `filter`."""
+
+    description: Description
+    recipe: Recipe | None
+
+    @classmethod
+    def of(cls, dataset: "Dataset | IterableDataset") -> Self | None:
+        try:
+            values = json.loads(described_by_row_column(dataset.features or {}) or dataset.info.description)
+            recipe = Recipe.model_validate(values["recipe"]) if values["recipe"] else None
+            return cls(Description.from_dict(values["description"]), recipe)
+        except (ValueError, KeyError, TypeError):
+            return None
+
+
+def write_listing(shards: Shards) -> None:
+    """Call it once the rows have the labels of the table."""
+    splits: dict[str, list[str]] = {}
+    for split in (split for split in SPLITS if shards.split(split)):
+        # A pattern spares the Hub a request for each file.
+        is_whole = all(video.split != split for video in shards.unlabelled)
+        splits[split] = [f"data/{split}-*.arrow"] if is_whole else [video.files[0] for video in shards.split(split)]
+    if shards.unlabelled:
+        splits[UNLABELLED] = [video.files[0] for video in shards.unlabelled]
+    described = {
+        "description": shards.description.to_dict(),
+        "recipe": shards.recipe and shards.recipe.to_dict(),
+        # `datasets` knows its cached copy by this too, and not only by the files' times, which some disks round.
+        "labels": hashlib.sha256((shards.path / LABELS).read_bytes()).hexdigest(),
+    }
+    _write(shards.path, splits, json.dumps(described))
+
+
+def withdraw_listing(folder: Path) -> None:
+    """Until `write_listing`, `load_dataset` fails, and so cannot give labels that are out of date."""
+    _write(folder, {"train": [_UNFINISHED]}, "")
+
+
+def is_withdrawn(folder: Path) -> bool:
+    return (folder / LISTING).exists() and _UNFINISHED.encode() in (folder / LISTING).read_bytes()
+
+
+def _write(folder: Path, splits: dict[str, list[str]], described: str) -> None:
+    files = [{"split": split, "path": paths} for split, paths in splits.items()]
+    listing = {"configs": [{"config_name": "default", "data_files": files}], "dataset_info": {"description": described}}
+    replace_file(
+        folder / LISTING, json.dumps(listing, indent=1).encode()
+    )  # JSON is YAML too, and far quicker to write.
+
+
+def write_rows(
+    file: Path, video: Video, features: Iterable[np.ndarray], labels: RowLabels, measured: np.ndarray
+) -> None:
+    """`features` come a batch at a time."""
+
+    def batches(start: int = 0) -> Iterator[pa.RecordBatch]:
+        for part in features:
+            rows = np.arange(start, start := start + len(part))
+            columns = {
+                "video": pa.repeat(video.name, len(rows)),
+                "features": as_column(part),
+                "labels": _id_lists(labels.active, rows),
+                "unscored": _id_lists(labels.unscored, rows),
+                "measured": measured[rows],
+                "row": rows,
+                "group": pa.repeat(pa.scalar(video.group, pa.string()), len(rows)),
+                "checksum": pa.array(checksums(part), pa.int64()),
+            }
+            yield pa.record_batch(columns, metadata=_digest(video, labels))
+            del part, columns  # So that two are never in memory.
+
+    write_batches(file, batches())
+
+
+def has_labels(file: Path, video: Video, labels: RowLabels) -> bool:
+    """Whether `write_rows` would write this file of the recording's features as it is."""
+    with pa.OSFile(str(file)) as source:
+        return pa.ipc.open_stream(source).schema.metadata == _digest(video, labels)
+
+
+def checksums(features: np.ndarray) -> list[int]:
+    """One for each row. While they hold, the rows are those that the description's extractor makes."""
+    return [zlib.crc32(row) for block in blocks(features) for row in np.ascontiguousarray(block, np.float32)]
+
+
+def _digest(video: Video, labels: RowLabels) -> dict[bytes, bytes]:
+    text = json.dumps([video.name, video.group, len(labels.active)]).encode()
+    return {b"labels": hashlib.sha256(text + labels.active.tobytes() + labels.unscored.tobytes()).hexdigest().encode()}
+
+
+def _id_lists(pairs: np.ndarray, rows: np.ndarray) -> pa.ListArray:
+    offsets = np.searchsorted(pairs[:, 0], np.append(rows, rows[-1] + 1))
+    ids = pairs[offsets[0] : offsets[-1], 1]
+    return pa.ListArray.from_arrays((offsets - offsets[0]).astype(np.int32), ids.astype(np.int32))
