@@ -9,6 +9,17 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the file or option, then the cause."""
 
 
+class OptionError(InputError):
+    """Input that an `option` would mend. Only the `advice` names it, so the `cause` suits those who cannot give it."""
+
+    def __init__(self, cause: str, option: str, advice: str) -> None:
+        super().__init__(cause, option, advice)
+        self.cause, self.option, self.advice = cause, option, advice
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.advice}"
+
+
 def damaged(path: object) -> InputError:
     return InputError(f"{path}: is missing, cut off or damaged. Make or copy it again.")
 

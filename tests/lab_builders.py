@@ -7,6 +7,7 @@ import openpyxl
 
 from ssm_hf.preparing.prepare import prepare
 from ssm_hf.shards.store import Shards
+from tests.recording_builders import walk, write_dlc
 
 FPS = 30
 HEADER = ("video", "start", "end", "label")
@@ -41,8 +42,22 @@ def prepare_lab(folder, rows, seconds=None, **options):
     return Shards.open(prepare(source, folder / "data", labels=labels, **{"fps": FPS} | options))
 
 
+def prepare_pose_lab(folder, labels=None, splits=None, **options):
+    """Shards of two animals' tracks in "m0", "m1" and "m2", of 5 s each. The tables have their headers."""
+    (source := folder / "source").mkdir(parents=True, exist_ok=True)
+    for seed in range(3):
+        if not (source / f"m{seed}.csv").exists():
+            write_dlc(source / f"m{seed}.csv", walk(5 * FPS, seed=seed))
+    tables = {
+        name: write_rows(folder / f"{name}.csv", rows)
+        for name, rows in {"labels": labels, "splits": splits}.items()
+        if rows
+    }
+    return Shards.open(prepare(source, folder / "data", fps=FPS, **tables | options))
+
+
 def marked_rows(shards, video, value=1):
     """For each action that has any: the rows of the video where its target is `value`."""
-    targets = shards.targets(next(v for v in shards.videos if v.name == video))
+    targets = shards.targets(next(v for v in shards.recordings if v.name == video))
     found = {name: np.flatnonzero(targets[:, i] == value).tolist() for i, name in enumerate(shards.description.classes)}
     return {name: rows for name, rows in found.items() if rows and name != "background"}

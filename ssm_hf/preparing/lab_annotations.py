@@ -123,7 +123,7 @@ class LabAnnotations:
                 lines.append(Line(name, s.start, s.end, BOUT, label, rater, use))
             elif s.start < min(s.end, end):
                 lines.append(Line(name, s.start, min(s.end, end), UNSCORED, label, rater, use))
-        return lines
+        return sorted(lines, key=lambda line: (line.start, line.end, line.label or ""))
 
 
 def _open(source: Source, labels: Path) -> tuple[Annotations, LabFolder]:

@@ -9,7 +9,6 @@ from typing import Any
 
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.remembering import remembering
-from ssm_hf.formats.splits import UNLABELLED
 from ssm_hf.hub.locate import locate
 from ssm_hf.outputs import output_folder, work_folder
 from ssm_hf.preparing.grouping import require_still_held_out
@@ -21,7 +20,7 @@ from ssm_hf.preparing.steps import settled
 from ssm_hf.processing.crops import GivenCrops
 from ssm_hf.processing.saved_rows import RowCache
 from ssm_hf.recipes import Recipe, load_recipe
-from ssm_hf.shards.store import SPLITS, Shards
+from ssm_hf.shards.store import Shards
 from ssm_hf.shards.writer import write_shards
 
 logger = logging.getLogger(__name__)
@@ -74,6 +73,8 @@ def prepare(
     shards = Shards.open(out)
     for recording in shards.recordings:
         cache.hand_over(recording.key, shards.path / recording.files[0])
+    if reused := sum(each.key in cache.found for each in shards.recordings):
+        logger.info("The features of %d of %d recordings were made already.", reused, len(shards.recordings))
     logger.info("Wrote %s", _summary(shards))
     return out
 
@@ -107,8 +108,7 @@ def write_source(source: Source, folder: Path, arguments: dict[str, Any] | None 
 
 def _summary(shards: Shards) -> str:
     description = shards.description
-    members = {split: shards.split(split) for split in SPLITS} | {UNLABELLED: shards.unlabelled}
-    counts = ", ".join(f"{len(own)} {name}" for name, own in members.items() if own)
+    counts = ", ".join(f"{len(members)} {name}" for name, members in shards.parts.items())
     groups = some(f"{name} ({width})" for name, width in description.streams.items())
     return (
         f"{counts} videos; {sum(each.rows for each in shards.recordings):,} rows at {description.fps:g} a second; "

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from ssm_hf.description import Extractor, Precision
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, OptionError
 from ssm_hf.formats.recording_format import Kind
 from ssm_hf.processing.crops import ONLY_CAGE, Crop
 from ssm_hf.processing.cutting import RowCutter, RowFrames
@@ -106,9 +106,10 @@ class FrameProcessor(ABC):
         """Raise if rows would regularly pass with no new frame. The margin lets 29.97 stand for 30."""
         require_rate(source_fps, "--fps")
         if source_fps < 0.99 * self.fps:
-            raise InputError(
-                f"{source}: has {source_fps:g} frames a second, too few for {self.fps:g} rows a second. "
-                f"Record faster, or use a model prepared with --rate {source_fps:g} or less."
+            raise OptionError(
+                f"{source}: has {source_fps:g} frames a second, too few for {self.fps:g} rows a second.",
+                "--rate",
+                f"Record faster, or use a model prepared with --rate {source_fps:g} or less.",
             )
 
     def draw(self, thumbnails: Sequence[Any], colors: Sequence[str]) -> list[tuple[str, bytes]] | Sketches:

@@ -65,9 +65,7 @@ class Processor(FrameProcessor):
         """The processor that reads this file: this one, unless the file holds rows that were made already."""
         kind = require_format(path).kind
         if kind not in (self.kind, ReadyMadeProcessor.kind):
-            raise InputError(
-                f"{path}: is {KIND_NAMES[kind]}, but the model or the other files use {KIND_NAMES[self.kind]}."
-            )
+            raise InputError(f"{path}: is {KIND_NAMES[kind]}, but the rows are made from {KIND_NAMES[self.kind]}.")
         return self if kind == self.kind else self.ready_made()
 
     def find(self, source: Path, ignore: tuple[Path, ...] = ()) -> list[Path]:

@@ -66,19 +66,24 @@ class SavedRows:
 
 
 class RowCache:
-    """Where `prepare` keeps each recording's rows as it makes them, and finds those that were made before."""
+    """Where `prepare` keeps each recording's rows as it makes them, and finds those that were made before.
+
+    Attributes:
+        found: The keys of the rows that were.
+    """
 
     def __init__(self, work: Path, earlier_shards: Path | None = None) -> None:
-        self._work, self._in_users_cache = work, set[str]()
+        self._work, self._slow, self.found = work, set[str](), set[str]()
         files = (file for folder in (earlier_shards, work) if folder for file in folder.glob("data/*.arrow"))
         self._files = {file.stem[-KEY_LETTERS:]: file for file in files}
 
     def find(self, key: str, is_slow: bool) -> SavedRows | None:
+        found: SavedRows | Rows | None = SavedRows.open(self._files[key], key) if key in self._files else None
         if is_slow:
-            self._in_users_cache.add(key)
-        if key in self._files and (saved := SavedRows.open(self._files[key], key)):
-            return saved
-        found = _from_users_cache(key) if is_slow else None
+            self._slow.add(key)
+            found = found or _from_users_cache(key)
+        if found:
+            self.found.add(key)
         return self.add(key, found, None) if isinstance(found, Rows) else found
 
     def add(self, key: str, rows: Rows, tracks: Tracks | None) -> SavedRows:
@@ -86,7 +91,7 @@ class RowCache:
 
     def hand_over(self, key: str, file: Path) -> None:
         """Finished shards hold these rows now, so the user's cache needs no copy."""
-        if key in self._in_users_cache:
+        if key in self._slow:
             Entry(key).write({"file": str(file)})
 
 

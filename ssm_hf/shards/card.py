@@ -2,7 +2,6 @@
 
 import re
 
-from ssm_hf.formats.splits import SPLITS, UNLABELLED
 from ssm_hf.shards.label_table import LABELS
 from ssm_hf.shards.store import MANIFEST, Shards
 
@@ -11,8 +10,8 @@ _LISTED_CLASSES = 50
 
 
 def dataset_card(shards: Shards) -> bytes:
-    description, members = shards.description, {split: shards.split(split) for split in SPLITS}
-    splits = {name: [v.rows for v in own] for name, own in (members | {UNLABELLED: shards.unlabelled}).items() if own}
+    description = shards.description
+    splits = {name: [each.rows for each in members] for name, members in shards.parts.items()}
     table = "\n".join(
         f"| {split} | {len(rows):,} | {sum(rows):,} | {sum(rows) / description.fps / 60:,.1f} |"
         for split, rows in splits.items()

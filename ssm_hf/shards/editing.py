@@ -29,7 +29,7 @@ from ssm_hf.shards.label_table import (
     first_overlap,
     overlaid,
 )
-from ssm_hf.shards.store import MANIFEST, PRIVATE, Shards, Video
+from ssm_hf.shards.store import ETHOGRAM, MANIFEST, PRIVATE, Shards, Video
 
 _COLUMNS = ["video", "start", "end", "label"]
 
@@ -59,6 +59,7 @@ def add_labels(data: Shards | Path | str, table: pd.DataFrame, *, rater: str = "
         changes_all = is_withdrawn(folder) or description.multi_label != old.description.multi_label
 
         withdraw_listing(folder)
+        (folder / ETHOGRAM).unlink(missing_ok=True)
         if description != old.description:
             manifest = json.loads((folder / MANIFEST).read_bytes()) | {"description": description.to_dict()}
             replace_file(folder / MANIFEST, json.dumps(manifest, indent=1).encode())

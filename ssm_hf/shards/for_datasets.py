@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ssm_hf.description import Description
-from ssm_hf.formats.splits import SPLITS, UNLABELLED
+from ssm_hf.formats.splits import UNLABELLED
 from ssm_hf.formats.spool import blocks
 from ssm_hf.outputs import replace_file
 from ssm_hf.processing.saved_rows import as_column, write_batches
@@ -47,13 +47,10 @@ class Conventions(NamedTuple):
 
 def write_listing(shards: Shards) -> None:
     """Call it once the rows have the labels of the table."""
-    splits: dict[str, list[str]] = {}
-    for split in (split for split in SPLITS if shards.split(split)):
-        # A pattern spares the Hub a request for each file.
-        is_whole = all(video.split != split for video in shards.unlabelled)
-        splits[split] = [f"data/{split}-*.arrow"] if is_whole else [video.files[0] for video in shards.split(split)]
-    if shards.unlabelled:
-        splits[UNLABELLED] = [video.files[0] for video in shards.unlabelled]
+    splits = {name: [video.files[0] for video in members] for name, members in shards.parts.items()}
+    # A pattern spares the Hub a request for each file.
+    for split in splits.keys() - {UNLABELLED, *(video.split for video in shards.unlabelled)}:
+        splits[split] = [f"data/{split}-*.arrow"]
     described = {
         "description": shards.description.to_dict(),
         "recipe": shards.recipe and shards.recipe.to_dict(),

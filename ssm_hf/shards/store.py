@@ -17,7 +17,7 @@ import pyarrow as pa
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, damaged
 from ssm_hf.formats.pose.tracks import Tracks
-from ssm_hf.formats.splits import SPLITS as SPLITS
+from ssm_hf.formats.splits import SPLITS, UNLABELLED
 from ssm_hf.hub.locate import locate
 from ssm_hf.processing.cache import load_arrays
 from ssm_hf.processing.rows import Rows
@@ -29,7 +29,7 @@ from ssm_hf.shards.old_formats import converted
 from ssm_hf.shards.row_labels import RowLabels
 
 FORMAT_VERSION = 3
-MANIFEST, SEGMENTS = "shards.json", "segments.arrow"
+MANIFEST, SEGMENTS, ETHOGRAM = "shards.json", "segments.arrow", "ethogram.png"
 # What only the machine that prepared the shards may know. It is never published.
 PRIVATE = "private.json"
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -146,9 +146,15 @@ class Shards:
         """The labelled recordings of a split; none if it is absent."""
         return tuple(video for video in self.videos if video.split == name)
 
+    @property
+    def parts(self) -> dict[str, tuple[Video, ...]]:
+        """Every recording, under the name of its split or else `UNLABELLED`."""
+        parts = {split: self.split(split) for split in SPLITS} | {UNLABELLED: self.unlabelled}
+        return {name: members for name, members in parts.items() if members}
+
     def features(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
         """[rows, width] in the description's precision, cut at the recording's end. Usually a read-only view."""
-        parts = [features[rows] for (features, _), rows in self._parts(video, start, stop)]
+        parts = [features[rows] for (features, _), rows in self._pieces(video, start, stop)]
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([np.empty((0, self.description.feature_size), self.description.precision), *parts])
@@ -179,7 +185,7 @@ class Shards:
 
     def measured(self, video: Video) -> np.ndarray:
         """bool [rows]: whether anything was measured in each row."""
-        return np.concatenate([measured[rows] for (_, measured), rows in self._parts(video, 0, None)])
+        return np.concatenate([measured[rows] for (_, measured), rows in self._pieces(video, 0, None)])
 
     def rows(self, video: Video) -> Rows:
         """The recording as a `Detector` takes it."""
@@ -249,7 +255,7 @@ class Shards:
         except ValueError as error:
             raise damaged(self.path / PRIVATE) from error
 
-    def _parts(self, video: Video, start: int, stop: int | None) -> Iterator[tuple[tuple[np.ndarray, ...], slice]]:
+    def _pieces(self, video: Video, start: int, stop: int | None) -> Iterator[tuple[tuple[np.ndarray, ...], slice]]:
         """The batches that hold these rows of the recording, each with the range of its own rows."""
         rows, reached = _rows_of(video, start, stop), -video.offset
         for batch in (batch for file in video.files for batch in self._batches(file)):

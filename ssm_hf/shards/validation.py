@@ -21,8 +21,8 @@ def choose_stable_validation(
     Units are taken in the order of their names, and each is decided by its own name and those before it, so that
     later recordings move none. It is held out if a digest of its name says so, or if it brings a class that
     validation lacks; but never before its classes have been seen in training, or past a third of the units so far.
-    `earlier` has the split that each recording had before, if any. Such units come first and stay, unless training would
-    lose a class or validation would be empty.
+    `earlier` has the split that each recording had before, if any. Such units come first and stay, unless training
+    would lose a class or validation would be empty.
     """
     members: dict[str, list[int]] = {}
     for index, unit in enumerate(units):

@@ -20,6 +20,7 @@ from ssm_hf.outputs import work_folder
 from ssm_hf.shards.store import Shards
 from ssm_hf.workflows.publish import publish
 from tests.hub_server import Repo
+from tests.lab_builders import HEADER, prepare_pose_lab
 from tests.shard_builders import write_toy_shards
 
 SENT = {"README.md", "config.json", "model.safetensors", "modeling_ssm.py", "mixture.py"}
@@ -101,18 +102,41 @@ def test_published_shards_are_replaced_only_when_asked_and_leave_no_stale_split(
         publish(fewer, "org/name")
     assert "data/test-00000.arrow" in held(hub, "dataset")
     publish(fewer, "org/name", overwrite=True)
-    assert held(hub, "dataset") == {"README.md", "shards.json", "data/train-00000.arrow", "data/validation-00000.arrow"}
+    rows = {f"data/{path.name}" for path in fewer.glob("data/*")}
+    assert held(hub, "dataset") == {"README.md", "shards.json", "labels.parquet", ".huggingface.yaml", *rows}
     ours, theirs = Shards.open(fewer), Shards.open("org/name")
     assert theirs.videos == ours.videos
     np.testing.assert_array_equal(theirs.features(theirs.videos[-1]), ours.features(ours.videos[-1]))
 
 
-def test_the_raters_of_shards_go_with_them_and_do_not_outlive_them(hub):
-    (write_toy_shards("rated") / "raters.json").write_text("{}")
-    publish("rated", "org/name")
+def test_the_raters_of_format_2_go_with_their_shards_and_do_not_outlive_them(hub):
+    publish(Path(__file__).parents[1] / "stored/format2/shards", "org/name")
     assert "raters.json" in held(hub, "dataset")
+    assert len(Shards.open("org/name").videos) == 4
     publish(write_toy_shards("plain"), "org/name", overwrite=True)
     assert "raters.json" not in held(hub, "dataset")
+
+
+def test_paths_names_and_further_columns_stay_at_home_and_so_do_tracks_unless_asked(hub):
+    labels = [(*HEADER, "rater"), ("m0", 1, 2, "rear", "Annika"), ("m0", 1, 3, "rear", "Bodil")]
+    ours = prepare_pose_lab(
+        Path("secret-lab"), labels, [("video", "split", "diagnosis"), ("m0", "test", "epilepsy")], rater="Annika"
+    )
+    publish(ours.path, "org/name")
+    sent = b"".join(hub.repos["dataset", "org/name"].files.values())
+    theirs = Shards.open("org/name")
+    assert not any(word in sent for word in (b"secret-lab", b"epilepsy"))
+    assert set(theirs.label_table["rater"]) == {"", "rater 2"}
+    (video,) = theirs.videos
+    assert (theirs.tracks(video), theirs.origin(video).path, len(theirs.unlabelled)) == (None, None, 2)
+    np.testing.assert_array_equal(theirs.targets(video), ours.targets(video))
+    np.testing.assert_equal(vars(theirs.other_raters(video)["rater 2"]), vars(ours.other_raters(video)["rater 2"]))
+    publish(ours.path, "org/name", tracks=True, overwrite=True)
+    np.testing.assert_array_equal(Shards.open("org/name").tracks(video).points, ours.tracks(video).points)
+    publish(ours.path, "org/name", overwrite=True)
+    assert not any(name.startswith("tracks") for name in held(hub, "dataset"))
+    with pytest.raises(InputError, match="holds no pose tracks"):
+        publish(write_toy_shards("plain"), "org/name", tracks=True)
 
 
 def split_weights(folder, names=("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors")):
@@ -278,8 +302,8 @@ def test_a_checkpoint_without_its_code_is_refused(model):
 
 
 def test_cut_off_shards_are_refused(hub):
-    (write_toy_shards("data") / "data/train-00000.arrow").write_bytes(b"ARROW")
-    with pytest.raises(InputError, match=r"train-00000.arrow: is missing, cut off"):
+    (write_toy_shards("data") / "data/test-00000.arrow").write_bytes(b"ARROW")
+    with pytest.raises(InputError, match=r"test-00000.arrow: is missing, cut off"):
         publish("data", "org/name")
 
 

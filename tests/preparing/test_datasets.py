@@ -3,16 +3,19 @@
 import gc
 import shutil
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from datasets import Array2D, ClassLabel, Dataset, DatasetDict, List, load_dataset
+from datasets import Array2D, ClassLabel, Dataset, DatasetDict, IterableDataset, IterableDatasetDict, List, load_dataset
 
 import ssm_hf
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.preparing.as_shards import as_shards
+from ssm_hf.shards import writer
 from tests.builders import QUICK_TRAINING, tiny_model
 from tests.hub_server import Repo, running_hub
 from tests.shard_builders import TOY_CLASSES, toy_video, write_toy_shards
@@ -36,6 +39,10 @@ def by_row(labels=IDS, **columns):
 
 def numbered(**columns):
     return by_row(frame=np.concatenate([np.arange(len(ids)) for ids in IDS]), **columns)
+
+
+def streamed(examples):
+    return IterableDataset.from_generator(lambda: iter(examples))
 
 
 def contents(shards):
@@ -63,6 +70,10 @@ SHAPES = {
     "rows": lambda: by_row().cast_column("labels", CLASS),
     "lists": lambda: by_row([ids[:, None] for ids in IDS]).cast_column("labels", List(CLASS)),
     "shuffled": lambda: numbered().cast_column("labels", CLASS).shuffle(0).flatten_indices(),
+    "streamed recordings": lambda: SHAPES["recordings"]().to_iterable_dataset(2),
+    "streamed rows": lambda: IterableDatasetDict(train=SHAPES["rows"]().to_iterable_dataset()).cast_column(
+        "labels", CLASS
+    ),
     "formatted": lambda: by_row().cast_column("labels", CLASS).rename_column("labels", "Label").with_format("torch"),
 }
 
@@ -145,6 +156,45 @@ def test_splits_and_groups_are_kept_in_memory_saved_and_on_the_hub(tmp_path, mon
     assert not list(tmp_path.glob("*.partial"))
 
 
+@pytest.mark.parametrize("by_rows", [True, False])
+def test_a_streamed_data_set_is_never_held_whole(by_rows, monkeypatch):
+    monkeypatch.setattr("ssm_hf.formats.spool.MAX_HELD_BYTES", 1 << 20)
+    monkeypatch.setattr("ssm_hf.processing.saved_rows.BATCH_BYTES", 1 << 20)
+    block, peak = np.random.default_rng(0).normal(size=(100, 2000)).astype(np.float32), [0]
+
+    def examples():
+        for _ in range(60):
+            peak[0] = max(peak[0], pa.total_allocated_bytes())
+            rows = ({"features": row, "labels": "walk"} for row in block)
+            yield from rows if by_rows else [{"features": block, "labels": ["walk"] * 100}]
+
+    data, before = IterableDataset.from_generator(examples), pa.total_allocated_bytes()
+    monkeypatch.setattr(writer, "to_storage", noting_memory(writer.to_storage, peak))
+    tracemalloc.start()
+    shards = as_shards(data, fps=4)
+    held = tracemalloc.get_traced_memory()[1] + peak[0] - before
+    tracemalloc.stop()
+    assert sum(video.rows for video in shards.videos) == 6000
+    np.testing.assert_array_equal(shards.features(shards.videos[-1])[-100:], block.astype(np.float16))
+    assert held < 60 * block.nbytes / 2
+
+
+def noting_memory(function, peak):
+    def call(*arguments):
+        peak[0] = max(peak[0], pa.total_allocated_bytes())
+        return function(*arguments)
+
+    return call
+
+
+def test_train_and_evaluate_take_a_streamed_data_set(tmp_path):
+    whole = SHAPES["recordings"]()
+    parts = {"train": whole.select([0, 1]), "test": whole.select([2])}
+    data = IterableDatasetDict({name: part.to_iterable_dataset() for name, part in parts.items()})
+    model = ssm_hf.train(data, tmp_path / "model", fps=4, settings=QUICK_TRAINING | {"max_steps": 1})
+    assert ssm_hf.evaluate(model, data) == ssm_hf.evaluate(model, DatasetDict(parts))
+
+
 def test_prepare_takes_other_column_names_and_new_class_names(tmp_path):
     data = by_row().rename_columns({"labels": "activity", "video": "take"})
     options = {"column": ["label=activity", "video=take"], "rename": {f"LABEL_{i}": n for i, n in enumerate(NAMES)}}
@@ -178,7 +228,8 @@ def test_a_model_scores_a_data_set_by_its_own_classes_and_rate(tmp_path):
         (lambda: by_recording(features=[rows[:, 0] for rows in FEATURES]), "lists one class twice"),
         (lambda: by_recording().with_transform(dict), "Apply it with `map`"),
         (lambda: by_recording().select([]), "has no examples"),
-        (lambda: by_recording().to_iterable_dataset(), "is a IterableDataset"),
+        (lambda: by_recording().to_iterable_dataset().take(0), "has no examples"),
+        (lambda: streamed([{"features": [1.0], "labels": 0}] * 256 + [{"features": [1.0], "labels": "a"}]), "in type"),
         (lambda: {"features": FEATURES, "labels": IDS}, "Dataset.from_dict"),
     ],
 )

@@ -53,3 +53,15 @@ def test_mapped_features_are_no_longer_said_to_be_the_extractors(shards, rows):
     again = as_shards(rows.map(lambda row: {"features": row["features"][::-1]}))
     assert (again.description.classes, again.description.extractor) == (TOY_CLASSES, None)
     assert np.array_equal(again.features(again.videos[0]), shards.features(shards.videos[0])[:, ::-1])
+
+
+def test_they_come_back_whole_when_they_are_streamed(shards):
+    again = as_shards(load_dataset(str(shards.path), streaming=True).filter(lambda row: row["video"] != "v1"))
+    assert (again.description, again.recipe) == (shards.description, shards.recipe)
+    assert [video.name for video in again.videos] == ["v0", "v2", "v3"]
+    assert np.array_equal(again.targets(again.videos[0]), shards.targets(shards.videos[0]))
+
+
+def test_no_column_hides_anything_in_its_type(rows):
+    assert rows["train"].features["row"].id is None
+    assert "A lab" in rows["train"].info.description

@@ -110,7 +110,8 @@ def clean(source, tmp_path_factory):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.rglob("*.*")}
+    """The rows with their labels. The table in seconds is as exact as its source, and so may differ."""
+    return {path.name: path.read_bytes() for path in (folder / "shards.json", *folder.glob("data/*"))}
 
 
 def test_the_clean_table_marks_the_right_rows(clean):

@@ -277,7 +277,7 @@ def test_an_interruption_keeps_the_old_shards(source, tmp_path, monkeypatch):
 
 def test_what_a_killed_run_left_is_not_mixed_in(source, tmp_path):
     write_lines(tmp_path / "out.partial" / "ssm-hf-new" / "data" / "train-00007.arrow", ["half"])
-    assert len(list((prepare(source, tmp_path / "out") / "data").iterdir())) == 3
+    assert len(list((prepare(source, tmp_path / "out") / "data").iterdir())) == 7
 
 
 @pytest.mark.parametrize(

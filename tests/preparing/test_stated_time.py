@@ -100,4 +100,4 @@ def test_a_repeated_run_keeps_the_features_of_the_videos_that_did_not_change(tmp
     write_video(source / "b.mp4", moving_square(90))
     with caplog.at_level(logging.INFO, "ssm_hf"):
         assert {video.name: video.rows for video in repeat().videos} == {"a": 8, "b": 12}
-    assert "1 of 2 recordings are made already" in caplog.text
+    assert "1 of 2 recordings were made already" in caplog.text

@@ -89,7 +89,7 @@ def test_times_overrule_the_rate_of_training_and_refuse_another_given_one(tmp_pa
     processor = processor_for([write_simba(tmp_path / "plain.csv", walk(30, 1))], fps=30)
     path = write_simba(tmp_path / "a.csv", walk(120, 1), time=np.arange(120) / 60)
     assert processor.process(path).duration_seconds == pytest.approx(2)
-    with pytest.raises(InputError, match=r"a\.csv: has 60 .* by the column 'time', but --fps is 30"):
+    with pytest.raises(InputError, match=r"a\.csv: has 60 .* by the column 'time', but the rate given is 30"):
         processor.process(path, 30)
 
 

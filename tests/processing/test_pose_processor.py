@@ -171,7 +171,7 @@ def test_the_video_beside_the_tracks_gives_their_rate(tmp_path, filmed):
     assert stored([filmed], fps=None).source_fps == 60
     with pytest.raises(InputError, match=r"other\.csv: does not hold its frame rate"):
         stored([filmed, tmp_path / "other.csv"], fps=None)
-    with pytest.raises(InputError, match=r"--fps is 30, but cage\.mp4 beside it has 60"):
+    with pytest.raises(InputError, match=r"the rate given is 30, but cage\.mp4 beside it has 60"):
         processor.process(filmed, 30)
 
 
@@ -207,7 +207,7 @@ def test_a_rate_that_sleap_or_a_simba_project_states_is_used(tmp_path):
     (tmp_path / "logs/video_info.csv").write_text("Video,fps\nb,10\na,25\n")
     for path in (simba, write_sleap(tmp_path / "a.h5", walk(50), video_backend_metadata='{"fps": 25}')):
         assert stored([path], fps=None).process(path).duration_seconds == pytest.approx(2)
-        with pytest.raises(InputError, match=r"--fps is 30, but .* 25"):
+        with pytest.raises(InputError, match=r"the rate given is 30, but .* 25"):
             stored([path]).process(path, 30)
 
 

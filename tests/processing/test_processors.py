@@ -141,5 +141,5 @@ def test_a_rate_that_a_videos_own_times_contradict_is_refused(tmp_path):
     path = write_video(tmp_path / "a.mp4")
     processor = processor_for([path], streams=["flow"])
     assert processor.process(path, 29.97).duration_seconds == pytest.approx(2)
-    with pytest.raises(InputError, match="30 frames a second by its own times, but --fps is 60"):
+    with pytest.raises(InputError, match="30 frames a second by its own times, but the rate given is 60"):
         processor.process(path, 60)

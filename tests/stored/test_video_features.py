@@ -1,5 +1,6 @@
 """A checkpoint must be given the video features that it was trained on. Never rewrite the files."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,11 +8,16 @@ import numpy as np
 import pytest
 import torch
 
+import ssm_hf
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.processing.video.encoder import load_encoder
-from tests.recording_builders import processor_for
+from ssm_hf.shards.folds import Fold
+from tests.builders import tiny_model
+from tests.lab_builders import HEADER, write_rows
+from tests.recording_builders import processor_for, write_video
 
 STORED = Path(__file__).parent / "video"
 VIDEO, ENCODER = STORED / "square.mp4", str(STORED.resolve() / "encoder")
@@ -36,14 +42,27 @@ def test_each_version_gives_the_rows_that_it_gave():
         np.testing.assert_allclose(rows, np.load(STORED / f"version{version}.npy"), rtol=1e-3, atol=1e-3)
 
 
-def test_new_shards_have_version_2_unless_an_older_model_needs_1():
-    for asked, version in ((None, 2), (1, 1)):
-        extractor = processor_for([VIDEO], encoder=ENCODER, features_version=asked).extractor
-        described(version).require_match(replace(described(version), extractor=extractor), "model", "data")
+def test_new_shards_have_version_2_and_no_later_one_is_made():
+    extractor = processor_for([VIDEO], encoder=ENCODER).extractor
+    described(2).require_match(replace(described(2), extractor=extractor), "model", "data")
     assert processor_for([VIDEO], streams=["flow"]).extractor["version"] == 1
-    with pytest.raises(InputError, match="again with --features-version 1"):
-        described(1).require_match(described(2), "model", "data")
-    with pytest.raises(InputError, match="--features-version 3: the newest for a video is 2"):
-        processor_for([VIDEO], features_version=3)
     with pytest.raises(InputError, match="video, version 3"):
         stored_processor(described(3))
+
+
+def test_a_model_of_version_1_is_scored_on_version_1_and_fine_tuned_on_version_2(tmp_path):
+    (source := tmp_path / "videos").mkdir()
+    shutil.copy(VIDEO, source)
+    labels = write_rows(tmp_path / "t.csv", [HEADER, ("square", 0, 0.5, "a")])
+    data = ssm_hf.prepare(source, tmp_path / "data", labels=labels, encoder=ENCODER)
+    description = replace(described(1), classes=("background", "a"), background_class=0)
+    model, rows = tiny_model(description), np.load(STORED / "version1.npy")
+    shards = Fold(as_shards(data, like=description), {"square": "test"})
+    np.testing.assert_allclose(shards.features(shards.videos[0]), rows, rtol=1e-3, atol=1e-3)
+    assert not np.allclose(ssm_hf.Shards.open(data).features(shards.videos[0]), rows, rtol=1e-3, atol=1e-3)
+    assert ssm_hf.evaluate(model, data, split="train")["videos"] == 1
+    tuned = ssm_hf.train(data, tmp_path / "tuned", start_from=model, settings={"max_steps": 1, "window_rows": 4})
+    assert ssm_hf.Detector.from_pretrained(tuned).processor.version == 2
+    write_video(source / VIDEO.name)
+    with pytest.raises(InputError, match=r"needs version 1 .*square\.mp4 is not at hand"):
+        ssm_hf.evaluate(model, data, split="train")

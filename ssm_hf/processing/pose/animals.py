@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ssm_hf.errors import InputError
+from ssm_hf.errors import OptionError
 from ssm_hf.formats.pose.tracks import UNTRACKED, Skeleton, Tracks, at_frames
 from ssm_hf.formats.spool import block_rows, block_slices, blocks, spooled
 from ssm_hf.processing.past import Past, known_mean
@@ -47,9 +47,10 @@ def require_animals(tracks: Tracks, wanted: Skeleton) -> None:
         return
     usual, most = count_animals(tracks), _counts(tracks.frames[count_seen(tracks.points) > 0]).max()
     if usual and not usual <= wanted.animals <= max(most, usual):
-        raise InputError(
-            f"{tracks.path}: holds {Skeleton(wanted.keypoints, usual)}, but the model or the other files have "
-            f"{wanted}. To take any file as having so many animals, give their number to prepare with --animals."
+        raise OptionError(
+            f"{tracks.path}: holds {Skeleton(wanted.keypoints, usual)}, but the rows are made from {wanted}.",
+            "--animals",
+            "To take any file as having so many animals, give their number to prepare with --animals.",
         )
 
 

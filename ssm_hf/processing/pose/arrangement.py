@@ -45,7 +45,7 @@ class Arrangement:
         own, given = tracks.skeleton, self.given
         if differing := (set(own.keypoints) ^ set(given.keypoints)) | (set(own.landmarks) ^ set(given.landmarks)):
             raise InputError(
-                f"{tracks.path}: has other points than the model or the other files: they differ in "
+                f"{tracks.path}: has other points than the rows are made from: they differ in "
                 f"{some(sorted(differing))}. Track every recording with the same skeleton: {given}."
             )
         if (own.keypoints, own.landmarks) == (given.keypoints, given.landmarks):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ssm_hf.errors import InputError
+from ssm_hf.errors import InputError, OptionError
 from ssm_hf.formats.folders import video_beside
 from ssm_hf.formats.pose.tracks import Tracks
 from ssm_hf.formats.tables.timing import require_same_rate, usual_step
@@ -65,7 +65,9 @@ def _own_times(tracks: Tracks, given: float | None, expected: float | None) -> t
     seconds = np.interp(np.arange(frames[0], frames[-1] + 1), frames, timing.seconds)
     step = usual_step(seconds)
     if given:
-        require_same_rate(tracks.path, seconds, timing.origin, given, "it states" if tracks.fps else "--fps is")
+        require_same_rate(
+            tracks.path, seconds, timing.origin, given, "it states" if tracks.fps else "the rate given is"
+        )
     start = timing.start_seconds if timing.keeps_zero else frames[0] * step
     seconds = np.append(np.linspace(0, start, frames[0], endpoint=False), start + seconds)
     # Times that were rounded would make an even pace look uneven.
@@ -113,9 +115,10 @@ def _by_video(tracks: Tracks, video: VideoReader, fps: float | None) -> tuple[fl
 
 def _agreed(tracks: Tracks, fps: float | None, stated: float, where: str) -> float:
     if fps and not math.isclose(fps, stated, rel_tol=_SAME_RATE):
-        raise InputError(
-            f"{tracks.path}: --fps is {fps:g}, but {where} {stated:.4g} frames a second. Leave out --fps, or mend "
-            "the rate where it is stated."
+        raise OptionError(
+            f"{tracks.path}: the rate given is {fps:g}, but {where} {stated:.4g} frames a second.",
+            "--fps",
+            "Leave out --fps, or mend the rate where it is stated.",
         )
     return stated
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 from pydantic import AfterValidator
 
-from ssm_hf.errors import InputError, import_extra, some
+from ssm_hf.errors import InputError, OptionError, import_extra, some
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.tables.timing import RATE_TOLERANCE
@@ -141,9 +141,8 @@ class VideoProcessor(Processor):
     def _read(self, path: Path, fps: float | None) -> Iterator[Recording]:
         with require_format(path).read(path, ReadOptions(fps)) as video:
             if fps and not 1 / RATE_TOLERANCE <= fps / video.fps <= RATE_TOLERANCE:
-                raise InputError(
-                    f"{path}: has {video.fps:.4g} frames a second by its own times, but --fps is {fps:g}. Leave it out."
-                )
+                cause = f"{path}: has {video.fps:.4g} frames a second by its own times, but the rate given is {fps:g}."
+                raise OptionError(cause, "--fps", "Leave out --fps.")
             frames = video.frames()
             if self.crops:  # Only a decoded frame says how it is turned.
                 self._checked_pixels(first := next(frames), path)
@@ -154,9 +153,10 @@ class VideoProcessor(Processor):
         pixels = frame.rgb()
         if self.frame_size and pixels.shape[1::-1] != self.frame_size:
             (height, width, _), (own_width, own_height) = pixels.shape, self.frame_size
-            raise InputError(
-                f"{source}: has frames of {width}×{height}, but the model's crops are for {own_width}×{own_height}. "
-                "Say where its cages are with --crop, or take whole frames with --crop none."
+            raise OptionError(
+                f"{source}: has frames of {width}×{height}, but the model's crops are for {own_width}×{own_height}.",
+                "--crop",
+                "Say where its cages are with --crop, or take whole frames with --crop none.",
             )
         _checked_size(pixels, self.crops, source)
         return pixels
