@@ -5,19 +5,14 @@ from pathlib import Path
 
 from ssm_hf.demo.page import message_html, player_html
 from ssm_hf.demo.replay import replay
-from ssm_hf.errors import InputError, quote
+from ssm_hf.errors import InputError, OptionError, quote
 from ssm_hf.formats.registry import RECORDING_FORMATS
 from ssm_hf.inference.detector import Detector
 from ssm_hf.processing.processor import Processor
+from ssm_hf.processing.recording import require_rate
 
 UPLOAD_LIFE_SECONDS = 600
 _NAMED_SUFFIXES = 8
-_REWORDED = {
-    "the model or the other files use": "this model needs",
-    "the model or the other files have": "this model needs",
-    " or the other files": "",
-    "--fps": "the frame rate",
-}
 
 
 def upload_html(detector: Detector, path: Path, fps: str = "") -> str:
@@ -28,8 +23,9 @@ def upload_html(detector: Detector, path: Path, fps: str = "") -> str:
     if not re.fullmatch(r"(\d+\.?\d*|\d+,(?!\d{3}$)\d*)?", fps := fps.strip()):
         return message_html(f"The frame rate {quote(fps)} is unclear. Write it like 30, 29.97 or 1000.", True)
     try:
+        require_rate(rate := float(fps.replace(",", ".")) if fps else None, "The frame rate")
         _require_suitable(detector.processor, path)
-        return player_html(replay(detector, path, float(fps.replace(",", ".")) if fps else None))
+        return player_html(replay(detector, path, rate))
     except InputError as error:
         return message_html(_for_visitor(error, path), True, f"Upload {wanted(detector.processor)}.")
 
@@ -44,13 +40,8 @@ def wanted(processor: Processor) -> str:
 
 
 def _for_visitor(error: InputError, path: Path) -> str:
-    """The cause, and any advice that names no option."""
-    # Where the server keeps a file is no business of a visitor's, and its name is not ours to reword.
-    cause, *advice = str(error).replace(str(path), "\0").removesuffix(".").split(". ")
-    text = ". ".join([cause, *(sentence for sentence in advice if " --" not in f" {sentence}")]) + "."
-    for ours, theirs in _REWORDED.items():
-        text = text.replace(ours, theirs)
-    return (text[0].upper() + text[1:]).replace("\0", path.name)
+    """Where the server keeps a file is no business of a visitor's."""
+    return (error.cause if isinstance(error, OptionError) else str(error)).replace(str(path), path.name)
 
 
 def _require_suitable(processor: Processor, path: Path) -> None:

@@ -111,7 +111,7 @@ def read_samples(
 
 def require_given_rate(samples: Samples, fps: float | None) -> None:
     if fps and samples.timing and samples.timing.origin:
-        require_same_rate(samples.path, samples.timing.seconds, samples.timing.origin, fps, "--fps is")
+        require_same_rate(samples.path, samples.timing.seconds, samples.timing.origin, fps, "the rate given is")
 
 
 def open_samples(path: Path, options: ReadOptions, most_rows: int | None = None) -> SampleTable:
@@ -196,8 +196,8 @@ def _numbered(table: LongTable) -> tuple[LongTable, list[int]]:
 def _columns_called(table: LongTable, places: Mapping[str, list[int]], names: Sequence[str]) -> list[int]:
     if lacking := [name for name in names if channel_key(name) not in places]:
         raise InputError(
-            f"{table.source}: has the columns {some(filter(None, table.header))}, but the model, the other files or "
-            f"--channels need {some(lacking)}. Give every table the same columns."
+            f"{table.source}: has the columns {some(filter(None, table.header))}, but the rows are made "
+            f"from {some(lacking)}. Give every table the same columns."
         )
     for name in names:
         if len(places[channel_key(name)]) > 1:

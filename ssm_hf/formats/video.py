@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ssm_hf.errors import InputError, import_extra
+from ssm_hf.errors import InputError, OptionError, import_extra
 from ssm_hf.formats.recording_format import RecordingFormat
 
 VIDEO_SUFFIXES = (
@@ -75,8 +75,8 @@ class VideoReader:
         track.thread_type = "SLICE" if remote else "AUTO"
         self.has_times = container.format.name not in _WITHOUT_TIMES
         if not (self.has_times or fps or remote):
-            raise InputError(
-                f"{name}: is a raw stream with no times. Pass its frame rate with --fps, such as --fps 30."
+            raise OptionError(
+                f"{name}: is a raw stream with no times.", "--fps", "Pass its frame rate with --fps, such as --fps 30."
             )
         if fps and not (self.has_times or remote):
             self._require_coded_rate(fps)
@@ -127,9 +127,10 @@ class VideoReader:
         """A raw stream's header may name a rate. Cameras are careless with it, so it is only compared."""
         coded = float(self._track.codec_context.framerate or _RATE_OF_NONE)
         if coded != _RATE_OF_NONE and not math.isclose(coded, fps, rel_tol=0.02):
-            raise InputError(
-                f"{self.name}: states {coded:.4g} frames a second, but is taken to have {fps:g}. Pass --fps "
-                f"{coded:.4g} or, if the file is wrong, give it times with: ffmpeg -r {fps:g} -i IN OUT.mp4."
+            raise OptionError(
+                f"{self.name}: states {coded:.4g} frames a second, but is taken to have {fps:g}.",
+                "--fps",
+                f"Pass --fps {coded:.4g} or, if the file is wrong, give it times with: ffmpeg -r {fps:g} -i IN OUT.mp4.",
             )
 
     def _usual_rate(self) -> float | None:

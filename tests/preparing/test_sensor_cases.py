@@ -101,7 +101,7 @@ def test_a_devices_preamble_is_passed_over_and_its_rate_is_heeded(tmp_path, spel
     top = [["--- Data File Created By a logger at 50 Hz  Filter Normal ---"], ["Epoch Period (hh:mm:ss) 00:00:00"]]
     rows = [("Timestamp", "X", "Y"), *((dated(s, spelling or "%f"), shake(s), 1) for s in np.arange(500) / 50)]
     files = {"p1.csv": top + [row[not spelling :] for row in rows]}
-    with pytest.raises(InputError, match=r"50 samples a second.*--fps is 30"):
+    with pytest.raises(InputError, match=r"50 samples a second.*the rate given is 30"):
         prepared(tmp_path, files, fps=30)
     shards = prepared(tmp_path, files)
     assert (shards.videos[0].rows, *signal_and_label(shards)) == (100, SHAKEN_ROWS, SHAKEN_ROWS)

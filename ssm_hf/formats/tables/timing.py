@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssm_hf.errors import InputError, quote
+from ssm_hf.errors import OptionError, quote
 from ssm_hf.formats.tables.clocks import Clock, Clocks, counts_from_start
 from ssm_hf.formats.tables.long_table import LongTable
 from ssm_hf.formats.tables.numbers import LIKE_A_NUMBER
@@ -91,9 +91,10 @@ def require_same_rate(source: object, seconds: np.ndarray, origin: str, rate: fl
     """Raise if a clock contradicts a rate. Lost samples lower its mean rate, but not that of most steps."""
     own, commonest = 1 / usual_step(seconds), 1 / np.median(_first_steps(seconds))
     if not min(own, commonest) / RATE_TOLERANCE <= rate <= max(own, commonest) * RATE_TOLERANCE:
-        raise InputError(
-            f"{source}: has {own:.4g} samples a second by {origin}, but {claim} {rate:g}. Correct or leave out the "
-            "one that is wrong. If that column is no clock, say what is with --column time=NAME and --channels A,B."
+        raise OptionError(
+            f"{source}: has {own:.4g} samples a second by {origin}, but {claim} {rate:g}. Correct the wrong one.",
+            "--fps",
+            "Or leave out --fps. If that column is no clock, say what is with --column time=NAME and --channels A,B.",
         )
 
 
@@ -108,9 +109,10 @@ def time_samples(table: LongTable, clocks: Clocks, rate: float | None) -> Timing
     ticks, name = _spread(clock.ticks), table.header[clock.column]
     unit, is_own = _unit(clock, usual_step(ticks), rate, name_words(name))
     if unit is None and clock.role == "time":
-        raise InputError(
-            f"{table.source}: the column {quote(name)} could hold seconds, milliseconds or frames. "
-            "Call it 'time (s)' or 'time (ms)', or pass --fps."
+        raise OptionError(
+            f"{table.source}: the column {quote(name)} could hold seconds, milliseconds or frames.",
+            "--fps",
+            "Call it 'time (s)' or 'time (ms)', or pass --fps.",
         )
     if unit is None:
         return None
