@@ -26,6 +26,8 @@ DEFAULT_LIMIT_GB = 4.0
 KEY_LETTERS = 32
 # What a small entry counts for, so that there are never too many to look through at each writing.
 _LEAST_BYTES = 250_000
+# A file lists its own arrays, so that one which has lost some is known to be damaged.
+_CONTENTS = "contents"
 _LIBRARIES = ("av", "numpy", "onnxruntime", "onnxscript", "torch", "transformers")
 _PACKAGE = Path(__file__).parents[1]
 
@@ -80,7 +82,7 @@ def key_of(*facts: object) -> str:
 def save_arrays(file: Path | IO[bytes], arrays: Arrays) -> None:
     """As `np.savez`, without loading all of a mapped array."""
     with ZipFile(file, "w") as archive:
-        for name, value in {"names": list(arrays), **arrays}.items():
+        for name, value in {_CONTENTS: list(arrays), **arrays}.items():
             array = np.asarray(value)
             header = np.lib.format.header_data_from_array_1_0(array) | {"fortran_order": False}
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -94,7 +96,7 @@ def load_arrays(path: Path) -> Arrays:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             if stored.zip.testzip():  # NumPy alone skips the checksum of an array whose header makes it shorter.
                 raise ValueError("wrong checksum")
-            arrays = {name: stored[name] for name in stored["names"].tolist()}
+            arrays = {name: stored[name] for name in stored[_CONTENTS].tolist()}
     except Exception as error:  # NumPy and zipfile raise many kinds for a damaged file.
         raise damaged(path) from error
     return {name: array if array.ndim else array.item() for name, array in arrays.items()}

@@ -123,7 +123,7 @@ def as_rows(arrays: Arrays) -> Rows:
 
 
 def as_tracks(arrays: Arrays, path: Path) -> Tracks:
-    values = dict(arrays)
+    values: dict[str, Any] = {**arrays, "names": tuple(arrays["names"].tolist())}
     keypoints, landmarks = (tuple(values.pop(f"skeleton {name}").tolist()) for name in ("keypoints", "landmarks"))
     return Tracks(path, Skeleton(keypoints, values.pop("skeleton animals"), landmarks), **values)
 

@@ -164,7 +164,7 @@ def test_an_entry_that_is_damaged_anywhere_is_never_taken_for_other_values(asset
 
 def test_a_pickle_in_the_cache_is_not_loaded(assets_cache):
     (entry := Entry("a")).write({"values": 1})
-    np.savez(*files(assets_cache), names=["values"], values=np.array([print], object))
+    np.savez(*files(assets_cache), contents=["values"], values=np.array([print], object))
     assert entry.read() is None
 
 

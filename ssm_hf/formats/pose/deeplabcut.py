@@ -97,6 +97,7 @@ def _tracks(path: Path, header: Sequence[tuple[str, str, str]], frames: np.ndarr
         landmarks=None if landmarks is None else at_frames(landmarks, frames, range(frame_count)),
         are_named=True,
         reaches_end=True,
+        names=tuple(animals),
     )
 
 

@@ -84,7 +84,7 @@ def read_point_table(path: Path) -> Tracks:
     points = read_points(path, columns, len(frames), partial(table.number_blocks, missing=True))
     points = blanked(points, find_flags(table, range(len(table.header)))[1])
     keypoints, clock = tuple(detections[0].points), read_clock(table, clock_column, frames)
-    tracks = _track_numbers(table, detections)
+    tracks, names = _track_numbers(table, detections)
     order = _in_order(frames.repeat(len(detections)), tracks)
     return Tracks(
         path,
@@ -96,6 +96,7 @@ def read_point_table(path: Path) -> Tracks:
         reaches_end=track_column is None and len(detections) == 1,
         fps=_stated_rate(table, has_times=clock is not None),
         clock=clock,
+        names=names,
     )
 
 
@@ -121,8 +122,8 @@ def _in_order(frames: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     return order[~repeated[order]]
 
 
-def _track_numbers(table: LongTable, detections: Sequence[_Detection]) -> np.ndarray:
-    """[rows × detections] In order of name, so that an animal has the same number in every file."""
+def _track_numbers(table: LongTable, detections: Sequence[_Detection]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """[rows × detections], and the names, in whose order an animal has the same number in every file."""
     each = [
         (np.zeros(len(table.rows), np.int8), [own.track])
         if own.track_column is None
@@ -131,7 +132,8 @@ def _track_numbers(table: LongTable, detections: Sequence[_Detection]) -> np.nda
     ]
     names = {name for _, found in each for name in found} - {""}
     ordered = pd.Index(sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(12), name)), dtype="str")
-    return np.column_stack([ordered.get_indexer(found).astype(np.int32)[codes] for codes, found in each]).ravel()
+    numbers = np.column_stack([ordered.get_indexer(found).astype(np.int32)[codes] for codes, found in each])
+    return numbers.ravel(), tuple(ordered)
 
 
 def _stated_rate(table: LongTable, has_times: bool) -> float | None:

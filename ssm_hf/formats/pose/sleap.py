@@ -43,7 +43,8 @@ def read_analysis(path: Path, file: Any) -> Tracks:
     frames, tracks = map(np.concatenate, zip(*found, strict=True))
     skeleton = Skeleton(tuple(nodes.asstr("utf-8")[: MAX_KEYPOINTS + 1]), stored.shape[order[1]])
     fps = _stated_rate(json.loads(file.attrs.get("video_backend_metadata", "{}")))
-    return Tracks(path, skeleton, frame_count, frames, tracks, points.array(), fps=fps)
+    names = tuple(file["track_names"].asstr("utf-8")) if len(file.get("track_names", ())) else ()
+    return Tracks(path, skeleton, frame_count, frames, tracks, points.array(), fps=fps, names=names)
 
 
 def _unnamed_axes(file: Any) -> list[str]:
@@ -59,7 +60,7 @@ def read_slp(path: Path, file: Any) -> Tracks:
     require_points(path, sum(len(file[name]) for name in ("points", "pred_points", "instances", "frames")))
     sleap_io, place = import_extra("sleap_io", "pose"), str(path.resolve())
     labels = sleap_io.load_slp(place, open_videos=False, lazy=True)
-    skeletons, track_count, videos = labels.skeletons, len(labels.tracks), labels.videos
+    skeletons, track_names, videos = labels.skeletons, tuple(track.name for track in labels.tracks), labels.videos
     del labels  # It holds every point.
     read = partial(sleap_io.io.utils.read_hdf5_dataset, place)
     frames = read("frames")
@@ -70,16 +71,16 @@ def read_slp(path: Path, file: Any) -> Tracks:
     names = {tuple(skeletons[int(number)].node_names) for number in np.unique(instances["skeleton"])}
     if len(names) != 1:
         raise InputError(f"{path}: holds {'several skeletons' if names else 'no animal'}. Track the video again.")
-    skeleton = Skeleton(names.pop(), track_count)
+    skeleton = Skeleton(names.pop(), len(track_names))
     require_points(path, len(instances) * len(skeleton.keypoints))
     # Before format 1.1, a pixel's corner and not its centre had whole coordinates.
     shift = 0.5 if file["metadata"].attrs["format_id"] < 1.1 else 0
     points = _points(instances, (read("points"), read("pred_points")), len(skeleton.keypoints), shift)
     numbers, tracks = frames["frame_idx"].astype(np.int64), instances["track"].astype(np.int32).clip(UNTRACKED)
-    if tracks.max() >= track_count:
+    if tracks.max() >= len(track_names):
         raise ValueError("a detection is of a track that it does not list")
     fps = _stated_rate(videos[min(int(shown[0]), len(videos) - 1)].backend_metadata)
-    return Tracks(path, skeleton, int(numbers[-1]) + 1, numbers[places], tracks, points, fps=fps)
+    return Tracks(path, skeleton, int(numbers[-1]) + 1, numbers[places], tracks, points, fps=fps, names=track_names)
 
 
 def _detections(frames: np.ndarray, instances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

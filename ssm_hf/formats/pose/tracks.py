@@ -52,6 +52,7 @@ class Tracks:
         reaches_end: Whether the file goes on to the video's last frame, even if nothing was detected there.
         fps: The frames a second, if they are stated.
         clock: The file's own times, if it has a column of them.
+        names: What the file calls each track, if it names them.
     """
 
     path: Path
@@ -65,6 +66,7 @@ class Tracks:
     reaches_end: bool = False
     fps: float | None = None
     clock: FrameClock | None = None
+    names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_limits(self.path, self.skeleton.keypoints + self.skeleton.landmarks, self.frame_count)
