@@ -130,7 +130,7 @@ class VideoReader:
             raise OptionError(
                 f"{self.name}: states {coded:.4g} frames a second, but is taken to have {fps:g}.",
                 "--fps",
-                f"Pass --fps {coded:.4g} or, if the file is wrong, give it times with: ffmpeg -r {fps:g} -i IN OUT.mp4.",
+                f"Pass --fps {coded:.4g} or, if the file is wrong, time it with: ffmpeg -r {fps:g} -i IN OUT.mp4.",
             )
 
     def _usual_rate(self) -> float | None:
