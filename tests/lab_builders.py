@@ -53,7 +53,7 @@ def prepare_pose_lab(folder, labels=None, splits=None, **options):
         for name, rows in {"labels": labels, "splits": splits}.items()
         if rows
     }
-    return Shards.open(prepare(source, folder / "data", fps=FPS, **tables | options))
+    return Shards.open(prepare(source, folder / "data", **{"fps": FPS} | tables | options))
 
 
 def marked_rows(shards, video, value=1):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_STREAMED_ROWS_AT_ONCE = 256
+_STREAMED_ROWS_AT_ONCE = 128
 USUAL_COLUMNS = {
     "label": ("labels", "label"),
     "video": ("video", "video id", "recording", "recording id", "session", "session id"),
@@ -205,23 +205,28 @@ class DatasetRows:
 
 def on_disk(data: "Dataset | IterableDataset", folder: Path, name: object) -> "Dataset":
     """A streamed data set is read once, a recording or a few rows at a time, into a file that is then mapped."""
-    from datasets import Dataset
-    from datasets.arrow_writer import ArrowWriter
+    from datasets import Dataset, DatasetInfo
 
     if isinstance(data, Dataset):
         return data
-    path, tables = str(folder / uuid4().hex), data.with_format("arrow")
-    if (first := next(tables.iter(1), None)) is None:
+    path, examples = folder / uuid4().hex, data.with_format(None)
+    if (first := next(iter(examples), None)) is None:
         return Dataset.from_dict({})
-    are_rows = "features" in first.schema.names and list_depth(first["features"].type) == 1
     try:
-        with ArrowWriter(path=path, features=data.features) as writer:
-            for table in tables.iter(_STREAMED_ROWS_AT_ONCE if are_rows else 1):
-                writer.write_table(table)
-            writer.finalize()
-    except (pa.ArrowException, TypeError) as error:
-        raise InputError(f"{name}: its examples differ in type ({error}). State their types with `cast`.") from error
-    return Dataset.from_file(path)
+        # Each batch has its own types, since the first may show none: its lists of labels may all be empty.
+        count, are_rows = 0, np.ndim(first.get("features")) == 1
+        with path.open("wb") as file:
+            for batch in examples.iter(_STREAMED_ROWS_AT_ONCE if are_rows else 1):
+                table, count = Dataset.from_dict(batch, data.features).data.table, count + 1
+                with pa.ipc.new_stream(file, table.schema) as writer:
+                    writer.write_table(table)
+        with pa.memory_map(str(path)) as source:
+            tables = [pa.ipc.open_stream(source).read_all().replace_schema_metadata() for _ in range(count)]
+        whole = pa.concat_tables(tables, promote_options="permissive")
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name}: its examples differ in type or shape ({error}). Make them alike.") from error
+    # Without a fingerprint the library would make one from every row.
+    return Dataset(whole, DatasetInfo(features=data.features), fingerprint=path.name)
 
 
 def list_depth(kind: pa.DataType) -> int:

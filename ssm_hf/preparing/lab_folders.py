@@ -56,7 +56,7 @@ class RecordingFiles:
 
     def read(self, path: Path, processor: Processor) -> list[LabelledVideo]:
         """The recordings of one file. This depends on no other file, and what it saves outlives a failure."""
-        if processor.extractor is None:
+        if isinstance(processor, ReadyMadeProcessor):
             # These take no time to read again, and shards may hold them less exactly than their files do.
             rows = len(processor.process(path).features)
             return [_recording(path, ONLY_CAGE, lambda: processor.process(path).features, rows)]

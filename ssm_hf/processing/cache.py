@@ -76,7 +76,9 @@ class Entry:
 
 def key_of(*facts: object) -> str:
     """A name for whatever follows from these JSON values and from the installed code."""
-    return hashlib.sha256(json.dumps([facts, _installed_code()]).encode()).hexdigest()[:KEY_LETTERS]
+    # Python's `fps=30` and a command's `--fps 30` are the same fact.
+    values = json.loads(json.dumps(facts, default=float), parse_int=float)
+    return hashlib.sha256(json.dumps([values, _installed_code()]).encode()).hexdigest()[:KEY_LETTERS]
 
 
 def save_arrays(file: Path | IO[bytes], arrays: Arrays) -> None:

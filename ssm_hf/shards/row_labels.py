@@ -41,12 +41,14 @@ class RowLabels:
     @classmethod
     def from_spans(cls, rows: int, spans: Iterable[tuple[int, int, int]]) -> Self:
         """From (first row, row after the last, class id); what lies outside the recording is left out."""
-        pairs, reached = [], dict[int, int]()
+        parts, reached = [], dict[int, int]()
         for start, stop, label in sorted(spans):
             first = max(start, reached.get(label, 0))  # No row comes twice, so repeated spans cost no memory.
             reached[label] = max(first, min(stop, rows))
-            pairs.append(_pairs(np.arange(first, reached[label]), label))
-        return cls(rows, _sorted(*pairs))
+            parts.append((first, reached[label] - first, label))
+        firsts, counts, ids = np.array(parts, np.int64).reshape(-1, 3).T
+        numbers = np.arange(counts.sum()) + np.repeat(firsts - (counts.cumsum() - counts), counts)
+        return cls(rows, _sorted(np.column_stack([numbers, ids.repeat(counts)])))
 
     @classmethod
     def unlabelled(cls, rows: int) -> Self:

@@ -163,7 +163,7 @@ def test_a_streamed_data_set_is_never_held_whole(by_rows, monkeypatch):
     block, peak = np.random.default_rng(0).normal(size=(100, 2000)).astype(np.float32), [0]
 
     def examples():
-        for _ in range(60):
+        for _ in range(120):
             peak[0] = max(peak[0], pa.total_allocated_bytes())
             rows = ({"features": row, "labels": "walk"} for row in block)
             yield from rows if by_rows else [{"features": block, "labels": ["walk"] * 100}]
@@ -174,9 +174,9 @@ def test_a_streamed_data_set_is_never_held_whole(by_rows, monkeypatch):
     shards = as_shards(data, fps=4)
     held = tracemalloc.get_traced_memory()[1] + peak[0] - before
     tracemalloc.stop()
-    assert sum(video.rows for video in shards.videos) == 6000
+    assert sum(video.rows for video in shards.videos) == 12_000
     np.testing.assert_array_equal(shards.features(shards.videos[-1])[-100:], block.astype(np.float16))
-    assert held < 60 * block.nbytes / 2
+    assert held < 120 * block.nbytes / 2
 
 
 def noting_memory(function, peak):
@@ -185,6 +185,11 @@ def noting_memory(function, peak):
         return function(*arguments)
 
     return call
+
+
+def test_a_stream_may_start_with_rows_that_show_no_type_of_label():
+    shards = as_shards(streamed([{"features": [1.0], "labels": labels} for labels in [[]] * 300 + [["walk"]]]), fps=4)
+    assert shards.class_rows(shards.videos[0]).tolist() == [1, 300]
 
 
 def test_train_and_evaluate_take_a_streamed_data_set(tmp_path):

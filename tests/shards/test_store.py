@@ -117,3 +117,8 @@ def test_a_manifest_from_other_shards_is_refused(tmp_path):
     shards = Shards.open(tmp_path)
     with pytest.raises(InputError, match="lists rows that the train shards lack"):
         shards.features(shards.videos[0])
+
+
+def test_two_classes_of_one_name_keep_their_own_rows(tmp_path):
+    shards = Shards.open(write_toy_shards(tmp_path, classes=("Background", "put", "put", "unscored")))
+    np.testing.assert_array_equal(shards.targets(shards.videos[0]), toy_video(seed=1)[1])

@@ -1,5 +1,6 @@
 """A data set of the `datasets` library: in memory, streamed, saved to disk, or as Parquet files."""
 
+import logging
 import math
 import tempfile
 from collections import Counter
@@ -27,6 +28,8 @@ from ssm_hf.shards.writer import LabelledVideo
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
+
+logger = logging.getLogger(__name__)
 
 AnyDataset: TypeAlias = "Dataset | DatasetDict | IterableDataset | IterableDatasetDict"
 # What messages, and the cards of models, call a data set that is in memory.
@@ -82,6 +85,8 @@ def opened_dataset(
                 f"The data is a {type(data).__name__}, but a folder, a Hub id, a Dataset or a DatasetDict is needed. "
                 "Make one from arrays with Dataset.from_dict({'features': [...], 'labels': [...]})."
             )
+        if given.pop(UNLABELLED, None) is not None:
+            logger.info("%s: its split '%s' is left out.", source.path, UNLABELLED)
         given = {lone_split: given["train"]} if list(given) == ["train"] else given
         whole = {name: on_disk(split, Path(copies), source.path) for name, split in given.items()}
         if not (splits := {name: split for name, split in whole.items() if len(split)}):
@@ -148,7 +153,7 @@ def _read(source: Source) -> Collection:
 
 def _read_split(source: DatasetSource, name: str, columns: Mapping[str, str], row_rate: float) -> _Split:
     split, place = split_named(str(name)), f"{source.path}[{str(name)!r}]"
-    rows = DatasetRows(source.splits[name], "train" if split == UNLABELLED else split, place, columns, row_rate)
+    rows = DatasetRows(source.splits[name], split, place, columns, row_rate)
     runs = rows.runs(source.notes)
     return _Split(rows, runs, read_labels(rows, runs))
 
