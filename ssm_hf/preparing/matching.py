@@ -60,16 +60,16 @@ def _cuts(name: str) -> list[tuple[str, str]]:
 
 
 def match_splits(
-    listed: Mapping[str, Placement], videos: Collection[str], splits: object
+    listed: Mapping[str, Placement], recordings: Collection[str], splits: object
 ) -> tuple[dict[str, Placement], list[str]]:
-    """The place of each video that the table at `splits` lists, and the names in it that match no video."""
-    matches = match_names(listed, videos, splits)
+    """The place of each recording that the table at `splits` lists, and the names in it that match none."""
+    matches = match_names(listed, recordings, splits)
     if not matches:
-        raise InputError(f"{splits}: names {some(listed, 4)}, but the videos are {some(videos, 4)}. Rename either.")
+        raise InputError(f"{splits}: names {some(listed, 4)}, but the videos are {some(recordings, 4)}. Rename either.")
     places: dict[str, Placement] = {}
-    for name, video in matches.items():
-        if places.setdefault(video, listed[name]) != listed[name]:
-            raise InputError(f"{splits}: {quote(video)} is in two splits or groups. Keep one of its rows.")
+    for name, recording in matches.items():
+        if places.setdefault(recording, listed[name]) != listed[name]:
+            raise InputError(f"{splits}: {quote(recording)} is in two splits or groups. Keep one of its rows.")
     return places, [file_name(name) for name in listed if name not in matches]
 
 

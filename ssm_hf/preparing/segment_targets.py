@@ -16,9 +16,9 @@ _TOLERANCE_ROWS = 1e-6
 _ENOUGH_VIDEOS = 20
 
 
-def whole_rows(seconds: np.ndarray | pd.Series, fps: float) -> np.ndarray:
+def whole_rows(seconds: np.ndarray | pd.Series, row_rate: float) -> np.ndarray:
     """How many rows have ended by these times."""
-    return np.floor(np.asarray(seconds) * fps + _TOLERANCE_ROWS).astype(np.int64)
+    return np.floor(np.asarray(seconds) * row_rate + _TOLERANCE_ROWS).astype(np.int64)
 
 
 def annotated_splits(segments: pd.DataFrame, features: JoinedFeatures, notes: Notes) -> dict[str, str]:
@@ -41,16 +41,16 @@ def marked_recordings(
     features: JoinedFeatures,
     splits: Mapping[str, str],
     segments: pd.DataFrame,
-    fps: float,
+    row_rate: float,
     durations: Mapping[str, float],
     notes: Notes,
 ) -> list[LabelledVideo]:
     """Recordings whose rows are marked by `segments`, which has video, start and end (seconds), and action."""
     rows = {video: features.rows(video) for video in splits}
     segments = segments[segments["video"].isin(list(rows))]
-    require_true_rate(features, rows, segments, fps, durations)
-    first = whole_rows(segments["start"], fps)
-    stop = np.maximum(-whole_rows(-segments["end"], fps), first + 1)
+    require_true_rate(features, rows, segments, row_rate, durations)
+    first = whole_rows(segments["start"], row_rate)
+    stop = np.maximum(-whole_rows(-segments["end"], row_rate), first + 1)
     length = segments["video"].map(rows).to_numpy()
     _note(segments["video"][first >= length], "Left out {} segments that start after their video's end", notes)
     _note(segments["video"][(first < length) & (stop > length + 1)], "Clipped {} segments at their video's end", notes)
@@ -68,29 +68,29 @@ def require_true_rate(
     features: JoinedFeatures,
     rows: Mapping[str, int],
     segments: pd.DataFrame,
-    fps: float,
+    row_rate: float,
     durations: Mapping[str, float],
 ) -> None:
-    """Refuse features whose true rate is not `fps`: some released ones have 5 rows a second where 4 are stated."""
+    """Refuse features whose true rate is not `row_rate`: some released ones have 5 rows a second where 4 are stated."""
     fix = "Labels would fall on the wrong rows. Pass the true rate with --fps, or use ready-made target_perframe files."
     for video, count in rows.items():
         seconds = durations.get(video, 0)
-        if seconds > 0 and abs(count / fps - seconds) > 1 + 0.02 * seconds:
+        if seconds > 0 and abs(count / row_rate - seconds) > 1 + 0.02 * seconds:
             raise InputError(
                 f"{features.groups[0].place(video)}: {count} rows in {seconds:g} s is {count / seconds:.2f} rows a "
-                f"second, not {fps:g}. {fix}"
+                f"second, not {row_rate:g}. {fix}"
             )
     ends = segments.groupby("video")["end"].max()
     ends = ends[[video in rows and video not in durations for video in ends.index]]
     if features.from_frames or len(ends) < _ENOUGH_VIDEOS:
         return
     # Without durations the annotations stand in: in both benchmarks, a tenth of the videos are in action to the end.
-    reach = np.quantile(ends * fps / ends.index.map(rows), 0.9)
+    reach = np.quantile(ends * row_rate / ends.index.map(rows), 0.9)
     if not 0.87 < reach < 1.1:
         raise InputError(
             f"{features.groups[0].path}: judged by where the annotations end, these features have about "
-            f"{fps / max(reach, 1e-3):.1f} rows a second, not {fps:g}. {fix} If {fps:g} is right, put a durations.csv "
-            "of video and seconds with the annotations."
+            f"{row_rate / max(reach, 1e-3):.1f} rows a second, not {row_rate:g}. {fix} "
+            f"If {row_rate:g} is right, put a durations.csv of video and seconds with the annotations."
         )
 
 

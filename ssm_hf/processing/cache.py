@@ -95,13 +95,18 @@ def save_arrays(file: Path | IO[bytes], arrays: Arrays) -> None:
 def load_arrays(path: Path) -> Arrays:
     """Single values come back as Python's. A file that is missing or damaged anywhere is refused."""
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            if stored.zip.testzip():  # NumPy alone skips the checksum of an array whose header makes it shorter.
-                raise ValueError("wrong checksum")
-            arrays = {name: stored[name] for name in stored[_CONTENTS].tolist()}
+        with ZipFile(path) as archive:
+            arrays = {name: _read_array(archive, name) for name in _read_array(archive, _CONTENTS).tolist()}
     except Exception as error:  # NumPy and zipfile raise many kinds for a damaged file.
         raise damaged(path) from error
     return {name: array if array.ndim else array.item() for name, array in arrays.items()}
+
+
+def _read_array(archive: ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        member.read()  # The checksum is compared at the end, which a damaged header may keep NumPy from reaching.
+    return array
 
 
 def content_digests(recording: Path) -> dict[str, str]:

@@ -4,7 +4,7 @@ import numpy as np
 
 
 class Past:
-    """What a stream's earlier rows leave behind, of a fixed size, under a name for each use. Time is axis 0."""
+    """What earlier rows leave behind, of a fixed size, under a name for each use. Time is axis 0."""
 
     def __init__(self) -> None:
         self._kept: dict[str, np.ndarray] = {}

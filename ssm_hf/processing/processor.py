@@ -120,11 +120,15 @@ class Processor(FrameProcessor):
         if not isinstance(source, str | Path):
             return {ONLY_CAGE: self._rows_of_array(np.asarray(source), fps)}
         path = Path(source)
-        processor = self.for_file(path)
+        processor, max_seconds = self.for_file(path), min(max_seconds, MAX_ROWS / self.fps)
         # The demo, which asks for thumbnails, must keep nothing of a visitor's file.
         if processor.is_slow and not thumbnails:
             return processor._through_cache(path, fps, only or processor.cages, max_seconds)
         with processor.open(path, fps) as recording:
+            if isinstance(processor, ReadyMadeProcessor):
+                # A whole file can be mended, so what a live stream would cut to the limit is refused.
+                require_length(path, recording.stated_seconds, max_seconds)
+                return {ONLY_CAGE: Rows.ready_made(to_storage(read_features(path), path, self.precision), self.fps)}
             return processor.rows_of(recording, path, only or processor.cages, thumbnails, max_seconds)
 
     def rows_of(
@@ -232,18 +236,6 @@ class ReadyMadeProcessor(Processor):
         if values.shape[1] != self.width:
             raise InputError(f"{path}: rows have width {values.shape[1]}, but the model needs {self.width}.")
         return nullcontext(replace(self._in_memory(values, rate, None, 0.0), fps_origin="the rate of the rows"))
-
-    def rows_of(
-        self,
-        recording: Recording,
-        path: Path,
-        cages: Collection[str],
-        thumbnails: bool = False,
-        max_seconds: float = math.inf,
-    ) -> dict[str, Rows]:
-        """A whole file can be mended, so what a live stream would cut to the limit is refused."""
-        require_length(path, recording.stated_seconds, min(max_seconds, MAX_ROWS / self.fps))
-        return {ONLY_CAGE: Rows.ready_made(to_storage(read_features(path), path, self.precision), self.fps)}
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
         return ~np.isnan(values).any(-1)

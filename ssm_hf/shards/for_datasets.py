@@ -82,9 +82,10 @@ def write_rows(
 ) -> None:
     """`features` come a batch at a time."""
 
-    def batches(start: int = 0) -> Iterator[pa.RecordBatch]:
+    def batches() -> Iterator[pa.RecordBatch]:
+        stop = 0
         for part in features:
-            rows = np.arange(start, start := start + len(part))
+            rows, stop = np.arange(stop, stop + len(part)), stop + len(part)
             columns = {
                 "video": pa.repeat(video.name, len(rows)),
                 "features": as_column(part),

@@ -4,11 +4,12 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -90,6 +91,15 @@ class Notes:
         self.messages.append(message)
 
 
+class _Batch(NamedTuple):
+    """Views of the rows from `start` up to `stop`, counted through a recording's `files`."""
+
+    start: int
+    stop: int
+    features: np.ndarray
+    measured: np.ndarray
+
+
 class Shards:
     """A prepared data set, with the labels that it had when it was opened. `Shards.open` takes a folder or a Hub id.
 
@@ -112,7 +122,7 @@ class Shards:
         self.videos = tuple(each for each in self.recordings if each.name in in_use)
         self.unlabelled = tuple(each for each in self.recordings if each.name not in in_use)
         self._has_segments = bool(manifest["has_segments"])
-        self._mapped: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
+        self._mapped: dict[tuple[str, ...], list[_Batch]] = {}
         self._labels: dict[str, RowLabels] = {}
         self._digests: dict[str, str] = {}
 
@@ -154,7 +164,7 @@ class Shards:
 
     def features(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
         """[rows, width] in the description's precision, cut at the recording's end. Usually a read-only view."""
-        parts = [features[rows] for (features, _), rows in self._pieces(video, start, stop)]
+        parts = [batch.features[rows] for batch, rows in self._pieces(video, start, stop)]
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([np.empty((0, self.description.feature_size), self.description.precision), *parts])
@@ -185,7 +195,7 @@ class Shards:
 
     def measured(self, video: Video) -> np.ndarray:
         """bool [rows]: whether anything was measured in each row."""
-        return np.concatenate([measured[rows] for (_, measured), rows in self._pieces(video, 0, None)])
+        return np.concatenate([batch.measured[rows] for batch, rows in self._pieces(video, 0, None)])
 
     def rows(self, video: Video) -> Rows:
         """The recording as a `Detector` takes it."""
@@ -255,32 +265,36 @@ class Shards:
         except ValueError as error:
             raise damaged(self.path / PRIVATE) from error
 
-    def _pieces(self, video: Video, start: int, stop: int | None) -> Iterator[tuple[tuple[np.ndarray, ...], slice]]:
+    def _pieces(self, video: Video, start: int, stop: int | None) -> Iterator[tuple[_Batch, slice]]:
         """The batches that hold these rows of the recording, each with the range of its own rows."""
-        rows, reached = _rows_of(video, start, stop), -video.offset
-        for batch in (batch for file in video.files for batch in self._batches(file)):
-            first, reached = reached, reached + len(batch[0])
-            if max(rows.start, first) < min(rows.stop, reached):
-                yield batch, slice(max(rows.start - first, 0), rows.stop - first)
-            if reached >= video.rows:
-                return
-        raise InputError(f"{self.path / MANIFEST}: lists rows that the {video.split} shards lack. Prepare them again.")
+        rows, batches = _rows_of(video, start, stop), self._batches(video.files)
+        if not batches or not 0 <= video.offset <= batches[-1].stop - video.rows:
+            raise InputError(f"{self.path / MANIFEST}: lists rows that the {video.split} shards lack. Prepare again.")
+        row, end = video.offset + rows.start, video.offset + rows.stop
+        while row < end:
+            batch = batches[bisect_right(batches, row, key=lambda batch: batch.stop)]
+            yield batch, slice(row - batch.start, end - batch.start)
+            row = batch.stop
 
-    def _batches(self, file: str) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The features of each of a file's batches, and which of its rows were measured."""
-        if file not in self._mapped:
+    def _batches(self, files: tuple[str, ...]) -> list[_Batch]:
+        if files not in self._mapped:
             if len(self._mapped) >= _MOST_MAPPED_FILES:
                 self.close()
-            try:
-                with pa.memory_map(str(self.path / file)) as source:
-                    self._mapped[file] = list(map(self._views, pa.ipc.open_stream(source)))
-            except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-                raise damaged(self.path / file) from error
-        return self._mapped[file]
+            self._mapped[files] = list(_map([self.path / file for file in files], self.description.feature_size))
+        return self._mapped[files]
 
-    def _views(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
-        measured = batch["measured"] if "measured" in batch.schema.names else np.ones(len(batch))
-        return features_of(batch).reshape(len(batch), self.description.feature_size), np.asarray(measured, bool)
+
+def _map(paths: Iterable[Path], width: int) -> Iterator[_Batch]:
+    stop = 0
+    for path in paths:
+        try:
+            with pa.memory_map(str(path)) as source:
+                for batch in pa.ipc.open_stream(source):
+                    start, stop, features = stop, stop + len(batch), features_of(batch).reshape(len(batch), width)
+                    measured = batch["measured"] if "measured" in batch.schema.names else np.ones(len(batch))
+                    yield _Batch(start, stop, features, np.asarray(measured, bool))
+        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+            raise damaged(path) from error
 
 
 def _rows_of(video: Video, start: int, stop: int | None) -> range:

@@ -11,7 +11,7 @@ from ssm_hf.preparing.segment_targets import annotated_splits, marked_recordings
 from ssm_hf.preparing.source import Collection, Layout, Source
 from ssm_hf.shards.row_labels import RowLabels
 
-STATED_FPS = 4.0
+STATED_ROW_RATE = 4.0
 _COLUMNS = ["id", "video", "split", "row", "action", "verb", "noun", "unseen", "tail_verb", "tail_noun", "tail_action"]
 
 
@@ -37,13 +37,13 @@ def _read(source: Source) -> Collection:
     if annotations.missing_subsets:
         notes.add(f"No list was found for the subsets {some(annotations.missing_subsets)}; they will not be scored.")
     info = optional_info(folder, (options.recipe.data_set if options.recipe else None) or "EK100")
-    fps = options.fps or (info.fps if info else None) or STATED_FPS
-    rate = options.row_rate or fps
-    features = open_features(folder, options.streams, options.recipe, rate)
+    row_rate = options.fps or (info.fps if info else None) or STATED_ROW_RATE
+    wanted_rate = options.row_rate or row_rate
+    features = open_features(folder, options.streams, options.recipe, wanted_rate)
     if features.from_frames:
         if options.fps:
             raise InputError("--fps: RULSTM's LMDBs always hold 30 frames a second. Use --rate for the rows to make.")
-        fps = rate
+        row_rate = wanted_rate
 
     segments, durations = annotations.segments, read_durations(files)
     labelled = segments[segments["split"] != "challenge"]
@@ -52,14 +52,14 @@ def _read(source: Source) -> Collection:
         raise InputError(f"{options.labels or folder}: has no segments of the videos {some(unknown)}.")
     if (folder / TARGETS).is_dir():
         # The segments are placed by time even here, so a wrong rate would let predictions see into the gap.
-        require_true_rate(features, {video: features.rows(video) for video in splits}, labelled, fps, durations)
+        require_true_rate(features, {video: features.rows(video) for video in splits}, labelled, row_rate, durations)
         classes = len(annotations.classes)
         recordings = [
             features.recording(video, stored_labels(folder, video, classes, features), split)
             for video, split in splits.items()
         ]
     else:
-        recordings = marked_recordings(features, splits, labelled, fps, durations, notes)
+        recordings = marked_recordings(features, splits, labelled, row_rate, durations, notes)
 
     challenge = set(segments["video"][segments["split"] == "challenge"])
     present = sorted(challenge & features.names)
@@ -70,8 +70,8 @@ def _read(source: Source) -> Collection:
     ]
     features.note_unused({*splits, *present}, "the benchmark does not use", notes)
 
-    segments = segments.assign(row=whole_rows(segments["start"] - GAP_SECONDS, rate) - 1)
-    description = Description(annotations.classes, fps, features.widths, 0, factors=annotations.factors)
+    segments = segments.assign(row=whole_rows(segments["start"] - GAP_SECONDS, wanted_rate) - 1)
+    description = Description(annotations.classes, row_rate, features.widths, 0, factors=annotations.factors)
     return Collection(description, recordings, segments[_COLUMNS])
 
 

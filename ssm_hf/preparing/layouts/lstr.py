@@ -54,14 +54,14 @@ def read_lstr(source: Source) -> Collection:
     info = optional_info(folder, options.recipe.data_set if options.recipe else None)
     if info is None:
         raise InputError(f"{folder}: has {TARGETS} but no {INFO}, which names the classes and splits. Put it there.")
-    fps = options.fps or info.fps or (options.recipe.rate if options.recipe else None)
-    if fps is None:
+    row_rate = options.fps or info.fps or (options.recipe.rate if options.recipe else None)
+    if row_rate is None:
         raise InputError(f"{info.path}: does not give fps. Pass the rows a second with --fps.")
-    features = open_features(folder, options.streams, options.recipe, fps)
+    features = open_features(folder, options.streams, options.recipe, row_rate)
     splits = info.splits()
     if options.fps and info.fps and options.fps != info.fps:
         notes.add(
-            f"--fps says that the features have {fps:g} rows a second, where {INFO} says {info.fps:g}. "
+            f"--fps says that the features have {row_rate:g} rows a second, where {INFO} says {info.fps:g}. "
             "No row is dropped for it; that is what --rate does."
         )
     suggest_recipe(info.name, options, notes)
@@ -81,7 +81,7 @@ def read_lstr(source: Source) -> Collection:
             f'If it is the background, add "background_index": 0 to {INFO}.'
         )
     description = Description(
-        info.class_names, fps, features.widths, info.background_class, info.ignored_class, credit=info.credit
+        info.class_names, row_rate, features.widths, info.background_class, info.ignored_class, credit=info.credit
     )
     return renamed(Collection(description, recordings), source)
 

@@ -62,9 +62,9 @@ def _read(source: Source) -> Collection:
     benchmark = load_recipe("thumos")
     classes = ("Background", *benchmark.classes, AMBIGUOUS)
     info = optional_info(folder, benchmark.data_set)
-    fps = options.fps or (info.fps if info else None) or benchmark.rate
-    assert fps is not None
-    features = open_features(folder, options.streams, options.recipe, fps)
+    row_rate = options.fps or (info.fps if info else None) or benchmark.rate
+    assert row_rate is not None
+    features = open_features(folder, options.streams, options.recipe, row_rate)
     segments = read_thumos_segments(files, classes)
     if segments.empty:
         raise InputError(f"{options.labels or folder}: the THUMOS'14 annotation files are empty.")
@@ -81,9 +81,9 @@ def _read(source: Source) -> Collection:
                 f"{options.labels or folder}: lacks {some(absent)}, whose actions would be taught and scored as "
                 "background. Add every class's file; an empty one says that its action never happens."
             )
-    recordings = marked_recordings(features, splits, segments, fps, read_durations(files), notes)
+    recordings = marked_recordings(features, splits, segments, row_rate, read_durations(files), notes)
     features.note_unused(splits, "the benchmark does not use", notes)
-    description = Description(classes, fps, features.widths, 0, len(classes) - 1, credit=benchmark.credit)
+    description = Description(classes, row_rate, features.widths, 0, len(classes) - 1, credit=benchmark.credit)
     return renamed(Collection(description, recordings), source)
 
 

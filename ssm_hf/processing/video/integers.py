@@ -1,4 +1,7 @@
-"""An encoder in ONNX Runtime, with products of 8-bit integers in its linear layers."""
+"""An encoder in ONNX Runtime, with products of 8-bit integers in its linear layers.
+
+ONNX Runtime's own quantiser rounds all of a picture's tokens in one step, which moves the rows nearly twice as far.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,8 +19,8 @@ from ssm_hf.processing.video.rounding import RoundedWeights
 _OPSET = 20
 _DOMAIN = "ssm_hf"
 _UNMASKED = "ssm_hf_unmasked"
-# A linear layer. Each token is rounded to 256 levels, in steps of its own size: one size for the whole picture doubles
-# the error. The level that stands for zero must be the same for all tokens, and is the mean of those that would suit.
+# A linear layer. Each token is rounded to 256 levels, in steps of its own size. The level that stands for zero must be
+# the same for all tokens, and is the mean of those that would suit.
 _INTEGER_PRODUCT = f"""
 <domain: "{_DOMAIN}", opset_import: ["": {_OPSET}, "com.microsoft": 1]>
 IntegerProduct (tokens, integers, steps) => (product) {{
