@@ -66,13 +66,15 @@ class RecordingFiles:
     def _saved_rows(self, path: Path, processor: Processor) -> dict[str, SavedRows]:
         keys = processor.row_keys(path, self._options.fps)
         saved = {cage: found for cage, key in keys.items() if (found := self._cache.find(key, processor.is_slow))}
-        if lacking := [cage for cage in keys if cage not in saved]:
-            # A log file shows no bar, and a video takes long enough to want a sign of life.
-            if processor.is_slow and not sys.stderr.isatty():
-                logger.info("Making features of %s.", recording_name(path))
+        lacking = [cage for cage in keys if cage not in saved]
+        # Opening a video checks it against the options, and takes no time. To open a table is to read it.
+        if lacking or processor.takes_pictures:
             with processor.open(path, self._options.fps) as recording:
-                for cage, rows in processor.rows_of(recording, path, lacking).items():
-                    saved[cage] = self._cache.add(keys[cage], rows, recording.tracks)
+                # A log file shows no bar, and a video takes long enough to want a sign of life.
+                if lacking and processor.is_slow and not sys.stderr.isatty():
+                    logger.info("Making features of %s.", recording_name(path))
+                made = processor.rows_of(recording, path, lacking) if lacking else {}
+                saved |= {cage: self._cache.add(keys[cage], rows, recording.tracks) for cage, rows in made.items()}
         return saved
 
 

@@ -10,7 +10,7 @@ from ssm_hf.errors import InputError, quote, some
 from ssm_hf.preparing.grouping import placed
 from ssm_hf.preparing.source import Collection, Source
 from ssm_hf.processing.saved_rows import SavedRows
-from ssm_hf.shards.editing import described_with
+from ssm_hf.shards.editing import described_with, spelt_as_in
 from ssm_hf.shards.label_table import TRUTH, first_overlap, overlaid
 from ssm_hf.shards.marking import lines_of, mark_rows
 from ssm_hf.shards.row_labels import RowLabels
@@ -68,15 +68,18 @@ def _at_lower_rate(recording: LabelledVideo, description: Description, row_rate:
 
 def _with_added_labels(collection: Collection, source: Source) -> Collection:
     """Those that were added to the shards that these replace."""
-    description, recordings = collection.description, []
+    old, recordings = collection.description, []
+    added = {name: spelt_as_in(old, lines) for name, lines in source.earlier.added_labels.items()}
     for each in collection.recordings:
-        if added := source.earlier.added_labels.get(each.name):
-            lines = overlaid(each.all_lines(description), added)
+        if each.name in added:
+            lines = overlaid(each.all_lines(old), added[each.name])
             each = replace(each, labels=RowLabels.unlabelled(each.labels.rows), lines=lines)
         recordings.append(each)
-    if absent := sorted(source.earlier.added_labels.keys() - {each.name for each in recordings}):
+    if absent := sorted(added.keys() - {each.name for each in recordings}):
         source.notes.add(f"Kept the labels that were added to these recordings, which are gone: {some(absent)}.")
-    description = described_with(source.earlier.added_labels, description, source.options.labels_decide_overlap)
+    description = described_with(added, old, source.options.labels_decide_overlap)
+    if new := description.classes[len(old.classes) :]:
+        source.notes.add(f"Classes that only added labels have, which --rename does not change: {some(new)}.")
     return replace(collection, description=description, recordings=recordings)
 
 

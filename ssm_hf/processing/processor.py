@@ -65,7 +65,9 @@ class Processor(FrameProcessor):
         """The processor that reads this file: this one, unless the file holds rows that were made already."""
         kind = require_format(path).kind
         if kind not in (self.kind, ReadyMadeProcessor.kind):
-            raise InputError(f"{path}: is {KIND_NAMES[kind]}, but the rows are made from {KIND_NAMES[self.kind]}.")
+            raise InputError(
+                f"{path}: is {KIND_NAMES[kind]}, but the model or the other files use {KIND_NAMES[self.kind]}."
+            )
         return self if kind == self.kind else self.ready_made()
 
     def find(self, source: Path, ignore: tuple[Path, ...] = ()) -> list[Path]:
@@ -121,15 +123,16 @@ class Processor(FrameProcessor):
             return {ONLY_CAGE: self._rows_of_array(np.asarray(source), fps)}
         path = Path(source)
         processor, max_seconds = self.for_file(path), min(max_seconds, MAX_ROWS / self.fps)
-        # The demo, which asks for thumbnails, must keep nothing of a visitor's file.
-        if processor.is_slow and not thumbnails:
-            return processor._through_cache(path, fps, only or processor.cages, max_seconds)
+        cages = only or processor.cages
         with processor.open(path, fps) as recording:
             if isinstance(processor, ReadyMadeProcessor):
                 # A whole file can be mended, so what a live stream would cut to the limit is refused.
                 require_length(path, recording.stated_seconds, max_seconds)
                 return {ONLY_CAGE: Rows.ready_made(to_storage(read_features(path), path, self.precision), self.fps)}
-            return processor.rows_of(recording, path, only or processor.cages, thumbnails, max_seconds)
+            # The demo, which asks for thumbnails, must keep nothing of a visitor's file.
+            if processor.is_slow and not thumbnails:
+                return processor._through_cache(recording, path, fps, cages, max_seconds)
+            return processor.rows_of(recording, path, cages, thumbnails, max_seconds)
 
     def rows_of(
         self,
@@ -158,14 +161,15 @@ class Processor(FrameProcessor):
         """All that shapes a file's rows, apart from its content and the crop."""
         return [self.kind, asdict(self), fps]
 
-    def _through_cache(self, path: Path, fps: float | None, cages: Collection[str], limit: float) -> dict[str, Rows]:
+    def _through_cache(
+        self, recording: Recording, path: Path, fps: float | None, cages: Collection[str], max_seconds: float
+    ) -> dict[str, Rows]:
         keys, stamped = self.row_keys(path, fps), stamp(path)
         rows = {cage: found for cage in cages if (found := cached_rows(keys[cage]))}
         for found in rows.values():
-            require_length(path, found.duration_seconds, limit)
+            require_length(path, found.duration_seconds, max_seconds)
         if lacking := [cage for cage in cages if cage not in rows]:
-            with self.open(path, fps) as recording:
-                rows |= self.rows_of(recording, path, lacking, max_seconds=limit)
+            rows |= self.rows_of(recording, path, lacking, max_seconds=max_seconds)
             with suppress(OSError, InputError):  # The file or the encoder may have changed meanwhile, or be gone.
                 for cage in lacking if (self.row_keys(path, fps), stamp(path)) == (keys, stamped) else ():
                     cache_rows(keys[cage], rows[cage])

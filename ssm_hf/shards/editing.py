@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,7 +53,8 @@ def add_labels(data: Shards | Path | str, table: pd.DataFrame, *, rater: str = "
         data.close()
     with locked(folder):
         old = Shards.open(folder)
-        added = by_recording(_new_lines(table, old, rater, SPOT_CHECK if spot_check else TRUTH))
+        use = SPOT_CHECK if spot_check else TRUTH
+        added = by_recording(spelt_as_in(old.description, _new_lines(table, old, rater, use)))
         description = described_with(added, old.description, old.labels_decide_overlap)
         lines = {**old.lines, **{name: overlaid(old.lines.get(name, ()), own) for name, own in added.items()}}
         changes_all = is_withdrawn(folder) or description.multi_label != old.description.multi_label
@@ -73,6 +74,17 @@ def add_labels(data: Shards | Path | str, table: pd.DataFrame, *, rater: str = "
     return new
 
 
+def spelt_as_in(description: Description, lines: Iterable[Line]) -> list[Line]:
+    """Labels that differ only in case or spaces are one class, under the name that came first."""
+    names = {label_key(name): name for name in description.label_ids}
+    return [
+        line._replace(label=names.setdefault(label_key(line.label), line.label))
+        if line.label and line.label not in description.label_ids
+        else line
+        for line in lines
+    ]
+
+
 def described_with(added: Lines, description: Description, labels_decide_overlap: bool) -> Description:
     """With the classes that only the added lines have, after the others, and with overlap if they bring it."""
     labels = dict.fromkeys(line.label for own in added.values() for line in own)
@@ -87,11 +99,8 @@ def _new_lines(table: pd.DataFrame, shards: Shards, rater: str, use: str) -> Ite
     if lacking := [name for name in _COLUMNS if name not in table]:
         raise InputError(f"The table of labels has no column {quote(lacking[0])}. It needs {', '.join(_COLUMNS)}.")
     description, rows = shards.description, {video.name: video.rows for video in shards.recordings}
-    names = {label_key(name): name for name in description.label_ids}
-    plain = {
-        BACKGROUND_LABEL,
-        *(label_key(n) for n, i in description.label_ids.items() if i == description.background_class),
-    }
+    background = description.background_class
+    plain = {BACKGROUND_LABEL} if background is None else {BACKGROUND_LABEL, label_key(description.classes[background])}
     times = table[["start", "end"]].apply(pd.to_numeric, errors="coerce").to_numpy(float).tolist()
     for name, (start, end), label in zip(table["video"].astype(str), times, table["label"], strict=True):
         if name not in rows:
@@ -105,7 +114,7 @@ def _new_lines(table: pd.DataFrame, shards: Shards, rater: str, use: str) -> Ite
         if end > start:
             yield line
         if line.kind == WATCHED and label_key(label) not in plain:
-            yield line._replace(kind=BOUT, label=names.setdefault(label_key(label), " ".join(label.split())))
+            yield line._replace(kind=BOUT, label=" ".join(label.split()))
 
 
 def _copy_labels_to_rows(shards: Shards, video: Video) -> None:

@@ -54,7 +54,7 @@ def test_keypoints_are_matched_by_name(tmp_path):
         ({"fps": float("nan")}, "a rate must be"),
         ({"fps": 5, "rate": 10}, "too few for 10 rows"),
         ({"fps": 30, "streams": ["rgb"]}, "no stream 'rgb'"),
-        ({"fps": 30, "encoder": "a/b"}, "only to videos"),
+        ({"fps": 30, "encoder": "a/b"}, "only to a video"),
     ],
 )
 def test_options_that_do_not_fit_are_refused(tmp_path, options, cause):

@@ -157,7 +157,7 @@ def test_frames_that_a_column_flags_as_lost_are_not_measured(tmp_path, name, goo
     signal(15).assign(**flags).to_csv(tmp_path / "sensor.csv", index=False)
     for path in (tmp_path / "sensor.csv", write_simba(tmp_path / "pose.csv", walk(300, 1, missing=0), **flags)):
         processor = stored([path], fps=30)
-        assert name not in processor.channel_names
+        assert name not in processor.extractor.get("channels", ())
         assert unmeasured(processor.process(path)) == list(range(20, 40))
 
 

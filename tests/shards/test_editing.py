@@ -94,12 +94,12 @@ def test_preparing_again_keeps_added_labels_over_the_files_and_for_a_recording_t
     add_labels(shards, table(("m0", 1, 2, "unscored"), ("m0", 2, 2.5, "dig"), ("m2", 0, 1, "rear")))
     added = add_labels(shards, table(("m1", 4, 5, "rear")), spot_check=True).label_table.query("added")
     (tmp_path / "source/m2.csv").rename(tmp_path / "m2.csv")
-    longer = [HEADER, ("m0", 0, 4, "rear"), LABELS[2]]
+    longer = [HEADER, ("m0", 0, 4, "rear"), ("m1", 1, 2, "Dig")]
     again = Shards.open(ssm_hf.prepare(out=shards.path, overwrite=True, **shards.prepare_arguments))
     assert again.label_table.query("added").to_numpy().tolist() == added.to_numpy().tolist()
     (tmp_path / "m2.csv").rename(tmp_path / "source/m2.csv")
     again = prepare_pose_lab(tmp_path, longer, SPLITS, overwrite=True)
-    assert marked_rows(again, "m0") == {"rear": [*range(10), *range(25, 40)], "dig": [*range(20, 25)]}
+    assert marked_rows(again, "m0") == {"rear": [*range(10), *range(25, 40)], "Dig": [*range(20, 25)]}
     assert marked_rows(again, "m2") == {"rear": [*range(10)]}
     assert loaded(again) == active_ids(again)
 

@@ -171,8 +171,8 @@ class VideoProcessor(Processor):
 
     def _other_inputs(self, path: Path, fps: float | None) -> list[object]:
         """Most videos have their own rate, so `fps` counts only through the rate that is taken."""
-        with self.open(path, fps) as recording:
-            return [*self._settings(), recording.fps]
+        with open_video(path, fps) as video:
+            return [*self._settings(), video.fps]
 
     def _settings(self) -> list[object]:
         """All that shapes the rows, apart from the file and the crop."""
