@@ -196,8 +196,8 @@ def _numbered(table: LongTable) -> tuple[LongTable, list[int]]:
 def _columns_called(table: LongTable, places: Mapping[str, list[int]], names: Sequence[str]) -> list[int]:
     if lacking := [name for name in names if channel_key(name) not in places]:
         raise InputError(
-            f"{table.source}: has the columns {some(filter(None, table.header))}, but the rows are made "
-            f"from {some(lacking)}. Give every table the same columns."
+            f"{table.source}: has the columns {some(filter(None, table.header))}, but the rows need "
+            f"{some(lacking)}. Give every table the same columns."
         )
     for name in names:
         if len(places[channel_key(name)]) > 1:

@@ -171,7 +171,11 @@ def test_without_a_clock_a_stretch_of_empty_rows_is_lost_time(tmp_path):
     [
         ("time,x\n0,1\n20,1\n", None, "seconds, milliseconds or frames"),
         ("time,x\n0,1\n10,1\n20,1\n", 50, "100 samples a second by the column 'time', but the rate given is 50"),
-        ("Rate test, at 30 Hz,\n\nx\n1\n2\n", 50, "30 samples a second by the rate that the file states, but --fps"),
+        (
+            "Rate test, at 30 Hz,\n\nx\n1\n2\n",
+            50,
+            "30 samples a second by the rate that the file states, but the rate given",
+        ),
         ("Sample rate: 100 Hz\ntime,x\n0,1\n0.02,1\n", None, "50 samples .* but it states 100"),
         ("index,time,x\n0,0,1\n1,0.2,1\n2,0.1,1\n", 10, "row 4.*Sort"),
         (table("packet", lambda n: n % 400 if n < 500 else n - 500), 50, "Sort"),

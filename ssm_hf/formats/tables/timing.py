@@ -92,9 +92,10 @@ def require_same_rate(source: object, seconds: np.ndarray, origin: str, rate: fl
     own, commonest = 1 / usual_step(seconds), 1 / np.median(_first_steps(seconds))
     if not min(own, commonest) / RATE_TOLERANCE <= rate <= max(own, commonest) * RATE_TOLERANCE:
         raise OptionError(
-            f"{source}: has {own:.4g} samples a second by {origin}, but {claim} {rate:g}. Correct the wrong one.",
+            f"{source}: has {own:.4g} samples a second by {origin}, but {claim} {rate:g}. One of them is wrong.",
             "--fps",
-            "Or leave out --fps. If that column is no clock, say what is with --column time=NAME and --channels A,B.",
+            "Correct it, or leave out --fps. If that column is no clock, say what is with --column time=NAME and "
+            "--channels A,B.",
         )
 
 
