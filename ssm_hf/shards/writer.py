@@ -198,6 +198,7 @@ def _write_all_rows(
             losses += len(features) * rounding_loss(features, "float16")
         rounded = (to_storage(part, video.name, precision) for part in in_batches(features, precision))
         write_rows(folder / video.files[0], video, rounded, own, recording.times(description.fps).measured)
+        del features, rounded  # So that two recordings are never in memory.
     signal, lost = losses
     return not (lost > MAX_LOST_SHARE * signal).any()
 
