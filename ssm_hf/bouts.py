@@ -27,6 +27,13 @@ class Bouts:
         return finder.bouts()
 
     @classmethod
+    def of_ids(cls, class_ids: np.ndarray, background_class: int | None = None) -> Self:
+        """The bouts of class ids [rows]. Background and negative ids make none."""
+        edges = np.r_[0, np.flatnonzero(class_ids[1:] != class_ids[:-1]) + 1, len(class_ids)]
+        spans = np.column_stack([edges[:-1], edges[1:], class_ids[edges[:-1]]])
+        return cls.from_spans(spans[(spans[:, 2] >= 0) & (spans[:, 2] != background_class)])
+
+    @classmethod
     def from_spans(cls, spans: np.ndarray | Sequence[tuple[int, int, int]]) -> Self:
         """From (first row, row after the last, class id), in any order. Spans of one class must not overlap."""
         start, stop, class_id = np.array(spans, np.int64).reshape(-1, 3).T
@@ -63,7 +70,7 @@ class Bouts:
 
 
 class BoutFinder:
-    """Finds the bouts of one video from consecutive chunks of its rows, keeping only their edges."""
+    """Finds the bouts of one recording from consecutive chunks of its rows, keeping only their edges."""
 
     def __init__(self, classes: int) -> None:
         self._rows = 0

@@ -1,4 +1,4 @@
-"""Sharing videos out among the processes of a `torchrun` or `accelerate launch`."""
+"""Sharing recordings out among the processes of a `torchrun` or `accelerate launch`."""
 
 import atexit
 import logging

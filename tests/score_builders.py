@@ -34,9 +34,9 @@ class Echo(torch.nn.Module):
 
 def echo_case(folder, videos, horizon_rows=(2,), *, classes=None, split="test", recipe=None, segments=None, **fields):
     """An `Echo` and its shards. `videos` are pairs: scores [rows, 1 + horizons, classes], targets [rows, classes]."""
-    lanes, count = videos[0][0].shape[1:]
+    tasks, count = videos[0][0].shape[1:]
     classes = classes or ("Background", *(f"class {i}" for i in range(1, count)))
-    description = Description(classes, 4, {"scores": lanes * count}, **{"background_class": 0} | fields)
+    description = Description(classes, 4, {"scores": tasks * count}, **{"background_class": 0} | fields)
     recordings = [
         LabelledVideo(f"v{index}", scores.reshape(len(scores), -1).copy, RowLabels.from_targets(targets), split)
         for index, (scores, targets) in enumerate(videos)

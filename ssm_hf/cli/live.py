@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Crops, Device, Fps, Model, Revision
+from ssm_hf.cli.shared import Crops, Device, Fps, Model, Revision, arguments
 
 
 def stream(
+    context: Context,
     model: Annotated[str, Argument(help="A checkpoint's folder or Hub id, or an exported .onnx file.")],
     source: Annotated[
         list[str],
@@ -38,8 +39,8 @@ def stream(
     realtime: Annotated[
         bool, Option("--realtime", help="Play a file at its real pace, or time input lines by their arrival.")
     ] = False,
-    reconnect: Annotated[
-        float | None, Option(help="Seconds to keep trying when a camera or URL breaks off; 30 by default.")
+    reconnect_seconds: Annotated[
+        float | None, Option("--reconnect", help="Seconds to retry a camera or URL that breaks off; 30 by default.")
     ] = None,
     state: Annotated[
         Path | None, Option(help="Go on from this file if it exists, and keep saving the sources' state in it.")
@@ -55,24 +56,8 @@ def stream(
     settings = {} if refractory is None else {"refractory_seconds": refractory}
     triggers = [ssm_hf.Trigger.parse(text, threshold=threshold, **settings) for text in trigger or ()]
     if settings and all(each.label.lower().endswith(":end") for each in triggers):
-        raise ssm_hf.InputError(
-            "--refractory: does not apply to LABEL:end, which fires after every bout. Leave it out."
-        )
-    ssm_hf.stream(
-        model,
-        source,
-        triggers=triggers,
-        send=send or (),
-        false_alarms=false_alarms,
-        fps=fps,
-        crop=crop,
-        realtime=realtime,
-        reconnect_seconds=reconnect,
-        state=state,
-        rows=rows,
-        revision=revision,
-        device=device,
-    )
+        raise ssm_hf.InputError("--refractory: does not apply to LABEL:end, which fires at every end. Leave it out.")
+    ssm_hf.stream(**arguments(context, "trigger", "threshold", "refractory"), triggers=triggers)
 
 
 def export(

@@ -1,14 +1,14 @@
-"""The commands quickstart, train, evaluate and cross-validate."""
+"""The commands quickstart, evaluate and cross-validate."""
 
 import json
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Data, Device, Model, Revision
+from ssm_hf.cli.shared import Data, Device, Revision, arguments
 
 RecipeName = Annotated[str | None, Option(help="A name or a YAML file; by default that of the shards.")]
 Preset = Annotated[str | None, Option(metavar="default|paper", help="Which model to train.")]
@@ -21,6 +21,7 @@ Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model or training setting. May be repeated.")
 ]
 Seed = Annotated[int, Option(help="Decides the first weights, the windows and the noise.")]
+Levels = Annotated[tuple[int, int, int], Option("--sls", metavar="PT TL TD", help="A submission's supervision levels.")]
 
 
 def quickstart(
@@ -28,7 +29,9 @@ def quickstart(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier quickstart's folder.")] = False,
 ) -> None:
     """Train, score and plot on the bundled smartwatch sample."""
-    _print_report(ssm_hf.quickstart(out, overwrite=overwrite).scores)
+    from ssm_hf.reports.score_tables import print_scores
+
+    print_scores(ssm_hf.quickstart(out, overwrite=overwrite).scores)
     print("\nThe sample's exercises were joined in a random order, so no model can foresee their onsets.")
     print(f"\nTimeline: {out / 'timeline.png'}")
     print(f"Bouts:    {out / 'prediction' / 'bouts.csv'}")
@@ -36,44 +39,35 @@ def quickstart(
 
 
 def evaluate(
-    model: Model,
+    context: Context,
+    model: Annotated[str, Argument(help="A checkpoint's folder or Hub id, or a folder of predictions as NAME.npy.")],
     data: Data,
     split: Annotated[str | None, Option(help="By default test, or validation if there is no test.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print every score as JSON, from 0 to 1.")] = False,
     out: Annotated[Path | None, Option(help="A folder to write a report to: one page, and its tables.")] = None,
     submission: Annotated[Path | None, Option(help="Write the EPIC-Kitchens challenge's file here.")] = None,
-    sls: Annotated[tuple[int, int, int], Option(metavar="PT TL TD", help="The submission's supervision levels.")] = (
-        2,
-        3,
-        3,
-    ),
+    supervision_levels: Levels = (2, 3, 3),
+    horizon_seconds: Annotated[
+        list[float] | None, Option("--horizon", help="Seconds ahead of each anticipation in saved predictions.")
+    ] = None,
+    fps: RowRate = None,
     revision: Revision = None,
     device: Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier report or submission.")] = False,
 ) -> None:
-    """Score a model on a split: by row, by bout and, for EPIC-Kitchens, by segment."""
+    """Score a model or saved predictions on a split: by row, by bout and, for EPIC-Kitchens, by segment."""
     from ssm_hf.processes import is_main_process
+    from ssm_hf.reports.score_tables import print_scores
 
-    report = ssm_hf.evaluate(
-        model,
-        data,
-        split=split,
-        out=out,
-        submission=submission,
-        supervision_levels=sls,
-        revision=revision,
-        device=device,
-        overwrite=overwrite,
-    )
-    if not is_main_process():
-        return
-    if as_json:
+    report = ssm_hf.evaluate(**arguments(context, "as_json"))
+    if is_main_process() and as_json:
         print(json.dumps(report, indent=1))
-    else:
-        _print_report(report)
+    elif is_main_process():
+        print_scores(report)
 
 
 def cross_validate(
+    context: Context,
     data: Data,
     out: Annotated[Path, Argument(help="The folder to write. An interrupted run resumes when repeated.")],
     folds: Annotated[int, Option(help="How many parts to hold out in turn.")] = 5,
@@ -85,38 +79,14 @@ def cross_validate(
     freeze: Freeze = None,
     assignments: Assignments = None,
     seed: Seed = 0,
-    jobs: Annotated[int | None, Option(help="Folds to train at once; by default as cores and memory allow.")] = None,
+    seeds: Annotated[int, Option(help="Repeat it all with this many seeds, for means and spreads.")] = 1,
+    jobs: Annotated[int | None, Option(help="Models to train at once; by default as cores and memory allow.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier cross-validation.")] = False,
 ) -> None:
     """Score every recording with a model that never saw its animal or person, and write a report."""
-    from ssm_hf.reports.bout_scores import print_bout_scores
+    from ssm_hf.reports.score_tables import print_bout_scores
     from ssm_hf.training.settings import parse_settings
 
-    settings = parse_settings(assignments or [])
-    done = ssm_hf.cross_validate(
-        data,
-        out,
-        folds=folds,
-        fps=fps,
-        recipe=recipe,
-        preset=preset,
-        start_from=start_from,
-        revision=revision,
-        freeze=freeze,
-        settings=settings,
-        seed=seed,
-        jobs=jobs,
-        overwrite=overwrite,
-    )
-    print_bout_scores(done.bouts)
+    done = ssm_hf.cross_validate(**arguments(context, "assignments"), settings=parse_settings(assignments or []))
+    print_bout_scores(done.bouts, done.spreads)
     print(f"\nReport: {done.page}")
-
-
-def _print_report(report: dict[str, Any]) -> None:
-    from ssm_hf.reports.bout_scores import print_bout_scores
-    from ssm_hf.reports.score_tables import print_scores
-
-    print_scores(report)
-    if "bouts" in report:
-        print()
-        print_bout_scores(report["bouts"])

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import ssm_hf
 from ssm_hf.cli.shared import Crops, Device, Fps, Model, Revision
 
 
 def predict(
+    context: Context,
     model: Model,
     input: Annotated[Path, Argument(help="A video, pose file, sensor table or .npy file, or a folder of them.")],
     out: Annotated[Path, Option(help="The folder to write.")],
@@ -25,32 +26,19 @@ def predict(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier prediction.")] = False,
 ) -> None:
     """Write the bouts, totals, scores and timeline of recordings, and what to check next."""
-    prediction = ssm_hf.predict(
-        model,
-        input,
-        out,
-        fps=fps,
-        crop=crop,
-        live=live,
-        bin_seconds=bin_seconds,
-        video=video,
-        revision=revision,
-        device=device,
-        overwrite=overwrite,
-    )
-    print(prediction)
+    print(ssm_hf.predict(**context.params))
 
 
 def explain(
+    context: Context,
     model: Model,
     input: Annotated[str, Argument(help="Shards, which know the truth, or one recording.")],
     out: Annotated[Path, Option(help="The folder to write.")],
-    name: Annotated[str | None, Option(help="Which video of the shards; by default one of validation.")] = None,
+    name: Annotated[str | None, Option(help="Which recording of the shards; by default one of validation.")] = None,
     fps: Fps = None,
     revision: Revision = None,
     device: Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier pictures.")] = False,
 ) -> None:
-    """Draw a video's scores, critical frames and attention, and t-SNE of its memory."""
-    paths = ssm_hf.explain(model, input, out, name=name, fps=fps, revision=revision, device=device, overwrite=overwrite)
-    print(*paths, sep="\n")
+    """Draw a recording's scores, critical frames and attention, and t-SNE of its memory."""
+    print(*ssm_hf.explain(**context.params), sep="\n")

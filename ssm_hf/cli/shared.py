@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 from typer.core import TyperCommand
 
 from ssm_hf.errors import InputError
@@ -21,6 +21,11 @@ Crops = Annotated[
 ]
 Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps; by default a GPU if there is one.")]
+
+
+def arguments(context: Context, *own: str) -> dict[str, Any]:
+    """What a command hands on to its function: all that has a value, but for the options that are its `own`."""
+    return {name: value for name, value in context.params.items() if name not in own and value is not None}
 
 
 class Command(TyperCommand):

@@ -2,36 +2,27 @@
 
 import base64
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from ssm_hf.demo.replay import Replay
 from ssm_hf.description import Description
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.processing.pose.sketches import Sketches
+from ssm_hf.reports import rendering
 from ssm_hf.reports.figures import OTHER, class_colors, time_ticks
-from ssm_hf.reports.timeline import gap_seconds
 
 TEMPLATES = Path(__file__).with_name("templates")
-MAX_LANES = 12
+MAX_CURVES = 12
 MAX_TRACES = 4
 MAX_LISTED_BOUTS = 200
 GUESSES = 3
 
-
-def render(template: str, **values: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        autoescape=jinja2.select_autoescape(),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    return environment.get_template(template).render(values)
+render = partial(rendering.render, package="ssm_hf.demo")
 
 
 def message_html(text: str, is_error: bool = False, advice: str = "") -> str:
@@ -49,8 +40,8 @@ def player_html(replay: Replay) -> str:
         headings=["Now", *(f"In {seconds:.3g} s" for seconds in result.horizon_seconds)],
         guesses=min(GUESSES, len(description.classes)),
         traces=_traces(replay, description),
-        lanes=_lanes(replay, description, colors),
-        gaps=gap_seconds(result).tolist(),
+        curves=_curves(replay, description, colors),
+        gaps=result.gap_seconds.tolist(),
         ticks=time_ticks(result.duration_seconds),
         actions=len(description.action_classes),
         bouts=result.bouts.head(MAX_LISTED_BOUTS).to_dict("records"),
@@ -60,7 +51,7 @@ def player_html(replay: Replay) -> str:
 
 
 def _cursor_data(replay: Replay, description: Description, colors: dict[str, str]) -> dict[str, Any]:
-    """What player.js reads. For each stop `guesses` is [1 + horizons, rank, (class id, percent)], or None in a gap."""
+    """What player.js reads. For each stop `guesses` is [tasks, rank, (class id, percent)], or None in a gap."""
     scores = replay.result.kept.values[replay.stops]
     best = np.argsort(-scores, axis=-1, kind="stable")[..., :GUESSES]
     percent = np.rint(100 * np.take_along_axis(scores, best, -1)).astype(np.int64)
@@ -81,38 +72,37 @@ def _sketch_data(sketches: Sketches) -> dict[str, Any]:
     return asdict(sketches) | {"points": base64.b64encode(sketches.points.astype("<i2").tobytes()).decode()}
 
 
-def _lanes(replay: Replay, description: Description, colors: dict[str, str]) -> list[dict[str, Any]]:
+def _curves(replay: Replay, description: Description, colors: dict[str, str]) -> list[dict[str, Any]]:
     actions, bouts = np.array(description.action_classes, np.int64), replay.result.bouts
     detection = replay.result.detection[replay.stops] * ~replay.result.in_gaps[replay.stops, None]
-    likeliest = actions[np.argsort(-detection.sum(0)[actions])[:MAX_LANES]]
-    lanes = []
-    for class_id in np.sort(likeliest):
-        name = description.classes[class_id]
-        lanes.append(
-            {
-                "name": name,
-                "color": colors[name],
-                "points": _points(replay, description.fps, detection[:, class_id]),
-                "bouts": bouts.loc[bouts["label"] == name, ["start", "duration"]].to_numpy().tolist(),
-            }
-        )
-    return lanes
+    likeliest = actions[np.argsort(-detection.sum(0)[actions])[:MAX_CURVES]]
+    return [
+        {
+            "name": name,
+            "color": colors[name],
+            "points": _points(replay, detection[:, class_id]),
+            "bouts": bouts.loc[bouts["label"] == name, ["start", "duration"]].to_numpy().tolist(),
+        }
+        for class_id, name in enumerate(description.classes)
+        if class_id in likeliest
+    ]
 
 
 def _traces(replay: Replay, description: Description) -> dict[str, str]:
-    """Some columns from across the input's width, by their stream and place, each stretched to its lane's height."""
-    names = [f"{stream} {place + 1}" for stream, width in description.streams.items() for place in range(width)]
+    """Some columns from across the input's width, by their group and place, each stretched from 0 to 1."""
+    names = [f"{group} {place + 1}" for group, width in description.streams.items() for place in range(width)]
     columns = replay.result.rows.features[replay.stops].astype(np.float32)
     low, high = np.percentile(columns, [1, 99], axis=0)
     varying = np.flatnonzero(high > low) if (high > low).any() else np.arange(len(names))
     chosen = varying[np.unique(np.linspace(0, len(varying) - 1, MAX_TRACES).astype(int))]
     heights = ((columns - low) / np.maximum(high - low, 1e-9)).clip(0, 1)
-    return {names[column]: _points(replay, description.fps, heights[:, column]) for column in chosen}
+    return {names[column]: _points(replay, heights[:, column]) for column in chosen}
 
 
-def _points(replay: Replay, fps: float, heights: np.ndarray) -> str:
+def _points(replay: Replay, heights: np.ndarray) -> str:
     """SVG points in seconds across, and from 100 at the bottom to 0 at the top."""
-    return " ".join(f"{(row + 1) / fps:.2f},{100 - 100 * h:.0f}" for row, h in zip(replay.stops, heights, strict=True))
+    points = zip(replay.result.seconds[replay.stops], heights, strict=True)
+    return " ".join(f"{seconds:.2f},{100 - 100 * height:.0f}" for seconds, height in points)
 
 
 def _csv_uri(replay: Replay) -> str:

@@ -47,7 +47,7 @@ def replay(detector: Detector, path: Path, fps: float | None = None) -> Replay:
     if not rows.measured.any():
         raise InputError(f"{path}: nothing was tracked or measured in it, so there is nothing to detect.")
     stops = np.arange(len(rows.features) - 1, -1, -math.ceil(len(rows.features) / MAX_STOPS))[::-1]
-    result = detector.detect(rows, recording_name(path), watched_rows=stops)
+    result = detector.detect(rows, recording_name(path), inspected_rows=stops)
     critical_rows = result.memory.critical_rows if result.memory else np.empty((len(stops), 0), np.int64)
     drawn = processor.draw(rows.thumbnails, ANIMAL_COLORS)
     if isinstance(drawn, Sketches):

@@ -20,7 +20,7 @@ from ssm_hf.hub.contents import SPACE_MANIFEST, model_files
 from ssm_hf.hub.locate import locate
 from ssm_hf.inference.detector import Detector
 from ssm_hf.outputs import list_files, output_folder, refuse_output
-from ssm_hf.reports.cards import markdown_text
+from ssm_hf.reports.rendering import markdown_text
 
 # What setup.py ships. A checkout may hold other things beside them.
 _PACKAGE_FILES = ("*.py", "*.pyi", "*.css", "*.html", "*.js", "*.json", "*.md", "*.npy", "*.txt", "*.yaml", "LICENSE*")

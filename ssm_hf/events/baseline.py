@@ -11,7 +11,8 @@ from ssm_hf.events.alarms import Alarms
 
 @dataclass(frozen=True)
 class Baseline:
-    """
+    """How detection fared as a warning.
+
     Attributes:
         foreseen: How many onsets it foresaw.
         unwanted: Its false and repeated alarms. Fewer than it was allowed only if more would have gained it nothing.
@@ -23,20 +24,20 @@ class Baseline:
     delay_rows: tuple[int, ...] = ()
 
 
-def baseline_at(unwanted: int, ladders: Sequence[Alarms], class_id: int, ahead_rows: int) -> Baseline:
+def baseline_at(unwanted: int, sweeps: Sequence[Alarms], class_id: int, ahead_rows: int) -> Baseline:
     """The most that detection foresees of a class with so many false and repeated alarms, at any pair of thresholds.
 
-    The pair is chosen on the very videos that are scored, which favours the baseline.
+    The pair is chosen on the very recordings that are scored, which favours the baseline.
     """
     best = Baseline()
-    for ladder in ladders:
-        by_rung = ladder.by_rung(0, class_id, ahead_rows)
-        for matches, looser in zip(by_rung, [by_rung[0], *by_rung], strict=False):
+    for sweep in sweeps:
+        by_level = sweep.by_level(0, class_id, ahead_rows)
+        for matches, looser in zip(by_level, [by_level[0], *by_level], strict=False):
             if matches.unwanted > unwanted:
                 continue
             found = Baseline(matches.found, matches.unwanted, matches.delay_rows)
             if looser.unwanted > unwanted and looser.found > matches.found:
-                # The allowance ends between two rungs.
+                # The allowance ends between two levels.
                 share = (unwanted - matches.unwanted) / (looser.unwanted - matches.unwanted)
                 found = Baseline(matches.found + share * (looser.found - matches.found), unwanted, matches.delay_rows)
             best = max(best, found, key=lambda each: (each.foreseen, -each.unwanted))

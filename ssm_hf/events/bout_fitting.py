@@ -1,4 +1,4 @@
-"""Fitting the rules that cut a finished recording into bouts, on validation videos."""
+"""Fitting the rules that cut a finished recording into bouts, on validation recordings."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -22,24 +22,19 @@ def fit_bout_rules(shards: Shards, split: str, scores_of: Callable[[Video], Iter
     """One penalty by bout F1, and then biases that bring each class's total time towards the true one.
 
     Args:
-        scores_of: Gives a video's probabilities [rows, classes] in consecutive chunks.
+        scores_of: Gives a recording's probabilities [rows, classes] in consecutive chunks.
     """
     description, rules = shards.description, BoutRules.default(shards.description)
     if len(description.classes) > MAX_CLASSES:
         return rules
-    videos = [
-        (np.concatenate(list(scores_of(v))), in_gaps(shards.measured(v), description.fps), shards.labels(v))
-        for v in shards.split(split)
-    ]
-    truths = [Truth.of(labels, description) for *_, labels in videos]
+    recordings = shards.split(split)
+    truths = [Truth.of(shards.labels(each), description) for each in recordings]
+    scores = [np.concatenate(list(scores_of(each))) for each in recordings]
+    gaps = [in_gaps(shards.measured(each), description.fps) for each in recordings]
 
     def counts(rules: BoutRules) -> Counts:
-        parts = []
-        for (scores, in_gap, _), truth in zip(videos, truths, strict=True):
-            decoder = BoutDecoder(rules, in_gap)
-            decoder.add(scores)
-            parts.append(Counts.of(truth, decoder.bouts(), description))
-        return Counts.stacked(parts).total()
+        decoders = (BoutDecoder(rules, in_gap).add(own) for own, in_gap in zip(scores, gaps, strict=True))
+        return Counts.of(zip(truths, map(BoutDecoder.bouts, decoders), strict=True), description).total()
 
     trials = [counts(replace(rules, switch_penalty=penalty)) for penalty in PENALTIES]
     f1, bouts = np.nan_to_num([each.overall_scores()["bout_f1"] for each in trials]), trials[0].true_bouts.sum()

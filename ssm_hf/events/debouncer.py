@@ -8,7 +8,7 @@ from ssm_hf.events.rules import EventRules
 
 
 class Debouncer:
-    """Follows one stream. `active` [1 + horizons, classes] is what is on now, decided from past rows alone."""
+    """Debounces one stream. `active` [tasks, classes] is what is on now, decided from past rows alone."""
 
     def __init__(self, rules: EventRules) -> None:
         self.rules = rules
@@ -36,16 +36,16 @@ class Debouncer:
         self._unmeasured_rows = int(state["unmeasured_rows"])
 
     def run(self, scores: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
-        """Take the next rows [rows, 1 + horizons, classes], and return what is on after each of them.
+        """Take the next rows [rows, tasks, classes], and return what is on after each of them.
 
         Nothing switches on in a row that was not `measured` [rows], and all is off once the source is lost.
         """
-        return self.follow(self.rules.strengths(scores), measured)
+        return self.run_strengths(self.rules.strengths(scores), measured)
 
-    def follow(self, strengths: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
+    def run_strengths(self, strengths: np.ndarray, measured: np.ndarray | None = None) -> np.ndarray:
         """As `run`, given the rules' strengths of the scores."""
         holds = strengths >= self.rules.off
-        if self.rules.exclusive:
+        if self.rules.only_likeliest:
             holds &= np.where(holds, strengths, -1).argmax(axis=-1, keepdims=True) == np.arange(holds.shape[-1])
         for_on, for_off = holds & (strengths >= self.rules.on), ~holds
         measured = np.ones(len(for_on), bool) if measured is None else np.asarray(measured, bool)
@@ -70,7 +70,7 @@ class Debouncer:
         on_rows = _streaks(measured & for_on, (measured & ~for_on) | lost, waited * ~active)
         off_rows = _streaks(measured & for_off, (measured & ~for_off) | lost, waited * active)
         starts, stops = on_rows >= rules.on_rows[:, busy], (off_rows >= rules.off_rows[:, busy]) | lost
-        if rules.exclusive:
+        if rules.only_likeliest:
             stops |= starts.any(axis=-1, keepdims=True)
         # The lowest bit of the latest order says which it was.
         rows = 2 * np.arange(1, len(for_on) + 1, dtype=np.int32)[:, None, None]
@@ -79,6 +79,19 @@ class Debouncer:
         self._contrary_rows[:, busy] = np.where(history[-1], off_rows[-1], on_rows[-1])
         self._unmeasured_rows = int(unmeasured_rows[-1, 0, 0])
         return history
+
+
+class LatestAlarm:
+    """Gives each row of a stream to the class that switched on last, of those that are on."""
+
+    def __init__(self) -> None:
+        self._rows_on: np.ndarray | int = 0
+
+    def run(self, active: np.ndarray) -> np.ndarray:
+        """Take what is on in the next rows [rows, classes], and leave one class in each. A tie goes to the first."""
+        rows_on = _streaks(active, ~active, self._rows_on)
+        self._rows_on = rows_on[-1]
+        return active & (np.where(active, rows_on, np.inf).argmin(axis=1)[:, None] == np.arange(active.shape[1]))
 
 
 def _streaks(counted: np.ndarray, broken: np.ndarray, before: np.ndarray | int) -> np.ndarray:

@@ -5,7 +5,7 @@ penalty (Viterbi with two states), so a bout starts where the evidence starts, a
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,6 @@ import numpy as np
 from ssm_hf.bouts import BoutFinder, Bouts
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.events.ladder import log_odds
-from ssm_hf.events.rules import EventRules
 
 # About what validation chooses for pose and hand tracks.
 DEFAULT_PENALTY = 3.0
@@ -23,16 +21,19 @@ _LEAST_PROBABILITY = 1e-6
 
 @dataclass(frozen=True)
 class BoutRules:
-    """
+    """How scores become bouts.
+
     Attributes:
         switch_penalty: What starting or ending a bout costs, in log odds.
         biases: [classes], added to each row's log odds. Minus infinity for background and the ignored class.
         exclusive: Whether only the likeliest class is kept where bouts overlap.
+        exclusive_live: Whether live bouts are kept apart too, by `LatestAlarm`.
     """
 
     switch_penalty: float
     biases: np.ndarray
     exclusive: bool
+    exclusive_live: bool = False
 
     @classmethod
     def default(cls, description: Description) -> Self:
@@ -41,14 +42,9 @@ class BoutRules:
         return cls(DEFAULT_PENALTY, biases, not description.multi_label)
 
     @classmethod
-    def stored(cls, description: Description, stored: Mapping[str, Any] | None, scores: str, live: EventRules) -> Self:
-        """The rules in a config's `bout_rules`, if they were fitted to these `scores`: "hindsight" or "live"."""
+    def stored(cls, description: Description, stored: Mapping[str, Any]) -> Self:
+        """The rules in a config's `bout_rules`."""
         default = cls.default(description)
-        if not stored or stored.get("scores") != scores:
-            if not live.is_format_1:
-                return default
-            # Format 1 has one threshold for each class, which was fitted to its rows as a bias is.
-            return replace(default, biases=default.biases - _log_odds(live.on[0]))
         try:
             biases = [float(stored["biases"].get(name, 0)) for name in description.classes]
             return cls(max(0.0, float(stored["switch_penalty"])), default.biases + biases, default.exclusive)
@@ -58,7 +54,8 @@ class BoutRules:
     def to_config(self, description: Description, scores: str) -> dict[str, Any]:
         biases = {description.classes[i]: round(float(self.biases[i]), 3) for i in description.action_classes}
         biases = {name: bias for name, bias in biases.items() if bias}
-        return {"scores": scores, "switch_penalty": round(self.switch_penalty, 3), "biases": biases}
+        penalty = round(self.switch_penalty, 3)
+        return {"scores": scores, "switch_penalty": penalty, "biases": biases, "exclusive_live": self.exclusive}
 
 
 class BoutDecoder:
@@ -72,16 +69,17 @@ class BoutDecoder:
         # Of the chunk that is held. A lead is by how much the best path that is on beats the best that is off.
         self._scores = self._evidence = self._leads = np.zeros((0, len(rules.biases)))
 
-    def add(self, scores: np.ndarray) -> None:
+    def add(self, scores: np.ndarray) -> Self:
         """Take the next probabilities [rows, classes]."""
         in_gap, self._in_gap_to_come = self._in_gap_to_come[: len(scores)], self._in_gap_to_come[len(scores) :]
-        evidence = np.where(in_gap[:, None], -np.inf, _log_odds(scores) + self.rules.biases)
+        evidence = np.where(in_gap[:, None], -np.inf, log_odds(scores) + self.rules.biases)
         # No lead beyond the penalty is carried to the next row, since the other path would switch.
         limit = np.broadcast_to(self.rules.switch_penalty, evidence.shape)
         first = self._leads[-1].clip(-limit[0], limit[0]) if len(self._leads) else 0.0
         leads = _clipped_sums(first, evidence, -limit, limit)[:-1] + evidence
         self._decide(np.concatenate([self._leads, leads]))
         self._scores, self._evidence, self._leads = scores, evidence, leads
+        return self
 
     def bouts(self) -> Bouts:
         """End the recording."""
@@ -120,5 +118,6 @@ def _clipped_sums(first: np.ndarray | float, steps: np.ndarray, low: np.ndarray,
     return sums
 
 
-def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return log_odds(probabilities.astype(np.float64).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+def log_odds(probabilities: np.ndarray | float) -> np.ndarray:
+    clipped = np.asarray(probabilities, np.float64).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    return np.log(clipped / (1 - clipped))

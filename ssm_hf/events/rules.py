@@ -1,6 +1,6 @@
 """When each class switches on and off live, and how `config.events` stores that.
 
-A lane is one output of the model: 0 is detection, and then come the horizons.
+Task 0 is detection, and the further tasks are anticipation at each horizon.
 """
 
 import math
@@ -17,14 +17,13 @@ from ssm_hf.shards.gaps import bridged_rows
 
 DEFAULT_ON, DEFAULT_OFF = 0.55, 0.2
 OFF_WAIT_SECONDS = 0.3
-FORMAT_1_THRESHOLD, FORMAT_1_WAIT_SECONDS = 0.5, 0.2
 # Foresight is a lead over the baseline that chance would give less than one time in ten.
 FORESIGHT_DEVIATIONS = 1.28
 
 
 @dataclass(frozen=True)
-class Record:
-    """How one class fared in one lane on validation.
+class ValidationRecord:
+    """How one class fared in one task on validation.
 
     Attributes:
         hours: For how long it was scored.
@@ -60,17 +59,17 @@ class Record:
 
 @dataclass(frozen=True)
 class EventRules:
-    """When each class switches on and off. The arrays are [lanes, classes].
+    """When each class switches on and off. The arrays are [tasks, classes].
 
     Attributes:
         on: A class switches on as its `strengths` reach this. Infinite for one that never does, such as background.
         off: It switches off as they stay under this, which is at most `on`.
-        on_rows: For how many rows running it must reach `on`. More than 1 only in format 1.
+        on_rows: For how many rows running it must reach `on`.
         off_rows: For how many it must be under `off`.
         bridged_rows: For how many rows without a measurement what is on stays on.
-        exclusive: Whether only the likeliest class can be on, as in format 1.
-        is_format_1: There `on` is also `off`, and a horizon's strength is its plain probability.
-        records: By lane and class, for those that were fitted.
+        only_likeliest: Whether a class can be on only while it is the likeliest of those that reach their thresholds.
+        warns_of_starts: Whether a horizon is on only before a bout, and not whenever its plain probability is high.
+        records: By task and class, for those that were fitted.
         false_alarm_limit: What `within` was given.
     """
 
@@ -79,9 +78,9 @@ class EventRules:
     on_rows: np.ndarray
     off_rows: np.ndarray
     bridged_rows: int
-    exclusive: bool = False
-    is_format_1: bool = False
-    records: dict[tuple[int, int], Record] = field(default_factory=dict)
+    only_likeliest: bool = False
+    warns_of_starts: bool = True
+    records: dict[tuple[int, int], ValidationRecord] = field(default_factory=dict)
     false_alarm_limit: float | None = None
 
     @classmethod
@@ -94,40 +93,38 @@ class EventRules:
     @classmethod
     def stored(cls, description: Description, horizons: int, events: Mapping[str, Any] | None) -> Self:
         """The rules in a config's `events`, which has an entry by name for each class that was fitted."""
-        names = {class_id: description.classes[class_id] for class_id in description.action_classes}
-        entries = {class_id: entry for class_id, name in names.items() if (entry := (events or {}).get(name))}
-        rules, read = cls.default(description, horizons), cls._read
-        needed = f"a rule for detection and {horizons} for anticipation, each with off_rows and 0 < off <= on <= 1"
-        if any(isinstance(entry, Mapping) and "threshold" in entry for entry in entries.values()):
-            rules, read = rules._as_in_format_1(description), cls._read_format_1
-            needed = f"the numbers threshold, on_rows and off_rows, and {horizons} anticipation_thresholds"
-        for class_id, entry in entries.items():
+        rules = cls.default(description, horizons)
+        for class_id, name in zip(description.action_classes, description.action_names, strict=True):
             try:
-                read(rules, class_id, entry)
+                if entry := (events or {}).get(name):
+                    rules._read(class_id, entry)
             except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-                raise InputError(f"config.json: the events of {names[class_id]!r} need {needed}.") from error
+                raise InputError(
+                    f"config.json: the events of {name!r} need a rule for detection and {horizons} for anticipation, "
+                    "each with off_rows and 0 < off <= on <= 1."
+                ) from error
         return rules
 
     def entry(self, class_id: int) -> dict[str, Any]:
         """One class's rules as `config.events` holds them."""
-        lanes = []
-        for place in ((lane, class_id) for lane in range(len(self.on))):
+        tasks = []
+        for place in ((task, class_id) for task in range(len(self.on))):
             rule = {"on": self.on[place].item(), "off": self.off[place].item(), "off_rows": self.off_rows[place].item()}
-            lanes.append(rule | ({"validation": self.records[place].to_config()} if place in self.records else {}))
-        return {"detection": lanes[0], "anticipation": lanes[1:]}
+            tasks.append(rule | ({"validation": self.records[place].to_config()} if place in self.records else {}))
+        return {"detection": tasks[0], "anticipation": tasks[1:]}
 
     def strengths(self, scores: np.ndarray) -> np.ndarray:
         """What the thresholds are held against. For a horizon: that the class starts by then, and is not under way."""
-        if self.is_format_1:
+        if not self.warns_of_starts:
             return scores
         strengths = scores.copy()
-        for lane in range(1, scores.shape[1]):
-            start = scores[:, lane] * (1 - scores[:, 0])
-            strengths[:, lane] = start if lane == 1 else np.maximum(start, strengths[:, lane - 1])
+        for task in range(1, scores.shape[1]):
+            start = scores[:, task] * (1 - scores[:, 0])
+            strengths[:, task] = start if task == 1 else np.maximum(start, strengths[:, task - 1])
         return strengths
 
     def within(self, false_alarms_per_hour: float) -> Self:
-        """For each class and lane, the earliest rule with at most so many false and repeated alarms on validation.
+        """For each class and task, the earliest rule with at most so many false and repeated alarms on validation.
 
         Where no rule that found a bout had so few, the class never switches on. Unfitted classes keep their rules.
         """
@@ -144,30 +141,17 @@ class EventRules:
             on[place] = min(allowed, default=np.inf)
         return replace(self, on=on, false_alarm_limit=float(false_alarms_per_hour))
 
-    def plain(self, threshold: float) -> Self:
+    def at_threshold(self, threshold: float) -> Self:
         """Rules for one score alone, which is on while it reaches `threshold`."""
         on, rows = np.full((1, 1), float(threshold)), np.ones((1, 1), int)
         return type(self)(on, on, rows, rows, self.bridged_rows)
 
     def _read(self, class_id: int, entry: Mapping[str, Any]) -> None:
-        for lane, rule in zip(range(len(self.on)), [entry["detection"], *entry["anticipation"]], strict=True):
-            place = lane, class_id
+        for task, rule in zip(range(len(self.on)), [entry["detection"], *entry["anticipation"]], strict=True):
+            place = task, class_id
             self.on[place], self.off[place] = float(rule["on"]), float(rule["off"])
             self.off_rows[place] = max(1, int(rule["off_rows"]))
             if not 0 < self.off[place] <= self.on[place] <= 1:
                 raise ValueError("thresholds out of order")
             if "validation" in rule:
-                self.records[place] = Record.from_config(rule["validation"])
-
-    def _as_in_format_1(self, description: Description) -> Self:
-        """One threshold for both ways, with a wait before each switch."""
-        on = np.where(np.isfinite(self.on), FORMAT_1_THRESHOLD, np.inf)
-        waits = np.full(on.shape, max(1, round(FORMAT_1_WAIT_SECONDS * description.fps)))
-        exclusive = not description.multi_label
-        return type(self)(on, on.copy(), waits, waits.copy(), self.bridged_rows, exclusive, is_format_1=True)
-
-    def _read_format_1(self, class_id: int, entry: Mapping[str, Any]) -> None:
-        thresholds = [float(each) for each in (entry["threshold"], *entry["anticipation_thresholds"])]
-        self.on[:, class_id] = self.off[:, class_id] = np.reshape(thresholds, len(self.on))
-        self.on_rows[:, class_id] = max(1, int(entry["on_rows"]))
-        self.off_rows[:, class_id] = max(1, int(entry["off_rows"]))
+                self.records[place] = ValidationRecord.from_config(rule["validation"])

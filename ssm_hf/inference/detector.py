@@ -4,22 +4,24 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from itertools import repeat, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ssm_hf.bouts import BoutFinder
+from ssm_hf.bouts import BoutFinder, Bouts
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.events.bout_fitting import fit_bout_rules
-from ssm_hf.events.debouncer import Debouncer, EventRules
-from ssm_hf.events.decoding import BoutDecoder, BoutRules
+from ssm_hf.events.debouncer import Debouncer, LatestAlarm
+from ssm_hf.events.decoding import BoutDecoder
+from ssm_hf.events.stored import read_rules
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.inference.batching import Named, in_batches
 from ssm_hf.inference.inputs import are_several
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
 from ssm_hf.inference.runtime import Runtime
+from ssm_hf.metrics.comparison import HINDSIGHT, LIVE
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.split import SplitScores
 from ssm_hf.processes import ALONE, Processes
@@ -56,10 +58,7 @@ class Detector:
         self.description = Description.from_config(model.config)
         self.horizon_seconds = tuple(model.config["horizon_seconds"])
         self.horizon_rows = tuple(round(seconds * self.description.fps) for seconds in self.horizon_seconds)
-        self.rules = EventRules.stored(self.description, len(self.horizon_rows), model.config.get("events"))
-        self.bout_rules = BoutRules.stored(
-            self.description, model.config.get("bout_rules"), self._bout_source, self.rules
-        )
+        self.rules, self.bout_rules = read_rules(model.config, self._bout_source)
 
     @classmethod
     def from_pretrained(
@@ -97,24 +96,8 @@ class Detector:
     def processor(self) -> Processor:
         return stored_processor(self.description)
 
-    @overload
-    def __call__(
-        self,
-        recording: Path | str | np.ndarray,
-        *,
-        fps: float | None = None,
-        crop: GivenCrops = None,
-        live: bool = False,
-    ) -> Result | Any: ...  # Whether a path gives a list depends on the checkpoint.
-    @overload
-    def __call__(
-        self, recording: list[Any], *, fps: float | None = None, crop: GivenCrops = None, live: bool = False
-    ) -> list[Result]: ...
-
-    def __call__(
-        self, recording: Any, *, fps: float | None = None, crop: GivenCrops = None, live: bool = False
-    ) -> Result | list[Result]:
-        """The scores, bouts and totals of a recording, or of each in a list. Nothing is written.
+    def __call__(self, recording: Any, *, fps: float | None = None, crop: GivenCrops = None, live: bool = False) -> Any:
+        """The `Result` of a recording, with its scores, bouts and totals, or a list for a list. Nothing is written.
 
         A video with several cages is as a list of recordings, one for each cage.
 
@@ -143,9 +126,9 @@ class Detector:
             if len(batch) == 1:
                 yield from (detect(rows, name) for name, rows in batch)
                 continue
-            videos = [rows.features for _, rows in batch]
-            finished = self.runtime.hindsight_together(videos) if self._uses_hindsight(live) else []
-            for (name, rows), scores, later in zip_longest(batch, self.runtime.run_together(videos), finished):
+            features = [rows.features for _, rows in batch]
+            finished = self.runtime.hindsight_together(features) if self._uses_hindsight(live) else []
+            for (name, rows), scores, later in zip_longest(batch, self.runtime.run_together(features), finished):
                 yield detect(rows, name, live_scores=[scores], hindsight_scores=[later])
 
     def detect(
@@ -155,22 +138,22 @@ class Detector:
         *,
         live: bool = False,
         best_only: bool = False,
-        watched_rows: np.ndarray | None = None,
+        inspected_rows: np.ndarray | None = None,
         live_scores: Iterable[Scores] | None = None,
         hindsight_scores: Iterable[np.ndarray] | None = None,
     ) -> Result:
-        """The result of rows that were made already.
+        """The result of rows that were made already. `live` is as for a call.
 
         Args:
-            live: Give the bouts that a live detector would have, in place of those of hindsight.
             best_only: Of very many classes keep only each row's best few, since the rest would fill the memory.
-            watched_rows: The rows at which to note what the memory holds.
+            inspected_rows: The rows at which to note what the memory holds.
             live_scores: Those of the rows in consecutive chunks, if the model has given them already.
             hindsight_scores: Likewise, of the hindsight network.
         """
-        run = self.runtime.run(rows.features, watched_rows) if live_scores is None else zip(live_scores, repeat(None))
+        run = self.runtime.run(rows.features, inspected_rows) if live_scores is None else zip(live_scores, repeat(None))
         classes, shown = len(self.description.classes), 1 + shown_horizon(self.horizon_seconds)
-        debouncer, detected, foreseen = Debouncer(self.rules), BoutFinder(classes), BoutFinder(classes)
+        debouncer, latest = Debouncer(self.rules), LatestAlarm()
+        detected, foreseen = BoutFinder(classes), BoutFinder(classes)
         in_gap = in_gaps(rows.measured, rows.fps)
         decoder = BoutDecoder(self.bout_rules, in_gap)
         kept, views, stop = [], [], 0
@@ -178,7 +161,7 @@ class Detector:
             scores, start, stop = chunk.stacked(), stop, stop + len(chunk)
             # A live detector needs a moment to tell that its source is lost. The bout ended with the measurements.
             active = debouncer.run(scores, rows.measured[start:stop]) & ~in_gap[start:stop, None, None]
-            detected.add(active[:, 0], scores[:, 0])
+            detected.add(latest.run(active[:, 0]) if self.bout_rules.exclusive_live else active[:, 0], scores[:, 0])
             foreseen.add(active[:, shown])
             kept.append(KeptScores.of(scores, best_only))
             views += [memory] if memory else []
@@ -187,7 +170,7 @@ class Detector:
         hindsight = None
         if self._uses_hindsight(live):
             finished = self.runtime.finished_scores(rows.features) if hindsight_scores is None else hindsight_scores
-            hindsight = _feed(decoder, finished, best_only)
+            hindsight = _decode_and_keep(decoder, finished, best_only)
         live_bouts = detected.bouts()
         return Result(
             name,
@@ -205,10 +188,10 @@ class Detector:
     def fitted_bout_rules(self, split_scores: SplitScores) -> dict[str, Any]:
         """The value for `config.bout_rules`, given this detector's `score_split`."""
 
-        def scores_of(video: Video) -> Iterable[np.ndarray]:
+        def scores_of(recording: Video) -> Iterable[np.ndarray]:
             if self.runtime.has_hindsight:
-                return self.runtime.finished_scores(split_scores.shards.features(video))
-            return (scores.detection for scores in split_scores.scores_of(video))
+                return self.runtime.finished_scores(split_scores.shards.features(recording))
+            return (scores.detection for scores in split_scores.scores_of(recording))
 
         rules = fit_bout_rules(split_scores.shards, split_scores.split, scores_of)
         return rules.to_config(self.description, self._bout_source)
@@ -216,10 +199,16 @@ class Detector:
     def score_split(
         self, shards: Shards, split: str, processes: Processes = ALONE, show_progress: bool = False
     ) -> SplitScores:
-        def scores_of(video: Video) -> Iterator[Scores]:
-            return (scores for scores, _ in self.runtime.run(shards.features(video)))
+        def scores_of(recording: Video) -> Iterator[Scores]:
+            return (scores for scores, _ in self.runtime.run(shards.features(recording)))
 
         return SplitScores(shards, split, self.horizon_rows, scores_of, processes, show_progress).cached()
+
+    def bouts_by_view(self, split_scores: SplitScores, recording: Video) -> dict[str, Bouts]:
+        """Those that `predict` would write without and with `live`, given this detector's `score_split`."""
+        rows, live_scores = split_scores.shards.rows(recording), split_scores.scores_of(recording)
+        result = self.detect(rows, recording.name, best_only=True, live_scores=live_scores)
+        return {HINDSIGHT: result.detected, LIVE: result.live_bouts}
 
     @property
     def _bout_source(self) -> str:
@@ -229,8 +218,7 @@ class Detector:
         return self.runtime.has_hindsight and not live
 
 
-def _feed(decoder: BoutDecoder, chunks: Iterable[np.ndarray], best_only: bool) -> KeptScores:
-    """Give the decoder these probabilities, and return them."""
+def _decode_and_keep(decoder: BoutDecoder, chunks: Iterable[np.ndarray], best_only: bool) -> KeptScores:
     kept = []
     for scores in chunks:
         decoder.add(scores)

@@ -25,7 +25,7 @@ def doubtful_stretches(result: Result) -> pd.DataFrame:
     A stretch's doubt is how far its bouts depart from its mean probabilities, for the class where they depart most.
     """
     start, stop = _stretches(result)
-    guesses, doubts = _judge(result, start, stop)
+    guesses, doubts = _guesses_and_doubts(result, start, stop)
     alike = (stop[:-1] == start[1:]) & (guesses[:-1] == guesses[1:])
     outdone = np.zeros(len(start), bool)
     outdone[1:] |= alike & (doubts[:-1] >= doubts[1:])
@@ -35,27 +35,26 @@ def doubtful_stretches(result: Result) -> pd.DataFrame:
         if not outdone[index] and listed[guesses[index]] < STRETCHES:
             listed[guesses[index]] += 1
             kept.append(index)
-    fps = result.description.fps
-    times = {"start": row_seconds(start[kept], fps), "end": row_seconds(stop[kept], fps)}
+    row_rate = result.description.fps
+    times = {"start": row_seconds(start[kept], row_rate), "end": row_seconds(stop[kept], row_rate)}
     return pd.DataFrame({"video": result.name, **times, "label": "", "guess": guesses[kept], "doubt": doubts[kept]})
 
 
 def choose_to_check(candidates: pd.DataFrame) -> pd.DataFrame:
     """The most useful first. Each that is taken makes the others of its recording, and of its guess, count for less."""
-    videos, guesses = (pd.factorize(candidates[column])[0] for column in ("video", "guess"))
-    of_video, of_guess = np.ones((2, len(candidates)))
+    recordings, guesses = (pd.factorize(candidates[column])[0] for column in ("video", "guess"))
+    of_recording, of_guess = np.ones((2, len(candidates)))
     doubt, chosen = candidates["doubt"].to_numpy(float, copy=True), []
     for _ in range(min(len(candidates), max(STRETCHES, candidates["video"].nunique()))):
-        best = int(np.argmax(doubt / (of_video[videos] * of_guess[guesses])))
-        of_video[videos[best]] += 1
+        best = int(np.argmax(doubt / (of_recording[recordings] * of_guess[guesses])))
+        of_recording[recordings[best]] += 1
         of_guess[guesses[best]] += 1
         doubt[best] = -np.inf
         chosen.append(best)
     return candidates.iloc[chosen].reset_index(drop=True)
 
 
-def _judge(result: Result, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each stretch's guess and doubt."""
+def _guesses_and_doubts(result: Result, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     description = result.description
     classes, names = np.array(description.action_classes, np.int64), np.array(description.action_names, object)
     guesses, doubts = [], []
@@ -71,11 +70,11 @@ def _judge(result: Result, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndar
 
 def _stretches(result: Result) -> np.ndarray:
     """[2, stretches]: the measured time, cut wherever a bout starts or stops, and then into even pieces."""
-    fps, in_gaps = result.description.fps, result.in_gaps
-    longest_rows = max(1, math.floor(MAX_SECONDS * fps))
+    row_rate, in_gaps = result.description.fps, result.in_gaps
+    longest_rows = max(1, math.floor(MAX_SECONDS * row_rate))
     pieces: list[tuple[int, int]] = []
     for start, stop in pairwise(np.union1d(edges_of(result.detected), runs_of(~in_gaps)).tolist()):
-        if not in_gaps[start] and stop - start >= MIN_SECONDS * fps:
+        if not in_gaps[start] and stop - start >= MIN_SECONDS * row_rate:
             count = math.ceil((stop - start) / longest_rows)
             pieces += pairwise(start + (stop - start) * piece // count for piece in range(count + 1))
     return np.array(pieces, np.int64).reshape(-1, 2).T

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ssm_hf.bouts import Bouts
+from ssm_hf.bouts import Bouts, runs_of
 from ssm_hf.description import Description
 from ssm_hf.events.tables import annotation_table, bin_table, bout_table, total_table
 from ssm_hf.processing.rows import Rows
@@ -43,7 +43,7 @@ class MemoryViews:
 
 @dataclass(frozen=True)
 class KeptScores:
-    """Probabilities [rows, 1 + horizons, classes], detection first; or only the best five, with their `class_ids`."""
+    """Probabilities [rows, tasks, classes], or only the best five, with their `class_ids`."""
 
     values: np.ndarray
     class_ids: np.ndarray | None
@@ -62,13 +62,13 @@ class KeptScores:
         return cls(np.concatenate([part.values for part in parts]), np.concatenate(ids) if ids else None)
 
     def of_class(self, class_id: int) -> np.ndarray:
-        """One class's probabilities [rows, 1 + horizons]; 0 where it was not among those kept."""
+        """One class's probabilities [rows, tasks]; 0 where it was not among those kept."""
         if self.class_ids is None:
             return self.values[..., class_id]
         return (self.values * (self.class_ids == class_id)).sum(axis=-1)
 
     def mean(self, start: int, stop: int, classes: int) -> np.ndarray:
-        """[classes] The mean of lane 0 over these rows."""
+        """[classes] The mean of detection over these rows."""
         values = self.values[start:stop, 0]
         if self.class_ids is None:
             return values.mean(axis=0)
@@ -84,7 +84,7 @@ class Result:
         detected: The bouts, in rows: hindsight's, or the `live_bouts` if those were asked for.
         live_bouts: Those that a live detector would have given.
         foreseen: What was anticipated at the `shown_horizon`.
-        memory: If it was watched, and the model has one.
+        memory: If it was inspected, and the model has one.
         hindsight: Probabilities [rows, 1, classes] with the whole recording in view, if the bouts come from those.
     """
 
@@ -101,13 +101,18 @@ class Result:
 
     @property
     def bout_scores(self) -> KeptScores:
-        """The probabilities that the bouts were found from, as lane 0."""
+        """The probabilities that the bouts were found from."""
         return self.hindsight or self.kept
 
     @cached_property
     def in_gaps(self) -> np.ndarray:
         """[rows] Where nothing was measured. The scores mean nothing there, and there are no bouts."""
         return in_gaps(self.rows.measured, self.rows.fps)
+
+    @property
+    def gap_seconds(self) -> np.ndarray:
+        """[gaps, (start, end)]"""
+        return runs_of(self.in_gaps) / self.description.fps
 
     @property
     def detection(self) -> np.ndarray:
@@ -161,12 +166,12 @@ class Result:
         def add(name: str, values: np.ndarray) -> None:
             columns.append((name, np.where(self.in_gaps, np.nan, values)))
 
-        for lane, when in enumerate(["", *(f" +{seconds:.4g}s" for seconds in self.horizon_seconds)]):
-            for place, values in enumerate(self.kept.values[:, lane].T):
+        for task, when in enumerate(["", *(f" +{seconds:.4g}s" for seconds in self.horizon_seconds)]):
+            for place, values in enumerate(self.kept.values[:, task].T):
                 if class_ids is None:
                     add(f"{names[place]}{when}", values)
                 else:
-                    add(f"label {place + 1}{when}", names[class_ids[:, lane, place]])
+                    add(f"label {place + 1}{when}", names[class_ids[:, task, place]])
                     add(f"score {place + 1}{when}", values)
         # By place, since a class may be called "time".
         table = pd.DataFrame({place: values for place, (_, values) in enumerate(columns)}, copy=False)

@@ -1,6 +1,7 @@
 """The JSON file that the EPIC-Kitchens-100 action anticipation challenge takes."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.formats.annotations.epic_kitchens import FACTOR_SIZES
-from ssm_hf.metrics.segments import KEPT_ACTIONS, SegmentPrediction
+from ssm_hf.metrics.segments import KEPT_ACTIONS, SegmentPredictions
 from ssm_hf.outputs import output_file, refuse_existing_file
 
 _OPENING = '{"version": "0.2", "challenge": "action_anticipation"'
@@ -43,7 +44,7 @@ class Submission:
                 if file.read(len(_OPENING)) != _OPENING.encode():
                     raise InputError(f"{self.path}: is not a submission, so it will not be replaced.")
 
-    def write(self, predictions: list[SegmentPrediction], description: Description) -> None:
+    def write(self, ids: Iterable[str], made: SegmentPredictions, description: Description) -> None:
         """Written a segment at a time: as one object, the challenge's 6.5 million scores would take a gigabyte."""
         # Factor id 0 is background, which the challenge does not have.
         verbs, nouns = (description.factors[name]["of_class"] for name in FACTOR_SIZES)
@@ -51,16 +52,16 @@ class Submission:
         pretraining, labels, data = self.levels
         with output_file(self.path, self.overwrite) as stage, stage.open("w", encoding="utf-8") as file:
             file.write(f'{_OPENING}, "sls_pt": {pretraining}, "sls_tl": {labels}, "sls_td": {data}, "results": {{')
-            for index, prediction in enumerate(predictions):
-                entry = json.dumps(_entry(prediction, pairs), separators=(",", ":"))
-                file.write(f"{',' if index else ''}\n{json.dumps(prediction.id)}:{entry}")
+            for index, segment_id in enumerate(ids):
+                entry = json.dumps(_entry(made, index, pairs), separators=(",", ":"))
+                file.write(f"{',' if index else ''}\n{json.dumps(segment_id)}:{entry}")
             file.write("\n}}\n")
 
 
-def _entry(prediction: SegmentPrediction, pairs: list[str]) -> dict[str, Any]:
+def _entry(made: SegmentPredictions, index: int, pairs: list[str]) -> dict[str, Any]:
     entry: dict[str, Any] = {
-        name: dict(enumerate(np.pad(prediction.factor_scores[name][1:], (0, count))[:count].tolist()))
+        name: dict(enumerate(np.pad(made[name][index, 1:], (0, count))[:count].tolist()))
         for name, count in FACTOR_SIZES.items()
     }
-    actions = zip(prediction.best_actions.tolist(), prediction.best_scores.tolist(), strict=True)
+    actions = zip(made["best_actions"][index].tolist(), made["best_scores"][index].tolist(), strict=True)
     return entry | {"action": {pairs[action]: score for action, score in actions}}

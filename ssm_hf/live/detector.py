@@ -2,7 +2,6 @@
 
 import logging
 import re
-import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -13,7 +12,8 @@ import numpy as np
 
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.inference.detector import Detector, ModelSource
-from ssm_hf.live.follower import Firing, Follower
+from ssm_hf.live.feeds import Arrival
+from ssm_hf.live.live_stream import Firing, LiveStream
 from ssm_hf.live.readings import UNNAMED, Event, Reading
 from ssm_hf.live.saving import SavedStream, encode_streams, read_streams, write_state
 from ssm_hf.live.sending import Outputs, Sender, Unsent
@@ -29,7 +29,7 @@ SOURCE_NAME = r"[\w.-]+"
 
 
 class LiveDetector:
-    """Follows live sources a frame at a time, and gives each the scores that `predict` gives for a recording of it.
+    """Scores live sources a frame at a time, and gives each the scores that `predict` gives for a recording of it.
 
     A source joins with its first frame, under any name or none. All share the model, and nothing else. Each cage of a
     source is a stream of its own, whose readings have the `source` SOURCE_CAGE.
@@ -41,12 +41,9 @@ class LiveDetector:
         on_unsent: Called, perhaps on such a thread, with each trigger that an output did not take.
         false_alarms: Use the earliest rules that raised at most so many false alarms an hour on validation.
         fps: Frames a second, for frames that come without times; by default that of the training files.
-        crop: The cage to take from each picture, as (x, y, width, height) or "X,Y,W,H"; several, by name; or "none".
-            By default, those of the training videos.
         realtime: Time such frames by their arrival, for a tracker whose pace varies. `fps` is then a first guess.
         ready_made: Whether `step` is given rows of features, and not the model's raw input.
-        revision: The branch, tag or commit of a model on the Hub.
-        device: Where a checkpoint runs, such as "cpu" or "cuda:1".
+        crop, revision, device: As for a `Detector`.
     """
 
     def __init__(
@@ -72,22 +69,22 @@ class LiveDetector:
         crops = parse_crops(crop)
         self._detector = detector = Detector.from_pretrained(model, revision=revision, device=device)
         self.description, self.horizon_seconds = detector.description, detector.horizon_seconds
-        self._raw = detector.processor.with_crops(crops, detector.name)
-        self.processor = self._raw.ready_made() if ready_made else self._raw
+        self._raw_processor = detector.processor.with_crops(crops, detector.name)
+        self.processor = self._raw_processor.ready_made() if ready_made else self._raw_processor
         self.fps, self._realtime = self.processor.source_rate(fps, "The source"), realtime
         self._rules = detector.rules if false_alarms is None else detector.rules.within(false_alarms)
         # In the order of the batch.
-        self._followers: list[Follower] = []
-        self._cages: dict[str, dict[str, Follower]] = {}
+        self._streams: list[LiveStream] = []
+        self._cages: dict[str, dict[str, LiveStream]] = {}
         self._batch = detector.runtime.new_batch(0)
         # These also do what is slow the first time, so that no experiment waits for it.
-        for armed in Follower(UNNAMED, ONLY_CAGE, detector, self.processor, self._rules, self._triggers).triggers:
-            if armed.caveat:
-                logger.warning("%s", armed.caveat)
+        for trigger in LiveStream(UNNAMED, ONLY_CAGE, detector, self.processor, self._rules, self._triggers).triggers:
+            if trigger.caveat:
+                logger.warning("%s", trigger.caveat)
         self._fingerprint = detector.runtime.new_batch(1).step(np.zeros((1, self.processor.width)), [0])
         with ExitStack() as opened:
             self._senders = [opened.enter_context(Sender(output, on_unsent)) for output in outputs]
-            opened.callback(_release, self._followers, self._senders)
+            opened.callback(_release, self._streams, self._senders)
             self._close = weakref.finalize(self, opened.pop_all().close)
 
     def __enter__(self) -> Self:
@@ -105,7 +102,7 @@ class LiveDetector:
         """Whether a trigger does anything."""
         return bool(self._senders) or any(each.callback for each in self._triggers)
 
-    def streams(self, source: str = UNNAMED) -> tuple[str, ...]:
+    def stream_names(self, source: str = UNNAMED) -> tuple[str, ...]:
         """The names that a source's readings have: its own, or one for each of its cages."""
         return tuple(each.name for each in self._cages.get(source, {}).values())
 
@@ -129,33 +126,27 @@ class LiveDetector:
         times = seconds if isinstance(seconds, Mapping) else dict.fromkeys(frames, seconds)
         pieces = {name: self._timed(name, frame, times.get(name)) for name, frame in frames.items()}
         for name, piece in pieces.items():
-            self.put(piece, source=name)
+            self.put(name, Arrival.now(piece))
         return list(self.score())
 
-    def put(self, piece: Frames, *, source: str = UNNAMED, moments: np.ndarray | None = None) -> None:
-        """Make rows from whole frames that are already in the processor's form. They wait for `score`.
-
-        Args:
-            moments: When each came, on `time.perf_counter`; by default now. The triggers of old ones are not sent.
-        """
-        cages = self._joined(source)
-        moments = np.full(len(piece.seconds), time.perf_counter()) if moments is None else moments
-        for cage, part in self._timer(source).processor.split(piece, source or "The source").items():
-            cages[cage].add(part, moments)
+    def put(self, source: str, arrival: Arrival, is_stale: bool = False) -> None:
+        """Make rows from whole frames that are already in the processor's form. They wait for `score`."""
+        for cage, part in self._timer(source).processor.split(arrival.piece, source or "The source").items():
+            self._cages[source][cage].add(part, arrival.moments, is_stale)
 
     def score(self) -> Iterator[Reading]:
         """Score the rows that wait, in batches of one from each source, and act on their triggers."""
-        while due := {place: each for place, each in enumerate(self._followers) if each.rows}:
+        while due := {place: each for place, each in enumerate(self._streams) if each.rows}:
             rows = [each.rows[0] for each in due.values()]
             scores = self._batch.step(np.stack([row.features for row in rows]), list(due))
-            readings = [follower.read(own) for follower, own in zip(due.values(), scores, strict=True)]
-            _act([each for follower in due.values() for each in follower.fired], self._senders)
+            readings = [stream.read(own) for stream, own in zip(due.values(), scores, strict=True)]
+            _act([each for stream in due.values() for each in stream.fired], self._senders)
             yield from readings
 
     def skip_to(self, seconds: float, *, source: str = UNNAMED) -> None:
         """Give up the rows that end by this time, to catch up after a pause. The next frame may be this late."""
-        for follower in self._joined(source).values():
-            follower.skip_to(seconds)
+        for stream in self._joined(source).values():
+            stream.skip_to(seconds)
 
     def add(self, source: str, *, ready_made: bool = False) -> float:
         """Let a source join before its first frame, and return the earliest time that its next frame may have.
@@ -167,14 +158,14 @@ class LiveDetector:
         if source not in self._cages:
             if not (isinstance(source, str) and re.fullmatch(f"({SOURCE_NAME})?", source)):
                 raise InputError(f"{source!r}: a source's name must be text of letters, digits, '_', '-' and '.'.")
-            if taken := {each.name for each in self._followers} & {cage_name(source, c) for c in processor.cages}:
+            if taken := {each.name for each in self._streams} & {cage_name(source, c) for c in processor.cages}:
                 raise InputError(f"Two streams would be called {some(map(quote, taken))}. Rename a source or a crop.")
             self._cages[source] = {
-                cage: Follower(source, cage, self._detector, processor, self._rules, self._triggers)
+                cage: LiveStream(source, cage, self._detector, processor, self._rules, self._triggers)
                 for cage in processor.cages
             }
-            for follower in self._cages[source].values():
-                self._followers.append(follower)
+            for stream in self._cages[source].values():
+                self._streams.append(stream)
                 self._batch.add()
         if self._timer(source).processor != processor:
             raise InputError(f"{source or 'The source'}: cannot change between raw frames and rows of features.")
@@ -187,9 +178,9 @@ class LiveDetector:
     def remove(self, source: str = UNNAMED) -> None:
         """Release and forget a source. If its name comes again, it starts afresh."""
         self.release(source)
-        for follower in self._cages.pop(source, {}).values():
-            self._batch.remove(self._followers.index(follower))
-            self._followers.remove(follower)
+        for stream in self._cages.pop(source, {}).values():
+            self._batch.remove(self._streams.index(stream))
+            self._streams.remove(stream)
 
     def save_state(self, path: Path | str, *, overwrite: bool = False) -> None:
         """Write all that is remembered of every source to one safetensors file."""
@@ -198,11 +189,11 @@ class LiveDetector:
 
     def state_bytes(self) -> bytes:
         """What `save_state` would write."""
-        model, streams = self._batch.state, []
-        for place, each in enumerate(self._followers):
+        model, saved = self._batch.state, []
+        for place, each in enumerate(self._streams):
             parts = each.state | {"model": {name: part[place] for name, part in model.items()}}
-            streams.append(SavedStream(each.source, each.cage, each.processor != self._raw, parts))
-        return encode_streams(streams, self._fingerprint)
+            saved.append(SavedStream(each.source, each.cage, each.processor != self._raw_processor, parts))
+        return encode_streams(saved, self._fingerprint)
 
     def load_state(self, path: Path | str) -> None:
         """Go on with the sources in a file, exactly from where they were saved. Other sources stay as they are."""
@@ -216,10 +207,10 @@ class LiveDetector:
             self.add(source, ready_made=ready_made)
             model = self._batch.state
             try:
-                for cage, follower in self._cages[source].items():
-                    follower.state = saved[cage]
+                for cage, stream in self._cages[source].items():
+                    stream.state = saved[cage]
                     for name, part in model.items():
-                        part[self._followers.index(follower)] = saved[cage]["model"][name]
+                        part[self._streams.index(stream)] = saved[cage]["model"][name]
             except (KeyError, ValueError) as error:
                 self.remove(source)
                 raise InputError(f"{path}: does not fit this version of ssm-hf. Start without it.") from error
@@ -238,12 +229,12 @@ class LiveDetector:
             self.skip_to(timer.until_seconds, source=source)
         return piece
 
-    def _timer(self, source: str) -> Follower:
-        """The follower that times a source's frames for all its cages."""
+    def _timer(self, source: str) -> LiveStream:
+        """The stream that times a source's frames for all its cages."""
         cages = self._joined(source)
         return cages[min(cages)]
 
-    def _joined(self, source: str) -> dict[str, Follower]:
+    def _joined(self, source: str) -> dict[str, LiveStream]:
         if source not in self._cages:
             self.add(source)
         return self._cages[source]
@@ -252,13 +243,13 @@ class LiveDetector:
 def _act(fired: Sequence[Firing], senders: Sequence[Sender]) -> None:
     for sender in senders:
         sender.send([(each.event, each.moment) for each in fired])
-    for trigger, event, _ in fired:
-        if trigger.callback:
-            trigger.callback(event)
+    for callback, event, _ in fired:
+        if callback:
+            callback(event)
 
 
-def _release(followers: Iterable[Follower], senders: Sequence[Sender]) -> list[Event]:
-    fired = [each for follower in followers for each in follower.release()]
+def _release(streams: Iterable[LiveStream], senders: Sequence[Sender]) -> list[Event]:
+    fired = [each for stream in streams for each in stream.release()]
     _act(fired, senders)
     return [each.event for each in fired]
 

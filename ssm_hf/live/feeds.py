@@ -13,7 +13,8 @@ from ssm_hf.processing.recording import Frames
 
 @dataclass(frozen=True)
 class Arrival:
-    """
+    """Frames that came together.
+
     Attributes:
         moments: When each frame came, on `time.perf_counter`; for a burst, when it would have come alone.
         dropped: How many frames were dropped just before these.
@@ -41,7 +42,8 @@ class Arrival:
 
 @dataclass(frozen=True)
 class Feed:
-    """
+    """A source that is open.
+
     Attributes:
         name: For messages; it holds no password.
         arrivals: Its frames. None stands for a while without any, and lets the reader stop.

@@ -54,9 +54,10 @@ class Log:
         self._frames += frames
         self._dropped_frames[source] += dropped
 
-    def add(self, reading: Reading, delay_seconds: float) -> None:
+    def add(self, reading: Reading) -> None:
         """Print a row's lines, the most urgent first."""
-        source, last, delay_ms = reading.source, self._last.get(reading.source), round(1000 * delay_seconds, 2)
+        source, last = reading.source, self._last.get(reading.source)
+        delay_ms = round(1000 * (time.perf_counter() - reading.arrival_moment), 2)
         stamp = {"seconds": round(reading.seconds, 6), "delay_ms": delay_ms}
         for kind, events in (("trigger", reading.fired), ("offset", reading.offsets), ("onset", reading.onsets)):
             for event in events:

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 
 import numpy as np
 
@@ -58,31 +58,35 @@ class Backlog:
 
 
 class Reader:
-    """Reads a file on request, and any other feed on a thread, which sets `news` whenever there is some.
-
-    It takes over the feed's `resources`, since a device must not be closed in the middle of a read.
+    """Opens a feed. It reads a file on request, and any other on a thread, which also closes it between two reads.
 
     Attributes:
         is_over: Whether `take` has given the last frames.
         heard_moment: When frames last came, if ever.
     """
 
-    def __init__(self, feed: Feed, resources: ExitStack, row_seconds: float, news: threading.Event) -> None:
-        self._feed, self._resources, self._news = feed, resources, news
-        self._backlog = Backlog(max(row_seconds, MIN_BACKLOG_SECONDS) if feed.kind == "live" else math.inf)
+    def __init__(self, opening: AbstractContextManager[Feed], row_seconds: float) -> None:
+        self._resources = ExitStack()
+        self.feed = self._resources.enter_context(opening)
+        self._backlog = Backlog(max(row_seconds, MIN_BACKLOG_SECONDS) if self.feed.kind == "live" else math.inf)
         self.is_over = self._has_ended = False
         self.heard_moment: float | None = None
         self._error: Exception | None = None
+        self._thread: threading.Thread | None = None
         self._closing_moment = math.inf
         self._stop, self._taken = threading.Event(), threading.Event()
-        self._thread = None if feed.kind == "file" else threading.Thread(target=self._read, daemon=True)
-        if self._thread:
+
+    def start(self, news: threading.Event) -> None:
+        """`news` is set whenever there is something to `take`."""
+        self._news = news
+        if self.feed.kind != "file":
+            self._thread = threading.Thread(target=self._read, daemon=True)
             self._thread.start()
 
     def take(self) -> Arrival | None:
         """The frames that have come, if any. After the last of them, the source's error is raised."""
         if not self._thread:
-            arrival = next(self._feed.arrivals, None)
+            arrival = next(self.feed.arrivals, None)
             self.is_over, self.heard_moment = arrival is None, math.inf
             self._news.set()
             return arrival
@@ -111,7 +115,7 @@ class Reader:
     def _read(self) -> None:
         try:
             with self._resources:
-                for arrival in self._feed.arrivals:
+                for arrival in self.feed.arrivals:
                     if self._stop.wait(max(0, arrival.moments[-1] - time.perf_counter()) if arrival else 0):
                         break
                     if arrival:

@@ -4,11 +4,11 @@ import errno
 import logging
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler, QueueListener
 from queue import SimpleQueue
-from typing import TextIO
+from typing import Any, TextIO
 
 from ssm_hf.errors import InputError
 
@@ -20,33 +20,46 @@ _READER_LEFT = (errno.EPIPE, errno.EINVAL)
 
 
 class Printer:
-    """Prints at once or, after `go_to_background`, from a thread. Any failure closes it, and is raised by `finish`."""
+    """Prints at once or, if `in_background`, from a thread. Any failure closes it, and is raised by `finish`."""
 
     def __init__(self, out: TextIO) -> None:
-        self._out, self.is_closed = out, False
-        self._waiting: SimpleQueue[str | None] = SimpleQueue()
-        self._thread: threading.Thread | None = None
+        self._out, self.is_closed, self.in_background = out, False, False
+        self._waiting, self._printing, self._unprinted_rows = SimpleQueue[str](), threading.Lock(), 0
         self._error: Exception | None = None
-        self._printing, self._unprinted_rows = threading.Lock(), 0
 
-    def go_to_background(self) -> None:
-        self._thread = threading.Thread(target=self._print_waiting, daemon=True)
-        self._thread.start()
+    @contextmanager
+    def threads(self) -> Iterator[None]:
+        """Run a thread for the lines, and one for the warnings of this package. The end waits for both."""
+        live, warnings = logging.getLogger("ssm_hf.live"), QueueHandler(SimpleQueue())
+        with _handling(warnings.queue, logging.getLogger("ssm_hf")), _handling(self._waiting, self):
+            live.addHandler(warnings)
+            live.propagate = False
+            try:
+                yield
+            finally:
+                live.removeHandler(warnings)
+                live.propagate, self.in_background = True, False
 
     def write(self, line: str, is_row: bool) -> None:
-        if not self._thread:
-            self._print([line])
+        if not self.in_background:
+            self.handle(line)
         elif is_row and self._waiting.qsize() >= MAX_WAITING_LINES:
             self._unprinted_rows += 1
         else:
             self._waiting.put(line)
 
-    def drain(self) -> None:
-        """Wait until all is printed, and print at once from then on."""
-        if self._thread:
-            self._waiting.put(None)
-            self._thread.join()
-            self._thread = None
+    def handle(self, line: str) -> None:
+        with self._printing:
+            try:
+                if not self.is_closed:
+                    self._out.write(line)
+                    self._out.flush()
+            except Exception as error:  # A user's own `out` may raise anything.
+                self.is_closed = True
+                self._error = None if getattr(error, "errno", None) in _READER_LEFT else error
+                # Python flushes once more at exit, and would report the same error.
+                with suppress(OSError, ValueError, AttributeError), open(os.devnull, "w") as nowhere:  # noqa: PTH123
+                    os.dup2(nowhere.fileno(), self._out.fileno())
 
     def finish(self) -> None:
         if self._unprinted_rows:
@@ -56,39 +69,13 @@ class Printer:
         if self._error:
             raise self._error
 
-    def _print_waiting(self) -> None:
-        while True:
-            lines = [self._waiting.get() for _ in range(max(1, self._waiting.qsize()))]
-            self._print(list(filter(None, lines)))
-            if None in lines:
-                return
-
-    def _print(self, lines: Sequence[str]) -> None:
-        with self._printing:
-            try:
-                if not self.is_closed:
-                    for line in lines:
-                        self._out.write(line)
-                    self._out.flush()
-            except Exception as error:  # A user's own `out` may raise anything.
-                self.is_closed = True
-                self._error = None if getattr(error, "errno", None) in _READER_LEFT else error
-                # Python flushes once more at exit, and would report the same error.
-                with suppress(OSError, ValueError, AttributeError), open(os.devnull, "w") as nowhere:  # noqa: PTH123
-                    os.dup2(nowhere.fileno(), self._out.fileno())
-
 
 @contextmanager
-def warnings_in_background() -> Iterator[None]:
-    live, records = logging.getLogger("ssm_hf.live"), SimpleQueue[logging.LogRecord]()
-    # The listener takes anything that can `handle` a record, as the logger above can.
-    handler, listener = QueueHandler(records), QueueListener(records, logging.getLogger("ssm_hf"))  # type: ignore[arg-type]
+def _handling(queue: Any, handler: Any) -> Iterator[None]:
+    """A listener passes whatever is put in its queue to anything that can `handle` it."""
+    listener = QueueListener(queue, handler)
     listener.start()
-    live.addHandler(handler)
-    live.propagate = False
     try:
         yield
     finally:
-        live.removeHandler(handler)
-        live.propagate = True
         listener.stop()

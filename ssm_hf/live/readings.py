@@ -1,6 +1,6 @@
 """What a live detector gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 UNNAMED = ""
 
@@ -31,10 +31,11 @@ class Reading:
         lost_seconds: How much time has been lost in this way so far.
         detection: Each class's probability now.
         anticipation: The same for each horizon, by its seconds ahead.
-        active: The behaviours that are on, after debouncing.
+        active: The behaviours whose alarms are on.
         onsets: What switched on at this row, detected or anticipated.
         offsets: What switched off, at this row or in rows that were skipped just before it.
         fired: The triggers that fired.
+        arrival_moment: When its last frame came, on `time.perf_counter`.
     """
 
     source: str
@@ -50,3 +51,4 @@ class Reading:
     onsets: tuple[Event, ...]
     offsets: tuple[Event, ...]
     fired: tuple[Event, ...]
+    arrival_moment: float = field(compare=False, repr=False)

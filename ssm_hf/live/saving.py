@@ -70,6 +70,8 @@ class Saver:
             self._writer.submit(self._write, self._state())
 
     def __enter__(self) -> Self:
+        # A file that cannot be written must not come to light only after the experiment.
+        write_state(self._path, self._state())
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:

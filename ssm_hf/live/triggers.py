@@ -12,7 +12,7 @@ import numpy as np
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.events.debouncer import Debouncer
-from ssm_hf.events.rules import EventRules, Record
+from ssm_hf.events.rules import EventRules, ValidationRecord
 from ssm_hf.formats.annotations.segment import label_key
 from ssm_hf.live.readings import Event
 
@@ -59,40 +59,36 @@ class Trigger:
         return cls(text, **settings)
 
 
-class ArmedTrigger:
-    """A trigger that follows one stream of one model.
+class TriggerState:
+    """Decides, row by row, when one trigger fires in one stream.
 
     Attributes:
         caveat: What a user should know before relying on it, if anything.
+        key: What tells it from a stream's other triggers in a saved state.
         is_end: Whether it fires as its class switches off.
-        place: Its lane and class.
+        place: Its task and class.
     """
 
     def __init__(
         self, trigger: Trigger, description: Description, ahead_seconds: Sequence[float], rules: EventRules
     ) -> None:
         """`ahead_seconds` is 0 and then each of the model's horizons. `rules` are those of the stream's debouncer."""
-        self.trigger = trigger
+        self.callback, self._refractory_seconds = trigger.callback, trigger.refractory_seconds
+        self.key = f"{trigger.label} {trigger.ahead_seconds:g} {trigger.threshold} {trigger.refractory_seconds:g}"
         self.is_end = trigger.label.lower().endswith(END) and trigger.label not in description.classes
         class_id = _class_id(trigger.label[: -len(END)] if self.is_end else trigger.label, description)
-        lane = _lane(trigger, ahead_seconds, description.fps)
-        self.place = lane, class_id
-        self._label, self._ahead_seconds = description.classes[class_id] + END * self.is_end, ahead_seconds[lane]
-        self._own = None if trigger.threshold is None else Debouncer(rules.plain(trigger.threshold))
+        task = _task(trigger, ahead_seconds, description.fps)
+        self.place = task, class_id
+        self._label, self._ahead_seconds = description.classes[class_id] + END * self.is_end, ahead_seconds[task]
+        self._own = None if trigger.threshold is None else Debouncer(rules.at_threshold(trigger.threshold))
         self._was_on = False
         self._ready_seconds, self._score = -math.inf, 0.0
-        name = quote(f"{self._label}@{self._ahead_seconds:.3g}" if lane else self._label)
+        name = quote(f"{self._label}@{self._ahead_seconds:.3g}" if task else self._label)
         record, limit = rules.records.get(self.place), None if self._own else rules.false_alarm_limit
         if limit is not None and record and not math.isfinite(rules.on[self.place]):
             raise InputError(f"Trigger {name}: {_unreachable(record, limit)}")
-        doubts = [*(_doubts_of_foresight(record) if lane else ()), *_doubts_of_limit(record, limit)]
-        self.caveat = f"Trigger {name}: {' '.join(doubts)}" if doubts else None
-
-    @property
-    def key(self) -> str:
-        """What tells it from a stream's other triggers in a saved state."""
-        trigger = self.trigger
-        return f"{trigger.label} {trigger.ahead_seconds:g} {trigger.threshold} {trigger.refractory_seconds:g}"
+        caveats = " ".join(_caveats(record, limit, is_warning=task > 0))
+        self.caveat = f"Trigger {name}: {caveats}" if caveats else None
 
     @property
     def state(self) -> dict[str, np.ndarray]:
@@ -107,7 +103,7 @@ class ArmedTrigger:
             self._own.state = state
 
     def step(self, seconds: float, scores: np.ndarray, active: np.ndarray, measured: bool) -> Event | None:
-        """Take a row's scores and debounced states, each [1 + horizons, classes], and tell if it fires."""
+        """Take a row's scores and debounced states, each [tasks, classes], and tell if it fires."""
         self._score, is_on = float(scores[self.place]), bool(active[self.place])
         if self._own:
             is_on = self._own.run(np.array([[[self._score]]]), np.array([measured])).item()
@@ -119,11 +115,11 @@ class ArmedTrigger:
         if is_on == was_on or is_on == self.is_end or seconds < self._ready_seconds:
             return None
         if not self.is_end:
-            self._ready_seconds = seconds + self.trigger.refractory_seconds - 1e-6
+            self._ready_seconds = seconds + self._refractory_seconds - 1e-6
         return Event(self._label, seconds, self._ahead_seconds, self._score)
 
 
-def _unreachable(record: Record, limit: float) -> str:
+def _unreachable(record: ValidationRecord, limit: float) -> str:
     if not record.trade_off:
         return "no rule for it found a bout on validation, so --false-alarms has none to choose from."
     return (
@@ -132,19 +128,16 @@ def _unreachable(record: Record, limit: float) -> str:
     )
 
 
-def _doubts_of_foresight(record: Record | None) -> Iterator[str]:
-    if record is None or not record.onsets:
+def _caveats(record: ValidationRecord | None, limit: float | None, is_warning: bool) -> Iterator[str]:
+    if is_warning and not (record and record.onsets):
         yield "The checkpoint holds no evidence that the model foresees this."
-    elif not record.shows_foresight:
+    elif is_warning and record and not record.shows_foresight:
         yield (
             f"Validation showed no foresight: it foresaw {record.foreseen} of {record.onsets} onsets, and detection "
             f"with as many false alarms foresaw {record.baseline:.0f}."
         )
         if not record.foreseen:
             yield "It may never fire."
-
-
-def _doubts_of_limit(record: Record | None, limit: float | None) -> Iterator[str]:
     if limit is not None and record is None:
         yield "Validation held no bout of it, so --false-alarms does not apply to it."
     elif limit is not None and record and limit * record.hours < 1:
@@ -159,12 +152,12 @@ def _class_id(label: str, description: Description) -> int:
     return names[label if label in names else alike[0]]
 
 
-def _lane(trigger: Trigger, ahead_seconds: Sequence[float], fps: float) -> int:
+def _task(trigger: Trigger, ahead_seconds: Sequence[float], row_rate: float) -> int:
     if trigger.ahead_seconds == 0:
         return 0
     # Horizons are whole rows, so the one that was asked for as 0.5 s may be 0.67 s.
     misses = [abs(seconds - trigger.ahead_seconds) for seconds in ahead_seconds[1:]]
-    if min(misses, default=math.inf) > 0.5 / fps + 1e-6:
+    if min(misses, default=math.inf) > 0.5 / row_rate + 1e-6:
         raise InputError(
             f"Trigger {quote(trigger.label)}: the model does not look {trigger.ahead_seconds:g} s ahead. "
             f"Choose from {some(f'{seconds:.3g}' for seconds in ahead_seconds[1:])}."

@@ -1,6 +1,6 @@
 """How well predicted bouts agree with true ones: row by row, bout by bout, and in total time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from ssm_hf.bouts import Bouts, runs_of
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
+from ssm_hf.metrics.segmentation import score_segmentation
 from ssm_hf.shards.row_labels import EVERY_CLASS, RowLabels
 from ssm_hf.shards.store import Shards
 
@@ -62,8 +63,14 @@ class Counts:
     false_bouts: np.ndarray
 
     @classmethod
-    def of(cls, truth: Truth, predicted: Bouts, description: Description) -> Self:
-        """One recording's. Unscored rows cut a predicted bout as they cut a true one."""
+    def of(cls, pairs: Iterable[tuple[Truth, Bouts]], description: Description) -> Self:
+        """[recordings, action classes], from each recording's truth and predicted bouts."""
+        parts = (vars(cls._of_one(truth, predicted, description)).values() for truth, predicted in pairs)
+        return cls(*map(np.stack, zip(*parts, strict=True)))
+
+    @classmethod
+    def _of_one(cls, truth: Truth, predicted: Bouts, description: Description) -> Self:
+        """Unscored rows cut a predicted bout as they cut a true one."""
         true, predicted = truth.bouts, predicted.within(truth.scored)
         of_true, of_predicted, shared = true.overlaps(predicted)
         matched = 2 * shared.rows > true.rows[of_true] + predicted.rows[of_predicted] - shared.rows
@@ -85,11 +92,6 @@ class Counts:
             found_bouts=by_class(shared.class_id[found]),
             false_bouts=by_class(np.delete(predicted.class_id, of_predicted[found])),
         )
-
-    @classmethod
-    def stacked(cls, parts: Sequence[Self]) -> Self:
-        """[recordings, action classes]."""
-        return cls(*map(np.stack, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def total(self, weights: np.ndarray | None = None) -> Self:
         """The sum over recordings, each taken `weights` [..., recordings] times."""
@@ -122,18 +124,17 @@ class Counts:
 
 
 def score_bouts(predicted: Mapping[str, Bouts], shards: Shards, split: str) -> dict[str, Any]:
-    """What `evaluate` reports under "bouts" for one view, for any predictor's bouts of each video, by name."""
-    description, counts = shards.description, []
-    for video in shards.split(split):
-        if video.name not in predicted:
-            raise InputError(f"{video.name}: is in the {split} split, so it needs bouts, even if there are none.")
-        counts.append(Counts.of(Truth.of(shards.labels(video), description), predicted[video.name], description))
-    return summarise(Counts.stacked(counts), description)
+    """What `evaluate` reports under "bouts" for one view, for any predictor's bouts of each recording, by name."""
+    description, recordings = shards.description, shards.split(split)
+    if missing := [each.name for each in recordings if each.name not in predicted]:
+        raise InputError(f"{missing[0]}: is in the {split} split, so it needs bouts, even if there are none.")
+    pairs = [(Truth.of(shards.labels(each), description), predicted[each.name]) for each in recordings]
+    return summarise(pairs, description)
 
 
-def summarise(recordings: Counts, description: Description) -> dict[str, Any]:
+def summarise(pairs: Sequence[tuple[Truth, Bouts]], description: Description) -> dict[str, Any]:
     """The scores of all recordings together as JSON values, with "per_class" for each class that occurs."""
-    total = recordings.total()
+    total = Counts.of(pairs, description).total()
     by_class = total.class_scores() | {
         "true_bouts": total.true_bouts,
         "predicted_bouts": total.predicted_bouts,
@@ -145,7 +146,9 @@ def summarise(recordings: Counts, description: Description) -> dict[str, Any]:
         for index, name in enumerate(description.action_names)
         if total.true_rows[index] or total.predicted_rows[index]
     }
-    return {key: _json(value) for key, value in total.overall_scores().items()} | {"per_class": per_class}
+    overall = {key: _json(value) for key, value in total.overall_scores().items()}
+    segmentation = score_segmentation([(predicted.within(truth.scored), truth.bouts) for truth, predicted in pairs])
+    return overall | segmentation | {"per_class": per_class}
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def match_warnings(
 ) -> Matches:
     """As `match_alarms`, but only an alarm before a bout's first row finds it. A later one is not false, only late.
 
-    The bouts that are `under_way` as a video starts have no onset to foresee, and are not counted.
+    The bouts that are `under_way` as a recording starts have no onset to foresee, and are not counted.
     """
     delays = _first_free(alarms, start, np.searchsorted(alarms, start - early_rows), np.searchsorted(alarms, start))
     matches = match_alarms(alarms, start, stop, early_rows, late_rows)

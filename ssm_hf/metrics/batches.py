@@ -50,6 +50,10 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return odds / odds.sum(-1, keepdims=True)
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits, dtype=np.float64))
+
+
 def _array(values: Any) -> np.ndarray:
     # A tensor may be on a GPU, need a gradient, or be of a type that numpy lacks.
     if hasattr(values, "detach"):

@@ -9,28 +9,41 @@ import numpy as np
 from ssm_hf.bouts import Bouts, edges_of
 from ssm_hf.description import Description
 from ssm_hf.metrics.agreement import Counts, Truth, summarise
+from ssm_hf.metrics.precision import mean_or_none
 from ssm_hf.shards.store import Video
 
-HINDSIGHT, LIVE = VIEWS = ("hindsight", "live")
+HINDSIGHT, LIVE, SAVED = "hindsight", "live", "saved"
+# The "bouts" of a report: the scores of each of those three that there is.
+Views = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`predicted` holds the bouts of each scorer: the model's `VIEWS`, and perhaps another rater."""
+    """`predicted` holds the bouts of each scorer: a model's two views, saved predictions, or another rater."""
 
-    video: Video
+    recording: Video
     truth: Truth
     predicted: dict[str, Bouts]
 
 
 def count_agreement(comparisons: Sequence[Comparison], scorer: str, description: Description) -> Counts:
     """[recordings, action classes]."""
-    return Counts.stacked([Counts.of(each.truth, each.predicted[scorer], description) for each in comparisons])
+    return Counts.of([(each.truth, each.predicted[scorer]) for each in comparisons], description)
 
 
-def score_views(comparisons: Sequence[Comparison], description: Description) -> dict[str, Any]:
-    """The "bouts" of a report."""
-    return {view: summarise(count_agreement(comparisons, view, description), description) for view in VIEWS}
+def score_views(comparisons: Sequence[Comparison], description: Description) -> Views:
+    pairs = {view: [(each.truth, each.predicted[view]) for each in comparisons] for view in comparisons[0].predicted}
+    return {view: summarise(own, description) for view, own in pairs.items()}
+
+
+def over_seeds(scores: Sequence[Any]) -> tuple[Any, Any]:
+    """The mean and the sample standard deviation of a score, or of each in nested dicts, where it is defined."""
+    if isinstance(scores[0], dict):
+        keys = dict.fromkeys(key for each in scores for key in each)
+        both = {key: over_seeds([each[key] for each in scores if key in each]) for key in keys}
+        return {key: pair[0] for key, pair in both.items()}, {key: pair[1] for key, pair in both.items()}
+    defined = [score for score in scores if score is not None]
+    return mean_or_none(defined), float(np.std(defined, ddof=1)) if len(defined) > 1 else None
 
 
 def count_confusion(comparisons: Sequence[Comparison], scorer: str, description: Description) -> np.ndarray:
@@ -48,7 +61,7 @@ def count_confusion(comparisons: Sequence[Comparison], scorer: str, description:
 
 
 def _exclusive(true: np.ndarray, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Live bouts may overlap. Such a row is shared out, so that each class still adds up to its true time."""
+    """An older checkpoint's live bouts may overlap. Such a row is shared out, so that each true class adds up."""
     true, predicted = (np.c_[each, ~each.any(axis=1)] for each in (true, predicted))
     return (true.T * rows) @ (predicted / predicted.sum(axis=1, keepdims=True))
 

@@ -31,10 +31,10 @@ def with_intervals(scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return columns
 
 
-def compare_totals(recordings: Counts, fps: float, weights: np.ndarray) -> dict[str, np.ndarray]:
+def compare_totals(recordings: Counts, row_rate: float, weights: np.ndarray) -> dict[str, np.ndarray]:
     """[action classes] How predicted total times follow the true ones, over the recordings where a class was scored."""
     scored = recordings.scored_rows > 0
-    true, predicted = recordings.true_rows / fps, recordings.predicted_rows / fps
+    true, predicted = recordings.true_rows / row_rate, recordings.predicted_rows / row_rate
     shares = (
         np.nan_to_num(ratio(rows, recordings.scored_rows)) for rows in (recordings.true_rows, recordings.predicted_rows)
     )

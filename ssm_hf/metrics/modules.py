@@ -1,8 +1,8 @@
 """The benchmarks' scores as metrics of the `evaluate` library, built in place or written out for `evaluate.load`."""
 
-import inspect
 import re
 from abc import ABC, abstractmethod
+from inspect import cleandoc, getmodule, getsource
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,10 @@ import datasets
 import evaluate
 import numpy as np
 
-from ssm_hf import errors
 from ssm_hf.errors import InputError
 from ssm_hf.metrics import batches, precision, recall
-from ssm_hf.metrics.batches import as_targets, flat_rows, softmax
-from ssm_hf.metrics.precision import average_precisions, mean_or_none
+from ssm_hf.metrics.batches import PADDING, as_targets, flat_rows, softmax
+from ssm_hf.metrics.precision import UNSCORED, average_precisions, mean_or_none
 from ssm_hf.metrics.recall import mean_top_k_recall
 from ssm_hf.outputs import output_folder
 
@@ -22,12 +21,13 @@ from ssm_hf.outputs import output_folder
 class _ArrayMetric(evaluate.Metric, ABC):
     inputs = """
     Args:
-        predictions: Scores, [rows, classes] or [examples, rows, classes]. Beside class ids, scores outside 0 to 1
-            are logits, and go through a softmax.
+        predictions: Scores, [rows, classes] or [examples, rows, classes]. Scores outside 0 to 1 are logits.
         references: Class ids, or for each class 1 where it is active and 0 where it is not. Whatever is negative,
             such as -100, is not scored.
         background_class: A column to leave out. None by default.
         ignored_class: A column to leave out together with the rows in which it is active. None by default.
+        multi_label: Whether classes may overlap. If not, logits go through a softmax. By default they may overlap
+            unless every scored row has one active class.
     """
     references: Any = datasets.List(datasets.Value("float32"))
 
@@ -50,9 +50,6 @@ class _ArrayMetric(evaluate.Metric, ABC):
 
     def _rows(self, predictions: Any, references: Any) -> dict[str, np.ndarray]:
         scores, labels = flat_rows(predictions, references)
-        # The rows of one class are ranked against each other, and their logits rank otherwise than their shares.
-        if labels.ndim == 1 and ((scores < 0) | (scores > 1)).any():
-            scores = softmax(scores)
         return {"predictions": scores, "references": as_targets(labels, scores.shape[1])}
 
     @abstractmethod
@@ -68,11 +65,25 @@ class _ArrayMetric(evaluate.Metric, ABC):
         )
 
 
+def _precisions(scores: Any, targets: Any, multi_label: bool | None = None, **options: Any) -> dict[int, float]:
+    """Whether scores are logits, and whether classes overlap, is judged from all rows, however they were batched."""
+    scores, targets = np.asarray(scores), np.asarray(targets)
+    if multi_label is None:
+        scored = (targets != UNSCORED).all(axis=1)
+        if options.get("ignored_class") is not None:
+            scored &= targets[:, options["ignored_class"]] != 1
+        multi_label = not scored.any() or bool((targets[scored].sum(axis=1) != 1).any())
+    # A class's rows are ranked against each other. A softmax changes their order, and a sigmoid would not.
+    if not multi_label and ((scores < 0) | (scores > 1)).any():
+        scores = softmax(scores)
+    return average_precisions(scores, targets, **options)
+
+
 class MeanAveragePrecision(_ArrayMetric):
     """Per-row average precision, averaged over the classes that have a positive row."""
 
     def _compute(self, *, predictions: Any = None, references: Any = None, **options: Any) -> dict[str, Any]:
-        per_class = average_precisions(predictions, references, **options)
+        per_class = _precisions(predictions, references, **options)
         return {"map": mean_or_none(per_class.values()), "per_class": per_class}
 
 
@@ -80,7 +91,7 @@ class MeanCalibratedAveragePrecision(_ArrayMetric):
     """Mean average precision as it would be if each class had as many negative rows as positive ones."""
 
     def _compute(self, *, predictions: Any = None, references: Any = None, **options: Any) -> dict[str, Any]:
-        per_class = average_precisions(predictions, references, calibrated=True, **options)
+        per_class = _precisions(predictions, references, calibrated=True, **options)
         return {"mcap": mean_or_none(per_class.values()), "per_class": per_class}
 
 
@@ -109,6 +120,19 @@ METRICS: dict[str, type[_ArrayMetric]] = {
     "mcap": MeanCalibratedAveragePrecision,
     "top5_recall": MeanTop5Recall,
 }
+
+_IMPORTS = f"""from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+import datasets
+import evaluate
+import numpy as np
+from numpy.typing import ArrayLike
+
+InputError = ValueError
+PADDING, UNSCORED = {PADDING}, {UNSCORED}
+"""
 
 _CARD = """---
 title: {name}
@@ -145,7 +169,7 @@ def write_metric(name: str, folder: Path | str, overwrite: bool = False) -> Path
     if not found or name.startswith("-"):
         raise InputError(f"{name}: is no metric's name. End it in one of {', '.join(METRICS)}, as in thumos-map.")
     metric = METRICS[found[1]]
-    card = _CARD.format(name=name, description=metric.__doc__, inputs=inspect.cleandoc(metric.inputs))
+    card = _CARD.format(name=name, description=metric.__doc__, inputs=cleandoc(metric.inputs))
     files = {f"{name}.py": _script(metric), "README.md": card, "requirements.txt": "datasets>=4\nevaluate\nnumpy\n"}
     with output_folder(Path(folder), "write_metric", overwrite) as stage:
         for file, text in files.items():
@@ -154,8 +178,8 @@ def write_metric(name: str, folder: Path | str, overwrite: bool = False) -> Path
 
 
 def _script(metric: type[_ArrayMetric]) -> str:
-    """The very source that this package runs, joined into one file."""
-    parts = [inspect.getsource(part) for part in (errors, precision, recall, batches)]
-    parts += ["from abc import ABC, abstractmethod\n\nimport datasets\nimport evaluate\n"]
-    parts += [inspect.getsource(_ArrayMetric), inspect.getsource(metric)]
-    return re.sub(r"(?m)^from ssm_hf.*\n", "", "\n\n".join(parts))
+    """The very definitions that this package runs, copied into one file."""
+    own = [
+        each for module in (precision, recall, batches) for each in vars(module).values() if getmodule(each) is module
+    ]
+    return "\n\n".join([_IMPORTS, *map(getsource, (*own, _precisions, _ArrayMetric, metric))])

@@ -22,5 +22,5 @@ class Scores:
         return len(self.detection)
 
     def stacked(self) -> np.ndarray:
-        """[rows, 1 + horizons, classes], with detection first."""
+        """[rows, tasks, classes]. Task 0 is detection, and the further tasks are anticipation at each horizon."""
         return np.concatenate([self.detection[:, None], self.anticipation], axis=1)

@@ -1,4 +1,4 @@
-"""A predictor's scores for the videos of a split, which can be walked through as often as a metric needs."""
+"""A predictor's scores for the recordings of a split, which can be walked through as often as a metric needs."""
 
 import math
 import tempfile
@@ -6,15 +6,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
 from ssm_hf.bars import with_bar
+from ssm_hf.description import Description
 from ssm_hf.metrics.precision import scored_targets
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.processes import ALONE, Processes
 from ssm_hf.shards.store import Shards, Video
+
+T = TypeVar("T")
 
 # Up to this many probabilities (256 MB) are kept on disk between walks. Past it the model runs again for each.
 MAX_KEPT_SCORES = 2**26
@@ -26,7 +29,7 @@ class SplitScores:
 
     Attributes:
         horizon_rows: How far ahead each anticipation looks.
-        scores_of: Gives a video's scores, in consecutive chunks.
+        scores_of: Gives a recording's scores, in consecutive chunks.
         processes: Who shares the work.
         show_progress: Whether a walk draws a bar on a terminal.
     """
@@ -38,41 +41,55 @@ class SplitScores:
     processes: Processes = ALONE
     show_progress: bool = False
 
+    @property
+    def description(self) -> Description:
+        return self.shards.description
+
+    @property
+    def recordings(self) -> tuple[Video, ...]:
+        return self.shards.split(self.split)
+
+    @property
+    def own_recordings(self) -> list[Video]:
+        """This process's share of them."""
+        return self.processes.share(self.recordings, lambda recording: recording.rows)
+
     def cached(self) -> Self:
-        """The same, with each video scored once, into a mapped temporary file; unless that would be too large."""
-        videos = self.processes.share(self.shards.split(self.split), lambda video: video.rows)
-        starts = dict(zip(videos, accumulate((video.rows for video in videos), initial=0), strict=False))
-        shape = sum(video.rows for video in videos), 1 + len(self.horizon_rows), len(self.shards.description.classes)
+        """The same, with each recording scored once, into a mapped temporary file; unless that would be too large."""
+        rows = [recording.rows for recording in self.own_recordings]
+        starts = dict(zip(self.own_recordings, accumulate(rows, initial=0), strict=False))
+        shape = sum(rows), 1 + len(self.horizon_rows), len(self.description.classes)
         if not 0 < math.prod(shape) <= MAX_KEPT_SCORES:
             return self
         with tempfile.TemporaryFile() as file:
             kept = np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
 
         @cache
-        def scores_of(video: Video) -> list[Scores]:
+        def scores_of(recording: Video) -> list[Scores]:
             chunks = []
-            for start, scores in self.chunks(video):
-                place = kept[starts[video] + start :][: len(scores)]
+            for start, scores in self.chunks(recording):
+                place = kept[starts[recording] + start :][: len(scores)]
                 place[:] = scores.stacked()
                 chunks.append(Scores(place[:, 0], place[:, 1:]))
             return chunks
 
         return replace(self, scores_of=scores_of)
 
-    def videos(self, activity: str) -> Iterable[Video]:
-        """This process's share of the split."""
-        videos = self.processes.share(self.shards.split(self.split), lambda video: video.rows)
-        return with_bar(videos, activity) if self.show_progress else videos
+    def walk(self, activity: str) -> Iterable[Video]:
+        return with_bar(self.own_recordings, activity) if self.show_progress else self.own_recordings
 
-    def chunks(self, video: Video) -> Iterator[tuple[int, Scores]]:
-        """Each chunk of a video's scores, with the number of its first row."""
+    def map(self, activity: str, function: Callable[[Video], T]) -> list[T]:
+        """The function's result for every recording, in any order. The processes share the work."""
+        return self.processes.gather([function(recording) for recording in self.walk(activity)])
+
+    def chunks(self, recording: Video) -> Iterator[tuple[int, Scores]]:
+        """Each chunk of a recording's scores, with the number of its first row."""
         start = 0
-        for scores in self.scores_of(video):
+        for scores in self.scores_of(recording):
             yield start, scores
             start += len(scores)
 
-    def targets(self, video: Video, start: int, stop: int) -> np.ndarray:
-        """int8 [rows, classes], cut at the video's end, with -1 for all that the protocol does not score."""
-        description = self.shards.description
-        targets = self.shards.targets(video, start, stop)
-        return scored_targets(targets, description.background_class, description.ignored_class)
+    def targets(self, recording: Video, start: int, stop: int) -> np.ndarray:
+        """int8 [rows, classes], cut at the recording's end, with -1 for all that the protocol does not score."""
+        targets = self.shards.targets(recording, start, stop)
+        return scored_targets(targets, self.description.background_class, self.description.ignored_class)

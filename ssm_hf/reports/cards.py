@@ -3,28 +3,26 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import jinja2
 import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
 from ssm_hf.description import Description
 from ssm_hf.errors import some
-from ssm_hf.events.rules import EventRules
+from ssm_hf.events.stored import read_rules
 from ssm_hf.hub.contents import CHECKPOINT_LINE
 from ssm_hf.hub.locate import is_hub_id
 from ssm_hf.modeling import SSMConfig
 from ssm_hf.processing.kinds import stored_processor
+from ssm_hf.reports.rendering import render
 
 MAX_LISTED_CLASSES = 200
 METRIC_NAMES = {"map": "mAP", "mcap": "mcAP"}
 
 
-@dataclass(frozen=True)
-class CardScore:
+class CardScore(NamedTuple):
     task: str
     metric: str
     metric_name: str
@@ -47,7 +45,7 @@ def write_model_card(
         actions=len(description.action_classes),
         horizons=", ".join(f"{seconds:.3g}" for seconds in config.horizon_seconds),
         memory_seconds=config.memory_rows / description.fps,
-        streams=", ".join(f"{stream}: {width}" for stream, width in description.streams.items()),
+        streams=", ".join(f"{group}: {width}" for group, width in description.streams.items()),
         classes=_classes(description, scores),
         foresight=_foresight(description, config),
         settings={key: training[key] for key in ("preset", "seed", "best_step")} | training["settings"],
@@ -59,26 +57,6 @@ def write_model_card(
     return path
 
 
-def render(template: str, **values: Any) -> str:
-    """Fill one of the Markdown templates, in which users' words pass through the `text` filter."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ssm_hf.reports"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["text"] = markdown_text
-    environment.filters["percent"] = lambda share: "" if share is None else f"{100 * share:.1f}"
-    return environment.get_template(template).render(values)
-
-
-def markdown_text(value: object) -> str:
-    """`value` on one line, with nothing left that Markdown, HTML or the Hub's formulas would act on."""
-    text = re.sub(r"[\\`*_\[\]<>|#~&$]", r"\\\g<0>", " ".join(str(value).split()))
-    # At the start of a line these would open a list or draw a rule.
-    return re.sub(r"^(\d+(?=[.)]( |$))|(?=[-+]\D|[-+]$))", r"\1\\", text)
-
-
 def _results(scores: dict[str, Any]) -> Iterator[CardScore]:
     tasks = {"Detection": scores.get("detection", {})}
     tasks |= {f"Anticipation, {ahead['seconds']:.3g} s ahead": ahead for ahead in scores.get("anticipation", [])}
@@ -88,9 +66,7 @@ def _results(scores: dict[str, Any]) -> Iterator[CardScore]:
                 yield CardScore(task, metric, metric_name, float(values[metric]))
     for target, recall in scores.get("segments", {}).get("overall", {}).items():
         if recall is not None:
-            yield CardScore(
-                f"Anticipation of each segment's {target}", "recall", "class-mean top-5 recall", float(recall)
-            )
+            yield CardScore(f"Anticipation of each segment's {target}", "recall", "class-mean top-5 recall", recall)
 
 
 def _metadata(name: str, description: Description, training: dict[str, Any], results: list[CardScore]) -> ModelCardData:
@@ -132,10 +108,10 @@ def _classes(description: Description, scores: dict[str, Any] | None) -> list[di
 
 def _foresight(description: Description, config: SSMConfig) -> list[dict[str, Any]]:
     """For each horizon, what validation showed of its warnings. Empty if it showed nothing, one way or the other."""
-    records = EventRules.stored(description, len(config.horizon_rows), config.events).records
+    records = read_rules(vars(config))[0].records
     horizons = []
-    for lane, seconds in enumerate(config.horizon_seconds, start=1):
-        judged = {description.classes[i]: r for (its_lane, i), r in records.items() if its_lane == lane and r.onsets}
+    for task, seconds in enumerate(config.horizon_seconds, start=1):
+        judged = {description.classes[i]: r for (its_task, i), r in records.items() if its_task == task and r.onsets}
         if judged:
             counts = {key: sum(getattr(r, key) for r in judged.values()) for key in ("onsets", "foreseen", "baseline")}
             shown = [name for name, record in judged.items() if record.shows_foresight]

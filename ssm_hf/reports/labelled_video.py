@@ -16,7 +16,6 @@ from ssm_hf.inference.result import Result
 from ssm_hf.processing.crops import Crop
 from ssm_hf.reports.ethogram import bout_colors
 from ssm_hf.reports.figures import INK, OTHER
-from ssm_hf.reports.lettering import font_for
 
 logger = logging.getLogger(__name__)
 
@@ -53,13 +52,8 @@ def write_labelled_video(
             container.mux(stream.encode(labelled))
         container.mux(stream.encode(None))
     if abs(frame.until_seconds - result.duration_seconds) > 1 + 1 / result.description.fps:
-        logger.warning(
-            "%s: lasts %.1f s but its scores %.1f s, so the labels may be out of step. Did you mean --fps %.4g?",
-            source,
-            frame.until_seconds,
-            result.duration_seconds,
-            video.fps,
-        )
+        lengths = f"{source}: lasts {frame.until_seconds:.1f} s but its scores {result.duration_seconds:.1f} s"
+        logger.warning("%s, so the labels may be out of step. Did you mean --fps %.4g?", lengths, video.fps)
 
 
 class Banner:
@@ -70,6 +64,7 @@ class Banner:
         self.line_height = 2 * max(9, round(width / 48))
         self.height = 2 * self.line_height + 2 * (self.line_height // 6)
         self.colors = bout_colors(result.bouts, result.description.action_names)
+        self.font = ImageFont.truetype(findfont(FontProperties()), round(self.line_height * 0.56))
         # Most frames have the labels of the one before.
         self._drawn = lru_cache(maxsize=1)(self._draw)
 
@@ -84,19 +79,14 @@ class Banner:
         gap = self.line_height / 3
         for line, (heading, names) in enumerate((("Now", now), (ahead, foreseen))):
             middle = self.height / 2 + (line - 0.5) * self.line_height
-            draw.text((gap, middle), heading, OTHER, self._font(heading), anchor="lm")
-            left = 3 * gap + self._font(ahead).getlength(ahead)
+            draw.text((gap, middle), heading, OTHER, self.font, anchor="lm")
+            left = 3 * gap + self.font.getlength(ahead)
             for name in names:
                 draw.circle((left + gap / 2, middle), gap * 0.65, self.colors.get(name, OTHER))
-                text, font = " ".join(name.split()), self._font(name)
-                draw.text((left + 1.8 * gap, middle), text, "white", font, anchor="lm")
-                left += 3.6 * gap + font.getlength(text)
+                text = " ".join(name.split())
+                draw.text((left + 1.8 * gap, middle), text, "white", self.font, anchor="lm")
+                left += 3.6 * gap + self.font.getlength(text)
         return np.asarray(image)
-
-    def _font(self, text: str) -> ImageFont.FreeTypeFont:
-        """Pillow writes a text in one font, so it gets the one that was needed last."""
-        font = font_for(text, round(self.line_height * 0.56))
-        return ImageFont.truetype(findfont(FontProperties(family=font.get_family()[-1:])), font.get_size())
 
     def _names(self, bouts: Bouts, row: int) -> tuple[str, ...]:
         going = np.flatnonzero((bouts.start <= row) & (row < bouts.stop))

@@ -7,29 +7,32 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from ssm_hf.inference.result import MemoryViews
+from ssm_hf.reports.ethogram import name_strips
 from ssm_hf.reports.figures import INK, MUTED, OTHER, OTHER_CLASSES, add_legend, label_time, new_figure, tidy
-from ssm_hf.reports.timeline import TRUTH, Strips
+from ssm_hf.reports.timeline import STRIP_INCHES, TRUTH, Strips
 
 NO_ACTION = "#cbd2d9"
 MIN_TSNE_ROWS = 4
 
 
-def draw_memory(views: MemoryViews, strips: Strips, fps: float, title: str) -> Figure:
+def draw_memory(views: MemoryViews, strips: Strips, row_rate: float, title: str) -> Figure:
     """Which past rows were critical, and which were attended to, by their age at each moment."""
     seconds = max(strips.durations.values())
-    reach = min(views.attention.shape[1], round(seconds * fps))
-    figure = new_figure(6.4 + strips.inches, title)
-    top, chosen, attended = figure.subplots(3, sharex=True, height_ratios=[strips.inches, 2.5, 2.3])
+    reach = min(views.attention.shape[1], round(seconds * row_rate))
+    strip_inches = STRIP_INCHES * len(strips.durations)
+    figure = new_figure(6.4 + strip_inches, title)
+    top, chosen, attended = figure.subplots(3, sharex=True, height_ratios=[strip_inches, 2.5, 2.3])
+    tidy(top)
     strips.draw(top)
+    name_strips(top, list(strips.durations))
 
     tidy(chosen, f"Critical frames, coloured by {_coloring(strips)} in each")
     now, past = np.repeat(views.rows, views.critical_rows.shape[1]), views.critical_rows.ravel()
     now, past = now[past >= 0], past[past >= 0]
     size = float(np.clip(4000 / len(views.rows), 4, 24))
-    colors = _row_colors(past, strips, fps)
-    chosen.scatter((now + 0.5) / fps, (now - past) / fps, size, colors, linewidths=0)
+    colors = _row_colors(past, strips, row_rate)
+    chosen.scatter((now + 0.5) / row_rate, (now - past) / row_rate, size, colors, linewidths=0)
     chosen.margins(y=0.03)
-    chosen.tick_params(axis="x", length=0)
 
     tidy(attended, "Temporal weighted attention of the present on its memory")
     weights = views.attention[:, ::-1][:, :reach].T
@@ -38,7 +41,7 @@ def draw_memory(views: MemoryViews, strips: Strips, fps: float, title: str) -> F
     low, high = np.percentile(weights.compressed(), [2, 99.9])
     scale = LogNorm(min(max(low, high / 1000), high / 2), high)
     image = attended.imshow(
-        weights, "magma_r", scale, aspect="auto", origin="lower", extent=(0, seconds, 0, reach / fps)
+        weights, "magma_r", scale, aspect="auto", origin="lower", extent=(0, seconds, 0, reach / row_rate)
     )
     bar = figure.colorbar(image, ax=attended, pad=0.01, aspect=14)
     bar.outline.set_visible(False)
@@ -46,16 +49,18 @@ def draw_memory(views: MemoryViews, strips: Strips, fps: float, title: str) -> F
     bar.set_label("Weight", color=MUTED, fontsize=9)
     for axes in (chosen, attended):
         axes.set_ylabel("Seconds ago", color=MUTED, fontsize=9)
+    for axes in (top, chosen):
+        axes.xaxis.set_visible(False)
     label_time(attended, seconds)
     add_legend(figure, _key(strips, colors))
     return figure
 
 
-def draw_tsne(views: MemoryViews, features: np.ndarray, strips: Strips, fps: float, title: str) -> Figure:
+def draw_tsne(views: MemoryViews, features: np.ndarray, strips: Strips, row_rate: float, title: str) -> Figure:
     """The same rows before and after the model has placed them, with those that became critical ringed."""
     figure = new_figure(6.0, title)
     before, after = figure.subplots(1, 2)
-    colors = _row_colors(views.rows, strips, fps)
+    colors = _row_colors(views.rows, strips, row_rate)
     features = features[views.rows].astype(np.float32)
     standardised = (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 1e-6)
     _scatter(before, standardised, colors, f"t-SNE of the input rows, coloured by {_coloring(strips)}")
@@ -81,10 +86,10 @@ def _coloring(strips: Strips) -> str:
     return "the true class" if TRUTH in strips.durations else "the class detected"
 
 
-def _row_colors(rows: np.ndarray, strips: Strips, fps: float) -> np.ndarray:
+def _row_colors(rows: np.ndarray, strips: Strips, row_rate: float) -> np.ndarray:
     """The colour of each row in the first strip. Where bouts overlap, the shorter one shows."""
     bouts = strips.table[strips.table["video"] == next(iter(strips.durations))].sort_values("duration", ascending=False)
-    colors, seconds = np.full(len(rows), NO_ACTION), (rows + 0.5) / fps
+    colors, seconds = np.full(len(rows), NO_ACTION), (rows + 0.5) / row_rate
     for start, end, label in zip(bouts["start"], bouts["end"], bouts["label"], strict=True):
         colors[(start <= seconds) & (seconds < end)] = strips.colors.get(label, OTHER)
     return colors

@@ -1,6 +1,6 @@
 """The report of `evaluate`, as tables for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from rich import box
@@ -8,28 +8,53 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ssm_hf.events.scores import SHOWN_LIMITS
+from ssm_hf.metrics.comparison import Views
+from ssm_hf.metrics.segmentation import SEGMENTATION_SCORES
+from ssm_hf.reports.rendering import number, percent
+
 MAX_LISTED_CLASSES = 50
+_BOUT_SCORES = {"row_f1": "Row F1", "bout_f1": "Bout F1", "time_error_per_recording": "Time error\nper\nrecording"}
+_BOUT_SCORES |= {"time_error": "Time\nerror,\npooled", "found": "Found", "false": "False"}
 
 
 def print_scores(report: dict[str, Any]) -> None:
     """Print a report of `evaluate` or `score_split` to standard output."""
-    console = Console(highlight=False)
-    videos = "1 video" if report["videos"] == 1 else f"{report['videos']:,} videos"
-    console.print(f"The {report['split']} split: {videos}, {report['rows']:,} rows.")
-    for table in _tables(report):
-        console.print()
-        console.print(table)
-
-
-def _tables(report: dict[str, Any]) -> Iterator[Table]:
+    recordings = "1 recording" if report["videos"] == 1 else f"{report['videos']:,} recordings"
+    print(f"The {report['split']} split: {recordings}, {report['rows']:,} rows.")
     if "segments" in report:
-        yield _segment_table(report["segments"])
+        _print(_segment_table(report["segments"]))
     if "detection" in report:
-        yield _row_table(report)
-        yield _class_table(report)
+        _print(_row_table(report), _class_table(report))
     if "events" in report:
-        yield from _trade_off_tables(report["events"]["per_class"])
-        yield _foresight_table(report["events"])
+        _print(_trade_off_table(report["events"]["per_class"]), _foresight_table(report["events"]))
+    if "bouts" in report:
+        print_bout_scores(report["bouts"])
+
+
+def print_bout_scores(views: Views, spreads: Views | None = None) -> None:
+    """With `spreads`, the scores are means over seeds."""
+    unit = "%, mean ± standard deviation over the seeds" if spreads else "%"
+    for title, columns in (("Bouts against the labels", _BOUT_SCORES), ("Segmentation", SEGMENTATION_SCORES)):
+        table = new_table(f"{title} ({unit})", "", *columns.values())
+        for view, scores in views.items():
+            spread = spreads[view] if spreads else {"per_class": {}}
+            table.add_row(view.capitalize(), *_cells(columns, scores, spread), style="bold")
+            if columns is _BOUT_SCORES and len(scores["per_class"]) <= MAX_LISTED_CLASSES:
+                for label, own in scores["per_class"].items():
+                    table.add_row(printable(f"  {label}"), *_cells(columns, own, spread["per_class"].get(label, {})))
+                table.add_section()
+        _print(table)
+
+
+def _cells(keys: Iterable[str], scores: dict[str, Any], spreads: dict[str, Any]) -> list[str]:
+    return [percent(scores[key]) + (f"\n± {percent(spreads[key])}" if key in spreads else "") for key in keys]
+
+
+def _print(*tables: Table) -> None:
+    for table in tables:
+        if table.row_count:
+            Console(highlight=False).print("", table)
 
 
 def _row_table(report: dict[str, Any]) -> Table:
@@ -41,8 +66,8 @@ def _row_table(report: dict[str, Any]) -> Table:
     if len(report["anticipation"]) > 1:
         lines.append(("Mean ahead", report["anticipation_mean"]))
     for when, scores in lines:
-        baseline = [_percent(scores["baseline"][metric])] if "baseline" in scores else []
-        table.add_row(when, _percent(scores["map"]), _percent(scores["mcap"]), *baseline)
+        baseline = [percent(scores["baseline"][metric])] if "baseline" in scores else []
+        table.add_row(when, percent(scores["map"]), percent(scores["mcap"]), *baseline)
     return table
 
 
@@ -56,9 +81,9 @@ def _class_table(report: dict[str, Any]) -> Table:
     def add(label: str, precision: float | None, found: dict[str, Any] | None) -> None:
         cells = []
         if found:
-            cells = [f"{found['bouts']:,}", _percent(found["recall"]), _number(found["false_alarms_per_hour"], 1)]
-            cells += [_number(found["repeats_per_hour"], 1), _number(found["onset_delay_seconds"], 2)]
-        table.add_row(printable(label), _percent(precision), *cells)
+            cells = [f"{found['bouts']:,}", percent(found["recall"]), number(found["false_alarms_per_hour"], 1)]
+            cells += [number(found["repeats_per_hour"], 1), number(found["onset_delay_seconds"], 2)]
+        table.add_row(printable(label), percent(precision), *cells)
 
     classes = list(precisions | bouts)
     if len(classes) <= MAX_LISTED_CLASSES:
@@ -71,21 +96,19 @@ def _class_table(report: dict[str, Any]) -> Table:
     return table
 
 
-def _trade_off_tables(per_class: dict[str, Any]) -> Iterator[Table]:
-    """One table, or none for a checkpoint without a record of its false alarms or with too many classes to list."""
-    rows = {label: scores["trade_off"] for label, scores in per_class.items() if scores["trade_off"]}
-    if not 0 < len(rows) <= MAX_LISTED_CLASSES:
-        return
+def _trade_off_table(per_class: dict[str, Any]) -> Table:
+    """Empty for a checkpoint without a record of its false alarms, or with too many classes to list."""
+    by_label = {label: scores["trade_off"] for label, scores in per_class.items() if scores["trade_off"]}
     title = "With --false-alarms N: found %, delay (s), false and repeated alarms an hour"
-    table = new_table(title, "", *(f"N = {rule['limit']:g}" for rule in next(iter(rows.values()))))
+    table = new_table(title, "", *(f"N = {limit}" for limit in SHOWN_LIMITS))
     table.min_width = len(title)
-    for label, rules in rows.items():
+    for label, rules in by_label.items() if len(by_label) <= MAX_LISTED_CLASSES else ():
         cells = (
-            f"{_percent(r['recall'], 0)} {_number(r['onset_delay_seconds'], 1):>4} {r['unwanted_per_hour']:3.0f}"
+            f"{percent(r['recall'], 0)} {number(r['onset_delay_seconds'], 1):>4} {r['unwanted_per_hour']:3.0f}"
             for r in rules
         )
         table.add_row(printable(label), *cells)
-    yield table
+    return table
 
 
 def _foresight_table(events: dict[str, Any]) -> Table:
@@ -94,9 +117,9 @@ def _foresight_table(events: dict[str, Any]) -> Table:
 
     def add(label: Text, ours: dict[str, Any]) -> None:
         theirs = ours["baseline"]
-        foreseen = f"{_percent(ours['foreseen'])} ({_percent(theirs['foreseen'])})"
-        lead = f"{_number(ours['lead_seconds'], 2)} ({_number(theirs['lead_seconds'], 2)})"
-        table.add_row(label, f"{ours['onsets']:,}", foreseen, lead, _number(ours["unwanted_per_hour"], 1))
+        foreseen = f"{percent(ours['foreseen'])} ({percent(theirs['foreseen'])})"
+        lead = f"{number(ours['lead_seconds'], 2)} ({number(theirs['lead_seconds'], 2)})"
+        table.add_row(label, f"{ours['onsets']:,}", foreseen, lead, number(ours["unwanted_per_hour"], 1))
 
     listed = sum(len(horizon["per_class"]) for horizon in events["anticipation"]) <= 2 * MAX_LISTED_CLASSES
     table.caption = None if listed else "--json lists each class."
@@ -114,7 +137,7 @@ def _segment_table(segments: dict[str, Any]) -> Table:
     table = new_table("Class-mean top-5 recall (%)", "", *(name.capitalize() for name in names), "Segments")
     for subset in ("overall", "unseen", "tail"):
         sizes = [f"{segments['sizes'][subset][name]:,}" for name in names]
-        recalls = (_percent(segments[subset][name]) for name in names)
+        recalls = (percent(segments[subset][name]) for name in names)
         table.add_row(subset.capitalize(), *recalls, sizes[0] if len(set(sizes)) == 1 else " / ".join(sizes))
     return table
 
@@ -130,11 +153,3 @@ def new_table(title: str, first: str, *headers: str) -> Table:
 def printable(text: str) -> Text:
     """Users' text as a cell in which it is neither markup nor a terminal's control code."""
     return Text("".join(character if character.isprintable() else " " for character in text))
-
-
-def _percent(share: float | None, decimals: int = 1) -> str:
-    return _number(None if share is None else 100 * share, decimals)
-
-
-def _number(value: float | None, decimals: int) -> str:
-    return "-" if value is None else f"{value:,.{decimals}f}"

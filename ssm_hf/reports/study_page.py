@@ -1,18 +1,17 @@
 """A `Study` as files: its tables, and one page that needs nothing beside it."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
 import ssm_hf
 from ssm_hf.formats.tables.table import write_table
-from ssm_hf.metrics.comparison import HINDSIGHT, VIEWS
+from ssm_hf.metrics.comparison import over_seeds
 from ssm_hf.metrics.intervals import DRAWS, MIN_SUBJECTS
+from ssm_hf.reports.rendering import render
 from ssm_hf.reports.study import Study
 from ssm_hf.shards.folds import subject_of
 
@@ -31,37 +30,26 @@ def write_study(study: Study, folder: Path) -> None:
 
 
 def _render(study: Study, tables: dict[str, pd.DataFrame]) -> str:
-    classes, recordings = (tables[name][tables[name]["scorer"] == HINDSIGHT] for name in ("classes", "recordings"))
+    views, recordings = list(study.scores), [each.recording for each in study.comparisons]
+    classes, by_recording = (_only(tables[name], "scorer", views[:1]) for name in ("classes", "recordings"))
     labels = classes.nlargest(MAX_SHOWN_CLASSES, "true_seconds").sort_index()["label"].tolist()
-    videos = [each.video for each in study.comparisons]
-    names = [video.name for video in videos[:MAX_SHOWN_RECORDINGS]]
+    names = [each.name for each in recordings[:MAX_SHOWN_RECORDINGS]]
     shown = {name: _only(_only(table, "label", labels), "video", names) for name, table in tables.items()}
-    environment = Environment(
-        loader=PackageLoader("ssm_hf.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"percent": lambda share: _number(100 * share, 1), "number": _number, "grouped": _grouped}
-    return environment.get_template("study.html").render(
+    confused = [*labels, study.confusion_labels[-1]]
+    return render(
+        "study.html",
         study=study,
-        description=study.description,
         version=ssm_hf.__version__,
         files=list(tables),
         lines={name: table.to_dict("records") for name, table in shown.items() if name not in ("rows", "bouts")},
+        over_seeds=over_seeds(list(study.seeds.values())) if study.seeds else None,
         labels=labels,
         names=names,
-        videos=videos,
-        folds=len(set(study.fold_of.values())),
-        subjects=len({subject_of(video) for video in videos}),
-        grouped=sum(bool(video.group) for video in videos),
-        seconds=study.seconds(),
-        lowest_f1=recordings.dropna(subset="row_f1").nsmallest(WORST, "row_f1").to_dict("records"),
-        largest_errors=recordings.dropna(subset="time_error").nlargest(WORST, "time_error").to_dict("records"),
-        confusion={
-            view: list(_confusion(tables["confusion"], view, [*labels, study.confusion_labels[-1]])) for view in VIEWS
-        },
+        recordings=recordings,
+        subjects=len(set(map(subject_of, recordings))),
+        lowest_f1=by_recording.dropna(subset="row_f1").nsmallest(WORST, "row_f1").to_dict("records"),
+        largest_errors=by_recording.dropna(subset="time_error").nlargest(WORST, "time_error").to_dict("records"),
+        confusion={view: list(_confusion(_only(tables["confusion"], "scorer", [view]), confused)) for view in views},
         scatters=[_scatter(shown["recording_classes"], label) for label in labels],
         draws=DRAWS,
         min_subjects=MIN_SUBJECTS,
@@ -72,19 +60,10 @@ def _only(table: pd.DataFrame, column: str, values: list[str]) -> pd.DataFrame:
     return table[table[column].isin(values)] if column in table else table
 
 
-def _grouped(lines: list[dict[str, Any]], column: str) -> list[tuple[Any, list[dict[str, Any]]]]:
-    """In the order of the table, where Jinja's own groupby would sort."""
-    groups = defaultdict(list)
-    for line in lines:
-        groups[line[column]].append(line)
-    return list(groups.items())
-
-
-def _confusion(table: pd.DataFrame, view: str, labels: list[str]) -> Iterator[dict[str, Any]]:
+def _confusion(table: pd.DataFrame, labels: list[str]) -> Iterator[dict[str, Any]]:
     """A line for each true class, with each predicted class's share of that line."""
     for label in labels:
-        own = table[(table["scorer"] == view) & (table["true"] == label)]
-        seconds = own.groupby("predicted")["seconds"].sum()
+        seconds = table[table["true"] == label].groupby("predicted")["seconds"].sum()
         shares = seconds.reindex(labels, fill_value=0) / seconds.sum()
         yield {"label": label, "seconds": seconds.sum(), "shares": shares.tolist()}
 
@@ -94,7 +73,3 @@ def _scatter(table: pd.DataFrame, label: str) -> dict[str, Any]:
     own = table[(table["label"] == label) & (table["scored_seconds"] > 0)]
     longest = own[["true_seconds", "predicted_seconds"]].to_numpy().max(initial=1)
     return {"label": label, "points": own.to_dict("records"), "top": MaxNLocator(5).tick_values(0, longest)[-1]}
-
-
-def _number(value: float, decimals: int = 0, sign: str = "") -> str:
-    return "–" if pd.isna(value) else f"{value:{sign}z,.{decimals}f}".replace("-", "−")

@@ -15,7 +15,7 @@ from ssm_hf.errors import InputError, some
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import compare_split
-from ssm_hf.metrics.comparison import Comparison, score_views
+from ssm_hf.metrics.comparison import Comparison, Views, over_seeds, score_views
 from ssm_hf.outputs import refuse_output, resumable_folder, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards
 from ssm_hf.recipes import Recipe, load_recipe
@@ -31,15 +31,19 @@ from ssm_hf.workflows.side_by_side import possible_jobs, side_by_side
 
 logger = logging.getLogger(__name__)
 
-_COMMAND = "cross-validate"
+_COMMAND, _MODELS = "cross-validate", "models"
 
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """Where `cross_validate` wrote, and the scores of all held-out recordings together, as `evaluate`'s "bouts"."""
+    """Where `cross_validate` wrote, and the scores of all held-out recordings together, as `evaluate`'s "bouts".
+
+    With several seeds, `bouts` holds their means and `spreads` their standard deviations.
+    """
 
     folder: Path
-    bouts: dict[str, Any]
+    bouts: Views
+    spreads: Views | None = None
 
     @property
     def page(self) -> Path:
@@ -59,6 +63,7 @@ def cross_validate(
     freeze: str | Iterable[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
+    seeds: int = 1,
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> CrossValidation:
@@ -70,12 +75,14 @@ def cross_validate(
     Args:
         out: The folder to make.
         folds: How many parts to hold out in turn.
-        jobs: How many folds to train at once. By default as many as there are cores and memory for.
+        seeds: How often to repeat it all, with `seed` and the numbers after it.
+        jobs: How many models to train at once. By default as many as there are cores and memory for.
         overwrite: Whether an earlier cross-validation, or an unfinished one with other settings, may be replaced.
     """
     out, settings = Path(out), check_settings(settings or {})
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs {jobs}: must be at least 1.")
+    for option, count in (("--jobs", jobs), ("--seeds", seeds)):
+        if count is not None and count < 1:
+            raise InputError(f"{option} {count}: must be at least 1.")
     refuse_output(out, _COMMAND, overwrite, (data, start_from))
     shards = as_shards(data, fps=fps)
     require_bouts(shards)
@@ -87,24 +94,34 @@ def cross_validate(
     options: dict[str, Any] = {"recipe": recipe, "preset": preset, "start_from": start_from, "revision": revision}
     options |= {"freeze": parse_parts(freeze), "settings": settings, "seed": seed}
     fingerprint = run_digest(shards, shards.videos, source.state_dict().values() if source else ())
-    jobs = min(jobs or possible_jobs(), folds)
+    plan = options | {"folds": folds, "seeds": seeds, "fingerprint": fingerprint}
 
-    work = work_folder(out)
-    with resumable_folder(out, _COMMAND, options | {"folds": folds, "fingerprint": fingerprint}, overwrite) as stage:
-        logger.info("Training %d folds, %d at a time. If interrupted, the same command goes on.", folds, jobs)
-        tasks = {name: partial(_score_fold, fold, work / name, options) for name, fold in parts.items()}
-        comparisons = []
-        for done, (name, own) in enumerate(side_by_side(tasks, jobs), 1):
-            logger.info("%s is scored (%d of %d).", name, done, folds)
-            comparisons += own
-        comparisons.sort(key=lambda comparison: comparison.video.name)
+    with resumable_folder(out, _COMMAND, plan, overwrite) as stage:
+        by_seed = _score_folds(parts, range(seed, seed + seeds), options, work_folder(out), jobs)
+        scores = {number: score_views(own, shards.description) for number, own in by_seed.items()}
         splits = _split_table(parts)
         fold_of = splits[splits["split"] == "test"].set_index("video")["fold"].to_dict()
-        write_study(Study(shards, comparisons, fold_of=fold_of, training=_in_words(options)), stage)
+        write_study(Study(shards, by_seed[seed], None, fold_of, _in_words(options), scores if seeds > 1 else {}), stage)
         write_table(splits, stage / "splits.csv")
-        for name in parts:
-            shutil.copytree(work / name, stage / "models" / name)
-    return CrossValidation(out, score_views(comparisons, shards.description))
+        shutil.copytree(work_folder(out) / _MODELS, stage / _MODELS)
+    return CrossValidation(out, *over_seeds(list(scores.values()))) if seeds > 1 else CrossValidation(out, scores[seed])
+
+
+def _score_folds(
+    parts: Mapping[str, Fold], seeds: range, options: dict[str, Any], work: Path, jobs: int | None
+) -> dict[int, list[Comparison]]:
+    """For each seed, all the recordings in order of their names."""
+    runs = {f"seed-{seed}-{name}" if len(seeds) > 1 else name: (seed, name) for seed in seeds for name in parts}
+    tasks = {
+        run: partial(_score_fold, parts[name], work / _MODELS / run, options | {"seed": seed})
+        for run, (seed, name) in runs.items()
+    }
+    jobs, by_seed = min(jobs or possible_jobs(), len(tasks)), {seed: list[Comparison]() for seed in seeds}
+    logger.info("Training %d models, %d at a time. If interrupted, the same command goes on.", len(tasks), jobs)
+    for done, (run, comparisons) in enumerate(side_by_side(tasks, jobs), 1):
+        logger.info("%s is scored (%d of %d).", run, done, len(tasks))
+        by_seed[runs[run][0]] += comparisons
+    return {seed: sorted(own, key=lambda each: each.recording.name) for seed, own in by_seed.items()}
 
 
 def _score_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> list[Comparison]:
@@ -116,7 +133,7 @@ def _score_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> list[Compa
 
 
 def _split_table(parts: Mapping[str, Fold]) -> pd.DataFrame:
-    lines = [(n, v.name, v.split, v.group or "") for n, fold in enumerate(parts.values(), 1) for v in fold.videos]
+    lines = [(n, r.name, r.split, r.group or "") for n, fold in enumerate(parts.values(), 1) for r in fold.videos]
     return pd.DataFrame(lines, columns=["fold", "video", "split", "group"])
 
 
@@ -132,7 +149,7 @@ def _in_words(options: dict[str, Any]) -> dict[str, object]:
 def _refuse_known_recordings(
     name: object, trained_on: TrainedOn | None, shards: Shards, parts: Mapping[str, Fold]
 ) -> None:
-    if seen := sorted(video.name for fold in parts.values() for video in seen_videos(trained_on, fold, "test")):
+    if seen := sorted(each.name for fold in parts.values() for each in seen_videos(trained_on, fold, "test")):
         raise InputError(
             f"--from {name}: was trained or validated on {some(seen)}, so no fold could hold them out. "
             f"Leave out --from, or prepare {shards.name} without them."
@@ -140,11 +157,11 @@ def _refuse_known_recordings(
 
 
 def _tell_of_weak_folds(shards: Shards, parts: Mapping[str, Fold]) -> None:
-    if not any(video.group for video in shards.videos):
+    if not any(each.group for each in shards.videos):
         logger.info("No recording has a group, so each is taken for an animal or person of its own.")
     classes = shards.description.classes
-    present = {video.name: shards.class_rows(video) > 0 for video in shards.videos}
+    present = {each.name: shards.class_rows(each) > 0 for each in shards.videos}
     for name, fold in parts.items():
-        taught, tested = (np.any([present[v.name] for v in fold.split(split)], axis=0) for split in ("train", "test"))
+        taught, tested = (np.any([present[r.name] for r in fold.split(split)], axis=0) for split in ("train", "test"))
         if lacking := [classes[i] for i in shards.description.action_classes if tested[i] and not taught[i]]:
             logger.warning("%s holds out every recording of %s, so its model will miss those.", name, some(lacking))

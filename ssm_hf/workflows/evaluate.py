@@ -1,19 +1,19 @@
-"""`evaluate`: a checkpoint's scores on a split."""
+"""`evaluate`: the scores of a checkpoint, or of saved predictions, on a split."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.evaluation import compare_split, report_of
+from ssm_hf.inference.saved import SavedPredictions, holds_predictions
 from ssm_hf.inference.submission import Submission
-from ssm_hf.metrics.comparison import score_views
 from ssm_hf.metrics.segments import segments_of
 from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.preparing.as_shards import DataSource, as_shards
-from ssm_hf.processes import is_main_process, launched_processes
+from ssm_hf.processes import is_main_process, launched_processes, tell
 from ssm_hf.reports.study import Study, require_bouts
 from ssm_hf.reports.study_page import write_study
 from ssm_hf.shards.provenance import refuse_seen
@@ -28,6 +28,8 @@ def evaluate(
     *,
     split: str | None = None,
     out: Path | str | None = None,
+    horizon_seconds: Sequence[float] = (),
+    fps: float | None = None,
     submission: Path | str | None = None,
     supervision_levels: tuple[int, int, int] = (2, 3, 3),
     revision: str | None = None,
@@ -36,17 +38,18 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a model, and return what ``ssm-hf evaluate --json`` prints.
 
-    Under `torchrun` or `accelerate launch` the processes share the videos out, and each returns the same report.
+    Under `torchrun` or `accelerate launch` the processes share the recordings out, and each returns the same report.
 
     Args:
-        model: A checkpoint's folder or Hub id, or a loaded model.
+        model: A checkpoint's folder or Hub id, a loaded model, or a folder with a NAME.npy for each recording.
         data: Shards, a `Dataset` or a `DatasetDict`, or the folder or Hub id of one.
         split: By default test, or validation if there is no test split. With `submission`, challenge comes first.
         out: A folder to make, for report.html and its tables.
+        horizon_seconds: How far ahead the anticipations in saved predictions look.
+        fps: The rows a second of a data set. Shards hold their own.
         submission: Where to write the EPIC-Kitchens-100 challenge's JSON file for the split.
         supervision_levels: The submission's sls_pt, sls_tl and sls_td.
-        revision: The branch, tag or commit of a model on the Hub.
-        device: Where to run. By default a GPU if there is one.
+        revision, device: As for `Detector.from_pretrained`.
         overwrite: Whether an earlier report or submission may be replaced.
     """
     if out is not None:
@@ -54,41 +57,49 @@ def evaluate(
         if submission is not None:
             raise InputError("--out: is for data that is scored by bouts, and --submission for segments. Give one.")
     processes = launched_processes()
-    detector = Detector.from_pretrained(model, revision=revision, device=device)
-    shards = as_shards(data, like=detector.description)
-    split = _choose_split(shards, split, for_submission=submission is not None)
+    predictor: Detector | SavedPredictions
+    if isinstance(model, str | Path) and holds_predictions(folder := Path(model).expanduser()):
+        if revision or device:
+            raise InputError(f"{model}: holds predictions, to which --revision and --device do not apply.")
+        shards = as_shards(data, fps=fps, lone_split="test")
+        split = _choose_split(shards, split, for_submission=submission is not None)
+        if segments_of(shards, split) is not None and not len(horizon_seconds):
+            raise InputError(f"{shards.name}: is scored by what is anticipated. Save that too, and give its --horizon.")
+        predictor = SavedPredictions(folder, shards, split, horizon_seconds)
+    else:
+        if len(horizon_seconds):
+            raise InputError("--horizon: describes a folder of NAME.npy, and a model has its own. Leave it out.")
+        predictor = Detector.from_pretrained(model, revision=revision, device=device)
+        shards = as_shards(data, fps=fps, like=predictor.description)
+        split = _choose_split(shards, split, for_submission=submission is not None)
+        _require_fit(predictor, shards, split)
     entry = None if submission is None else Submission(Path(submission), supervision_levels, overwrite)
     if entry:
         entry.check(shards.description, segments_of(shards, split) is not None, shards.name)
     if out is not None:
         require_bouts(shards)
-    _check_fit(detector.description, detector.name, shards)
-    refuse_seen(detector.runtime.config.get("trained_on"), detector.name, shards, split)
-    split_scores = detector.score_split(shards, split, processes, show_progress=is_main_process())
-    if processes.count > 1 and is_main_process():
-        logger.info("Sharing %d videos among %d processes.", len(shards.split(split)), processes.count)
-    report = report_of(split_scores, detector.rules, entry)
+    split_scores = predictor.score_split(shards, split, processes, show_progress=is_main_process())
+    if processes.count > 1:
+        tell("Sharing %d recordings among %d processes.", len(shards.split(split)), processes.count)
+    report = report_of(split_scores, predictor.rules, entry)
     if segments_of(shards, split) is not None:
         return report
-    comparisons = compare_split(detector, split_scores)
+    study = Study(shards, compare_split(predictor, split_scores), split)
     if out is not None and is_main_process():
         with output_folder(Path(out), "evaluate", overwrite) as stage:
-            write_study(Study(shards, comparisons, split=split), stage)
+            write_study(study, stage)
         logger.info("Wrote the report and its tables to %s.", out)
-    return report | {"bouts": score_views(comparisons, shards.description)}
+    return report | {"bouts": study.scores}
 
 
-def _check_fit(trained_on: Description, name: str, shards: Shards) -> None:
-    """A lone stream's name is only its folder's, so it proves nothing. But RGB and flow are often equally wide."""
-    trained_on.require_match(shards.description, name, shards.name)
-    ours, theirs = (",".join(description.streams) for description in (trained_on, shards.description))
+def _require_fit(detector: Detector, shards: Shards, split: str) -> None:
+    detector.description.require_match(shards.description, detector.name, shards.name)
+    refuse_seen(detector.runtime.config.get("trained_on"), detector.name, shards, split)
+    # A lone feature group's name is only its folder's, so it proves nothing. But RGB and flow are often equally wide.
+    ours, theirs = (",".join(description.streams) for description in (detector.description, shards.description))
     if ours != theirs and is_main_process():
-        logger.warning(
-            "%s holds the features %s, but the model was trained on %s. Unless they are the same, scores mean nothing.",
-            shards.name,
-            theirs,
-            ours,
-        )
+        differs = f"{shards.name} holds the features {theirs}, but the model was trained on {ours}"
+        logger.warning("%s. Unless they are the same, scores mean nothing.", differs)
 
 
 def _choose_split(shards: Shards, split: str | None, for_submission: bool) -> str:
@@ -97,14 +108,11 @@ def _choose_split(shards: Shards, split: str | None, for_submission: bool) -> st
         preferred = ("challenge", "test", "validation") if for_submission else ("test", "validation")
         split = next((name for name in preferred if name in present), "test")
         if split == "validation" and is_main_process():
-            logger.warning(
-                "%s has no test split, so validation is scored. Training chose by it, so its scores flatter.",
-                shards.name,
-            )
+            logger.warning("%s has no test split, so validation is scored, whose scores flatter.", shards.name)
     split = split.strip().lower()
     if split not in present:
         raise InputError(f"{shards.name}: has no {split} split. Choose with --split from: {', '.join(present)}.")
-    labelled = any(shards.class_rows(video)[shards.description.action_classes].any() for video in shards.split(split))
+    labelled = any(shards.class_rows(each)[shards.description.action_classes].any() for each in shards.split(split))
     if not labelled and not for_submission:
         hint = "Pass --submission FILE to write its predictions." if split == "challenge" else "Choose another --split."
         raise InputError(f"{shards.name}: no row of the {split} split has an action, so it cannot be scored. {hint}")

@@ -1,4 +1,4 @@
-"""`explain`: the paper's pictures for any checkpoint and video."""
+"""`explain`: the paper's pictures for any checkpoint and recording."""
 
 import logging
 import math
@@ -17,7 +17,7 @@ from ssm_hf.outputs import output_folder, refuse_output
 from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.memory_pictures import MIN_TSNE_ROWS, draw_memory, draw_tsne
-from ssm_hf.reports.timeline import Strips, draw_timeline
+from ssm_hf.reports.timeline import Strips, Timelines
 from ssm_hf.shards.store import MANIFEST, Shards, Video
 
 logger = logging.getLogger(__name__)
@@ -37,48 +37,41 @@ def explain(
     device: str | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Draw one video's scores against the truth, its critical frames and attention, and t-SNE of its memory.
+    """Draw one recording's scores against the truth, its critical frames and attention, and t-SNE of its memory.
+
+    It returns the pictures' paths. The arguments that are not listed here are as for `predict`.
 
     Args:
-        model: A checkpoint's folder or Hub id, or a loaded model.
         input: Shards (a folder or Hub id), which know the truth; or one recording, as for `predict`.
-        out: The folder to make.
-        name: Which video of the shards. By default, the first of validation.
-        fps: The frames a second of a recording that does not hold its own.
-        revision: The branch, tag or commit of a model on the Hub.
-        device: Where to run. By default a GPU if there is one.
-        overwrite: Whether earlier pictures in `out` may be replaced.
-
-    Returns:
-        The pictures' paths.
+        name: Which recording of the shards. By default, the first of validation.
     """
     out = Path(out)
     refuse_output(out, "explain", overwrite, (model, input))
     detector = Detector.from_pretrained(model, revision=revision, device=device)
-    fps_of_rows = detector.description.fps
+    row_rate = detector.description.fps
     if not isinstance(input, Shards) and _is_recording(Path(input)):
         if name is not None:
-            raise InputError(f"{input}: is one recording, and --name chooses among the videos of shards. Leave it out.")
+            raise InputError(f"{input}: is one recording, and --name chooses among those of shards. Leave it out.")
         name, rows, truth = recording_name(input), detector.processor.process(input, fps), None
     else:
         shards = as_shards(Shards.open(input), fps=fps)
         detector.description.require_match(shards.description, detector.name, shards.name)
-        video = _choose_video(shards, name)
-        name, rows, truth = video.name, shards.rows(video), Bouts.from_spans(shards.labels(video).spans())
+        recording = _choose_recording(shards, name)
+        name, rows, truth = recording.name, shards.rows(recording), Bouts.from_spans(shards.labels(recording).spans())
 
-    watched_rows = np.arange(0, len(rows.features), math.ceil(len(rows.features) / MAX_SAMPLES))
-    result = detector.detect(rows, name, best_only=True, watched_rows=watched_rows)
+    inspected_rows = np.arange(0, len(rows.features), math.ceil(len(rows.features) / MAX_SAMPLES))
+    result = detector.detect(rows, name, best_only=True, inspected_rows=inspected_rows)
     figures, strips = {}, Strips.of(result, truth)
     if result.memory is None:
         logger.warning("The model has no memory to show, so only its scores are drawn.")
     else:
-        figures["memory.png"] = draw_memory(result.memory, strips, fps_of_rows, name)
-        if len(watched_rows) >= MIN_TSNE_ROWS:
-            figures["tsne.png"] = draw_tsne(result.memory, rows.features, strips, fps_of_rows, name)
+        figures["memory.png"] = draw_memory(result.memory, strips, row_rate, name)
+        if len(inspected_rows) >= MIN_TSNE_ROWS:
+            figures["tsne.png"] = draw_tsne(result.memory, rows.features, strips, row_rate, name)
         else:
             logger.warning("%s has too few rows for t-SNE.", name)
     with output_folder(out, "explain", overwrite) as stage:
-        draw_timeline(result, truth).save(stage / "scores.png")
+        Timelines().write(stage / "scores.png", result, truth)
         for file_name, figure in figures.items():
             save_figure(figure, stage / file_name)
     return [out / file_name for file_name in ("scores.png", *figures)]
@@ -91,13 +84,13 @@ def _is_recording(path: Path) -> bool:
     return path.is_file() or find_format(path) is not None
 
 
-def _choose_video(shards: Shards, name: str | None) -> Video:
+def _choose_recording(shards: Shards, name: str | None) -> Video:
     if name is None:
-        video = (shards.split("validation") or shards.videos)[0]
-        logger.info("Drawing %s of the %s split. Choose another video with --name.", video.name, video.split)
-        return video
-    videos = {video.name: video for video in shards.videos}
-    if name not in videos:
-        nearest = get_close_matches(name, videos, cutoff=0)
-        raise InputError(f"{shards.name}: has no video {name!r}. The nearest names are {', '.join(nearest)}.")
-    return videos[name]
+        recording = (shards.split("validation") or shards.videos)[0]
+        logger.info("Drawing %s of the %s split. Choose another with --name.", recording.name, recording.split)
+        return recording
+    recordings = {recording.name: recording for recording in shards.videos}
+    if name not in recordings:
+        nearest = get_close_matches(name, recordings, cutoff=0)
+        raise InputError(f"{shards.name}: has no recording {name!r}. The nearest names are {', '.join(nearest)}.")
+    return recordings[name]

@@ -6,13 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from ssm_hf.bars import with_bar
-from ssm_hf.description import Description
 from ssm_hf.errors import InputError, import_extra, some
 from ssm_hf.events.tables import require_bin
-from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.formats.folders import MOST_FILES_NAMED, recording_name, unused_files, video_beside
 from ssm_hf.formats.remembering import remembering
 from ssm_hf.formats.tables.table import write_table
@@ -26,7 +23,7 @@ from ssm_hf.processing.processor import Processor
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.labelled_video import write_labelled_video
-from ssm_hf.reports.timeline import draw_timeline
+from ssm_hf.reports.timeline import Timelines
 from ssm_hf.shards.store import MANIFEST
 
 logger = logging.getLogger(__name__)
@@ -71,14 +68,10 @@ def predict(
         model: A checkpoint's folder or Hub id, or a loaded model.
         input: A video, pose file, sensor table or .npy file of features, or a folder of them.
         out: The folder to make.
-        fps: The frames a second of files that do not hold their own. By default, that of the training files.
-        crop: The cage to take from a video, as (x, y, width, height) or "X,Y,W,H"; several, by name; or "none".
-            By default, those of the training videos.
-        live: Give the bouts that `stream` would have, in place of those found with the whole recording in view.
+        fps, crop, live: As for a call of a `Detector`.
         bin_seconds: Also write totals_by_bin.csv, with the totals of each stretch of this length.
         video: Also write videos/ with the labels drawn on. A pose file's video must lie beside it.
-        revision: The branch, tag or commit of a model on the Hub.
-        device: Where to run. By default a GPU if there is one.
+        revision, device: As for `Detector.from_pretrained`.
         overwrite: Whether an earlier prediction in `out` may be replaced.
     """
     source, out, crops = Path(input), Path(out), parse_crops(crop)
@@ -101,12 +94,12 @@ def predict(
         with processor.for_file(path).open(path, fps):
             pass
 
-    parts, durations = [], {}
+    parts, durations, timelines = [], {}, Timelines()
     with output_folder(out, "predict", overwrite) as stage:
         for result in detector.detect_all(_read(processor, paths, fps), live=live, best_only=True):
             name = result.name
             write_table(result.scores, _in(stage / "scores", f"{name}.csv"), decimals=6)
-            draw_timeline(result).save(_in(stage / "timelines", f"{name}.png"))
+            timelines.write(_in(stage / "timelines", f"{name}.png"), result)
             if video:
                 path, cage = cages[name]
                 box = processor.cages.get(cage)
@@ -118,7 +111,8 @@ def predict(
         tables["to_check"], annotations = choose_to_check(tables["to_check"]), tables.pop("annotations")
         for key, table in (tables | {"bouts": annotations}).items():
             write_table(table, stage / f"{key}.csv")
-        save_figure(_ethogram(annotations, durations, description, live), stage / "ethogram.png")
+        title = "Bouts detected live" if live else "Bouts detected in hindsight"
+        save_figure(draw_ethogram(annotations, durations, description.action_names, title), stage / "ethogram.png")
     return Prediction(out, **tables)
 
 
@@ -136,12 +130,6 @@ def _tables(result: Result, bin_seconds: float | None) -> dict[str, pd.DataFrame
     if bin_seconds is not None:
         tables["totals_by_bin"] = result.totals_by_bin(bin_seconds)
     return tables | {"to_check": doubtful_stretches(result)}
-
-
-def _ethogram(annotations: pd.DataFrame, durations: dict[str, float], description: Description, live: bool) -> Figure:
-    gaps = [UNSCORED_LABEL] if (annotations["label"] == UNSCORED_LABEL).any() else []
-    title = "Bouts detected live" if live else "Bouts detected in hindsight"
-    return draw_ethogram(annotations, durations, description.action_names + gaps, title)
 
 
 def _footage(path: Path) -> Path:

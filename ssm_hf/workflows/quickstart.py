@@ -9,7 +9,7 @@ from ssm_hf.bouts import Bouts
 from ssm_hf.inference.detector import Detector
 from ssm_hf.outputs import output_folder
 from ssm_hf.preparing.prepare import prepare
-from ssm_hf.reports.timeline import draw_timeline
+from ssm_hf.reports.timeline import Timelines
 from ssm_hf.sample import SAMPLE_FOLDER, unseen_recordings
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.train import train
@@ -47,6 +47,6 @@ def _fill(folder: Path, steps: int) -> dict[str, Any]:
     predict(model, recording, folder / "prediction")
 
     shards = Shards.open(data)
-    video = next(video for video in shards.videos if video.name == recording.stem)
-    draw_timeline(model(recording), Bouts.from_spans(shards.labels(video).spans())).save(folder / "timeline.png")
+    labels = next(shards.labels(each) for each in shards.videos if each.name == recording.stem)
+    Timelines().write(folder / "timeline.png", model(recording), Bouts.from_spans(labels.spans()))
     return scores

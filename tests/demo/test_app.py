@@ -175,7 +175,7 @@ def test_a_video_shows_its_frame_at_the_cursor_and_names_stay_text(visit, video_
     # At 5 rows a second, row 3 ends with frame 23.
     assert np.mean(Image.open(io.BytesIO(frame))) == pytest.approx(4 * 23, abs=2)
     expect(page.locator("h1")).to_have_text(MARKUP)
-    expect(page.locator(".lane > span")).to_have_text(["rest", MARKUP])
+    expect(page.locator(".curve > span")).to_have_text(["rest", MARKUP])
     expect(page.locator(".card").first).to_contain_text(MARKUP)
 
 

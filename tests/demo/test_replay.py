@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ssm_hf.demo import replay
-from ssm_hf.demo.page import MAX_LANES, player_html
+from ssm_hf.demo.page import MAX_CURVES, player_html
 from ssm_hf.inference.detector import Detector
 from tests.builders import scores_of, tiny_model
 
@@ -28,8 +28,8 @@ def test_a_model_with_many_classes_and_no_memory_is_shown(tmp_path):
     model = tiny_model(num_labels=300, memory_rows=0)
     np.save(tmp_path / "a.npy", np.ones((9, 6)))
     html = player_html(replay.replay(Detector(model), tmp_path / "a.npy"))
-    assert html.count('class="row lane"') == MAX_LANES
-    assert f"The {MAX_LANES} likeliest of 300 actions" in html
+    assert html.count('class="row curve"') == MAX_CURVES
+    assert f"The {MAX_CURVES} likeliest of 300 actions" in html
     assert "critical moment" not in html.lower()
 
 

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
-from ssm_hf.events.debouncer import Debouncer
-from ssm_hf.events.ladder import RUNGS, Ladder
+from ssm_hf.events.debouncer import Debouncer, LatestAlarm
 from ssm_hf.events.rules import EventRules
+from ssm_hf.events.stored import read_rules
+from ssm_hf.events.sweep import ON_THRESHOLDS, ThresholdSweep
 
 THREE = Description(("Background", "a", "b"), 4, {"x": 1}, background_class=0)
 RULE = {"on": 0.6, "off": 0.3, "off_rows": 2}
@@ -18,7 +19,7 @@ FORMAT_1 = {"threshold": 0.2, "anticipation_thresholds": [0.3], "on_rows": 2, "o
 
 
 def stored(description=THREE, **events):
-    return EventRules.stored(description, 1, events)
+    return read_rules(description.config_fields() | {"horizon_seconds": [1], "events": events})[0]
 
 
 def entry(**changes):
@@ -48,15 +49,15 @@ def row_by_row(rules, strengths, measured):
         missing = 0 if is_measured else missing + 1
         if missing > rules.bridged_rows:
             active[:] = waited[:] = 0
-        for lane in range(len(row)) if is_measured else ():
-            wanted = row[lane] >= np.where(active[lane], rules.off[lane], rules.on[lane])
-            if rules.exclusive:
-                wanted &= row[lane] == row[lane][wanted].max(initial=0)
-            waited[lane] = np.where(wanted != active[lane], waited[lane] + 1, 0)
-            switched = waited[lane] >= np.where(active[lane], rules.off_rows[lane], rules.on_rows[lane])
-            if rules.exclusive and (switched & wanted).any():
-                switched |= active[lane]
-            active[lane], waited[lane, switched] = active[lane] ^ switched, 0
+        for task in range(len(row)) if is_measured else ():
+            wanted = row[task] >= np.where(active[task], rules.off[task], rules.on[task])
+            if rules.only_likeliest:
+                wanted &= row[task] == row[task][wanted].max(initial=0)
+            waited[task] = np.where(wanted != active[task], waited[task] + 1, 0)
+            switched = waited[task] >= np.where(active[task], rules.off_rows[task], rules.on_rows[task])
+            if rules.only_likeliest and (switched & wanted).any():
+                switched |= active[task]
+            active[task], waited[task, switched] = active[task] ^ switched, 0
         yield active.copy()
 
 
@@ -100,17 +101,28 @@ def test_however_a_stream_is_cut_and_restored_it_follows_the_rules(seed, on_rows
         debouncer.state = state
         pieces.append(debouncer.run(scores[start:stop], measured[start:stop]))
         state = debouncer.state
-    assert rules.exclusive == (kind == "exclusive")
+    assert rules.only_likeliest == (kind == "exclusive")
     np.testing.assert_array_equal(np.concatenate(pieces), list(row_by_row(rules, strengths, measured)))
 
 
-@given(st.integers(0, 10**6), st.integers(1, 3), st.sampled_from(range(12, len(RUNGS), 3)))
-def test_each_rung_of_a_ladder_is_a_debouncer(seed, off_rows, rung):
+@given(st.integers(0, 10**6), st.integers(1, 3), st.sampled_from(range(12, len(ON_THRESHOLDS), 3)))
+def test_each_level_of_a_sweep_is_a_debouncer(seed, off_rows, level):
     scores, measured, cuts = flickering(seed)
-    rules = stored(**dict.fromkeys("ab", entry(on=RUNGS[rung], off=0.15, off_rows=off_rows)))
-    ladder = Ladder(rules)
-    levels = np.concatenate([ladder.run(scores[start:stop], measured[start:stop]) for start, stop in pairwise(cuts)])
-    np.testing.assert_array_equal(levels > rung, Debouncer(rules).run(scores, measured))
+    rules = stored(**dict.fromkeys("ab", entry(on=ON_THRESHOLDS[level], off=0.15, off_rows=off_rows)))
+    sweep = ThresholdSweep(rules)
+    levels = np.concatenate([sweep.run(scores[start:stop], measured[start:stop]) for start, stop in pairwise(cuts)])
+    np.testing.assert_array_equal(levels > level, Debouncer(rules).run(scores, measured))
+
+
+@given(st.integers(0, 10**6))
+def test_however_a_stream_is_cut_each_row_goes_to_the_latest_alarm_that_is_on(seed):
+    scores, _, cuts = flickering(seed)
+    active, latest, order, expected = scores[:, 0] > 0.4, LatestAlarm(), [], []
+    for row in active:
+        order = [i for i in range(3) if row[i] and i not in order] + [i for i in order if row[i]]
+        expected.append(order[:1])
+    found = np.concatenate([latest.run(active[start:stop]) for start, stop in pairwise(cuts)])
+    assert [np.flatnonzero(row).tolist() for row in found] == expected
 
 
 def test_fitted_rules_apply_by_name_and_other_classes_keep_the_defaults():

@@ -9,12 +9,15 @@ from ssm_hf import InputError, Shards
 from ssm_hf.description import Description
 from ssm_hf.events.bout_fitting import fit_bout_rules
 from ssm_hf.events.decoding import BoutDecoder, BoutRules
-from ssm_hf.events.rules import EventRules
+from ssm_hf.events.stored import read_rules
 from ssm_hf.metrics.agreement import score_bouts
 from tests.shard_builders import write_toy_shards
 
 THREE = Description(("background", "a", "b"), 10, {"features": 1}, background_class=0)
-ALARMS = EventRules.default(THREE, 0)
+
+
+def rules_in(scores, **config):
+    return read_rules(THREE.config_fields() | {"horizon_seconds": []} | config, scores)[1]
 
 
 def decoded(scores, rules, in_gap=None, chunk_rows=10**6):
@@ -61,16 +64,16 @@ def test_no_bout_reaches_into_time_that_was_not_measured(chunk_rows):
 
 def test_stored_rules_hold_only_for_the_scores_that_they_were_fitted_to():
     stored = BoutRules(7, np.array([-np.inf, 0, -0.5]), True).to_config(THREE, "hindsight")
-    rules = BoutRules.stored(THREE, stored, "hindsight", ALARMS)
+    rules = rules_in("hindsight", bout_rules=stored)
     assert (rules.switch_penalty, rules.biases.tolist()) == (7, [-np.inf, 0, -0.5])
-    assert BoutRules.stored(THREE, stored, "live", ALARMS).biases.tolist() == [-np.inf, 0, 0]
+    assert rules_in("live", bout_rules=stored).biases.tolist() == [-np.inf, 0, 0]
     with pytest.raises(InputError, match="bout_rules needs"):
-        BoutRules.stored(THREE, stored | {"biases": [1]}, "hindsight", ALARMS)
+        rules_in("hindsight", bout_rules=stored | {"biases": [1]})
 
 
 def test_a_format_1_class_is_on_above_its_own_threshold():
     events = {"a": {"threshold": 0.2, "anticipation_thresholds": [], "on_rows": 1, "off_rows": 1}}
-    rules = BoutRules.stored(THREE, None, "live", EventRules.stored(THREE, 0, events))
+    rules = rules_in("live", events=events)
     scores = np.repeat([[0.7, 0.15, 0.15], [0.4, 0.3, 0.3]], 50, axis=0)
     assert spans(decoded(scores, rules)) == [(1, 50, 100)]
 

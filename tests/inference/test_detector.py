@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,12 @@ from transformers import pipeline
 import ssm_hf
 from ssm_hf import Detector, InputError
 from ssm_hf.description import Description
+from ssm_hf.events.decoding import BoutRules
 from ssm_hf.inference import torch_runtime
 from ssm_hf.processing.rows import Rows
 from tests.builders import tiny_model
 from tests.recording_builders import walk, write_dlc
+from tests.score_builders import Echo
 
 RAT = Path(__file__).parents[2] / "model_cards" / "ssm-rat-social"
 STORED = Path(__file__).parents[1] / "stored" / "format1"
@@ -107,3 +110,23 @@ def test_recordings_are_taken_as_a_data_set_gives_them():
         np.testing.assert_allclose(detector(several)[1].detection, expected, atol=1e-5)
         np.testing.assert_allclose(pipe(several)[1]["detection"], expected, atol=1e-5)
         np.testing.assert_array_equal(processor(several)["features"][1], features[1])
+
+
+def test_live_bouts_of_exclusive_classes_share_no_row_and_each_alarm_starts_one():
+    description = Description(("rest", "a", "b"), 4, {"x": 6}, background_class=0)
+    # The alarm for "a" stays on throughout.
+    scores = np.tile(np.repeat([[0.1, 0.9, 0], [0, 0.3, 0.7], [0.1, 0.9, 0]], 8, axis=0), 2)
+
+    def live_bouts(description, **settings):
+        result = Detector(Echo(description, [2], **settings))(scores, live=True)
+        return result.bouts[["label", "start", "end"]].to_numpy().tolist()
+
+    fitted = BoutRules.default(description).to_config(description, "hindsight")
+    assert live_bouts(description) == [["a", 0, 2], ["b", 2, 4], ["a", 4, 6]]
+    assert live_bouts(description, bout_rules=fitted) == live_bouts(description)
+    overlapping, older = (
+        [["a", 0, 6], ["b", 2, 4]],
+        {key: fitted[key] for key in ("scores", "switch_penalty", "biases")},
+    )
+    assert live_bouts(replace(description, multi_label=True)) == overlapping
+    assert live_bouts(description, bout_rules=older) == overlapping

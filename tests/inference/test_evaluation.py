@@ -31,8 +31,8 @@ def random_videos(lengths=(50, 2, 37)):
     return [(rng.integers(17, size=(len(each), 4, 4)) / 16, each) for each in targets]
 
 
-def reference_map(videos, lane, ahead):
-    scores = np.concatenate([scores[: max(len(scores) - ahead, 0), lane] for scores, _ in videos])
+def reference_map(videos, task, ahead):
+    scores = np.concatenate([scores[: max(len(scores) - ahead, 0), task] for scores, _ in videos])
     targets = np.concatenate([targets[ahead:] for _, targets in videos])
     kept = [(targets[:, i] >= 0) & (targets[:, 3] != 1) for i in range(3)]
     return np.mean([average_precision_score(targets[kept[i], i], scores[kept[i], i]) for i in (1, 2)])
@@ -55,7 +55,7 @@ def test_every_map_agrees_with_scikit_learn(tmp_path, monkeypatch, small_memory)
     report = evaluate(*echo_case(tmp_path, videos, HORIZONS, ignored_class=3, multi_label=True))
     assert list(report["detection"]["per_class"]) == ["class 1", "class 2"]
     assert report["detection"]["map"] == pytest.approx(reference_map(videos, 0, 0))
-    ahead = [reference_map(videos, lane, rows) for lane, rows in enumerate(HORIZONS, 1)]
+    ahead = [reference_map(videos, task, rows) for task, rows in enumerate(HORIZONS, 1)]
     assert [h["seconds"] for h in report["anticipation"]] == [0.25, 0.75, 2]
     assert [h["map"] for h in report["anticipation"]] == pytest.approx(ahead)
     baseline = [reference_map(videos, 0, rows) for rows in HORIZONS]
@@ -187,6 +187,6 @@ def test_two_processes_print_and_write_once_what_one_does(toy, tmp_path, monkeyp
     command = [*launch, "--nproc-per-node=2", "-m", "ssm_hf", "evaluate", str(model), str(shards.path), "--json"]
     result = subprocess.run([*command, "--out", tmp_path / "two"], capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count("Sharing 3 videos among 2 processes") == 1
+    assert result.stderr.count("Sharing 3 recordings among 2 processes") == 1
     assert json.loads(result.stdout) == evaluate(model, shards, out=tmp_path / "one", device="cpu")
     assert (tmp_path / "two" / "report.html").read_bytes() == (tmp_path / "one" / "report.html").read_bytes()

@@ -71,6 +71,14 @@ def test_every_table_agrees_with_a_plain_count(tmp_path, scores, monkeypatch, ca
     assert "14 / 30 / 9" in capsys.readouterr().out
 
 
+def test_saved_predictions_are_scored_by_segment_as_the_model_is(tmp_path, scores):
+    model, shards = kitchen(tmp_path / "data", scores, segment_table(np.arange(ROWS), 1 + np.arange(ROWS) % 3))
+    np.save(tmp_path / "v0.npy", scores)
+    assert evaluate(tmp_path, shards, horizon_seconds=[1.25]) == evaluate(model, shards)
+    with pytest.raises(InputError, match="scored by what is anticipated"):
+        evaluate(tmp_path, shards)
+
+
 def test_segments_with_no_history_past_the_end_or_of_an_unknown_action_all_count(tmp_path, scores):
     scores[[0, ROWS - 1], 1, 7] = 0.9
     table = segment_table([-3, 0, ROWS + 5, 0], [7, 7, 7, 9])

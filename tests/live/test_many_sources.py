@@ -4,6 +4,7 @@ import pytest
 import ssm_hf
 from ssm_hf import InputError, LiveDetector, Trigger
 from ssm_hf.inference.detector import Detector
+from ssm_hf.inference.runtime import Batch
 from ssm_hf.live.sources import name_sources
 from tests.builders import tiny_model
 from tests.live.builders import AT_ONCE, STORED, Printed, as_lines, assert_same_readings, field, run
@@ -120,3 +121,25 @@ def test_another_models_state_and_other_files_are_refused_and_kept(pose, tmp_pat
         assert (tmp_path / name).read_bytes() == before
     with pytest.raises(InputError, match="already exists"):
         other.save_state(tmp_path / "notes")
+
+
+def test_a_runtimes_state_is_saved_and_restored_whatever_its_arrays_are_called(tmp_path):
+    class Counting(Batch):
+        state = None
+
+        def __init__(self, streams):
+            self.state = {"any name": np.zeros((streams, 2, 3), np.int16)}
+
+        def step(self, rows, places):
+            self.state["any name"][places] += 1
+            return np.ones((len(places), 4, 4)) / self.state["any name"][places, :1, :1]
+
+    model = Detector(tiny_model())
+    model.runtime.new_batch = Counting
+    first, second = LiveDetector(model), LiveDetector(model)
+    for source in "abb":
+        first.step(np.zeros(6), source=source)
+    first.save_state(tmp_path / "state")
+    second.load_state(tmp_path / "state")
+    readings = second.step_many(dict.fromkeys("abc", np.zeros(6)))
+    assert {each.source: max(each.detection.values()) for each in readings} == {"a": 1 / 2, "b": 1 / 3, "c": 1}

@@ -11,7 +11,7 @@ import pytest
 
 from ssm_hf import LiveDetector
 from ssm_hf.inference.detector import Detector
-from ssm_hf.live import follower, pacing, pipes, sources
+from ssm_hf.live import live_stream, pacing, pipes, sources
 from ssm_hf.live.clock import ArrivalClock
 from ssm_hf.live.feeds import Arrival
 from ssm_hf.live.pacing import Backlog
@@ -97,7 +97,7 @@ def test_a_python_loop_may_have_its_frames_timed_by_their_arrival(pose, monkeypa
     detector, readings = LiveDetector(pose.model, realtime=True), []
     # Slower than the training files, and with a pause of a minute.
     for moment, frame in zip([*np.arange(30) / 15, *(62 + np.arange(15) / 15)], walk(45), strict=True):
-        monkeypatch.setattr(follower, "time", SimpleNamespace(perf_counter=lambda moment=moment: 500.01 + moment))
+        monkeypatch.setattr(live_stream, "time", SimpleNamespace(perf_counter=lambda moment=moment: 500.01 + moment))
         readings += detector.step(frame)
     assert [reading.row for reading in readings] == [*range(20), *range(620, 630)]
     assert all(reading.measured for reading in readings)

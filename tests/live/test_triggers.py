@@ -4,25 +4,25 @@ import pytest
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.events.rules import EventRules
-from ssm_hf.live.triggers import ArmedTrigger, Trigger
+from ssm_hf.live.triggers import Trigger, TriggerState
 
 DESCRIPTION = Description(("background", "Groom"), fps=10, streams={"x": 1}, background_class=0)
 
 
 def armed(trigger, rules=None):
-    return ArmedTrigger(trigger, DESCRIPTION, (0, 0.5, 1), rules or EventRules.default(DESCRIPTION, 2))
+    return TriggerState(trigger, DESCRIPTION, (0, 0.5, 1), rules or EventRules.default(DESCRIPTION, 2))
 
 
-def firings(trigger, pattern, lane=0, restart_at=None):
+def firings(trigger, pattern, task=0, restart_at=None):
     """The rows on which it fires. The class is on at '#', only scores high at '+', and does so unmeasured at '?'."""
-    follower, fired = armed(trigger), []
+    running, fired = armed(trigger), []
     for row, mark in enumerate(pattern):
         if row == restart_at:
-            state, follower = follower.state, armed(trigger)
-            follower.state = state
+            state, running = running.state, armed(trigger)
+            running.state = state
         scores, active = np.zeros((3, 2)), np.zeros((3, 2), bool)
-        scores[lane, 1], active[lane, 1] = 0.75 * (mark != "."), mark == "#"
-        if follower.step((row + 1) / 10, scores, active, mark != "?"):
+        scores[task, 1], active[task, 1] = 0.75 * (mark != "."), mark == "#"
+        if running.step((row + 1) / 10, scores, active, mark != "?"):
             fired.append(row)
     return fired
 
@@ -41,7 +41,7 @@ def test_a_trigger_fires_once_a_bout_and_not_in_its_refractory_time():
 def test_an_end_fires_after_every_bout_however_soon():
     assert firings(Trigger.parse("groom:end", refractory_seconds=60), ".##.#.###.#") == [3, 5, 9]
     assert firings(Trigger.parse("groom:end", threshold=0.7), "++.+??????") == [2, 9]
-    assert [firings(Trigger.parse(text), ".#.", lane=2) for text in ("groom:end@1", "groom@1:end")] == [[2], [2]]
+    assert [firings(Trigger.parse(text), ".#.", task=2) for text in ("groom:end@1", "groom@1:end")] == [[2], [2]]
 
 
 def test_a_threshold_of_its_own_does_not_wait_for_the_debouncer():
@@ -51,7 +51,7 @@ def test_a_threshold_of_its_own_does_not_wait_for_the_debouncer():
 
 
 def test_an_anticipating_trigger_watches_its_own_horizon():
-    assert [firings(Trigger.parse("groom@1s"), ".#", lane) for lane in range(3)] == [[], [], [1]]
+    assert [firings(Trigger.parse("groom@1s"), ".#", task) for task in range(3)] == [[], [], [1]]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from functools import partial
+
 import evaluate
 import numpy as np
 import pytest
@@ -65,6 +69,28 @@ def test_what_a_trainer_hands_over_is_scored_on_its_real_rows(tmp_path, trainers
     assert metric.compute()["map"] == pytest.approx(expected)
 
 
+def test_logits_beside_one_hot_references_go_through_a_softmax_however_they_are_batched(tmp_path, trainers):
+    (logits, ids, expected), metric = trainers, MeanAveragePrecision(cache_dir=str(tmp_path))
+    targets = np.where(ids[..., None] < 0, -100, np.eye(4)[ids.clip(0)])
+    assert metric.compute(predictions=logits, references=targets)["map"] == pytest.approx(expected)
+
+    # The first batch could pass for probabilities.
+    logits, targets = np.vstack([[[0.9, 0.8, 1, 0.9]], logits[0]]), np.vstack([[[1, 0, 0, 0]], targets[0, :20]])
+    metric.add_batch(predictions=logits[:1], references=targets[:1])
+    expected = average_precision_score(targets, torch.tensor(logits).softmax(-1))
+    assert metric.compute(predictions=logits[1:], references=targets[1:])["map"] == pytest.approx(expected)
+
+
+def test_the_logits_of_classes_that_overlap_are_ranked_as_their_sigmoids_are(tmp_path, trainers):
+    logits, targets = trainers[0][0], np.eye(4)[trainers[1][0, :20]]
+    score = partial(MeanAveragePrecision(cache_dir=str(tmp_path)).compute, predictions=logits)
+    assert score(references=targets, multi_label=True)["map"] == pytest.approx(average_precision_score(targets, logits))
+    targets[0] = 1
+    assert score(references=targets)["map"] == pytest.approx(average_precision_score(targets, logits))
+    expected = average_precision_score(targets, torch.tensor(logits).softmax(-1))
+    assert score(references=targets, multi_label=False)["map"] == pytest.approx(expected)
+
+
 def test_padding_is_left_out_of_targets_and_of_recall(tmp_path):
     scores, targets = (
         np.concatenate([part, np.full((1, 1), fill)])[None] for part, fill in zip(ROWS, (1, -100), strict=True)
@@ -107,6 +133,8 @@ def hub(tmp_path_factory):
 def test_a_written_metric_opens_from_its_folder_and_from_the_hub(hub, tmp_path, name, inputs, key, expected):
     folder = write_metric(name, tmp_path / name)
     assert "ssm_hf" not in (folder / f"{name}.py").read_text()
+    undefined_names = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select=F821", folder]
+    assert subprocess.run(undefined_names).returncode == 0
     hub.repos["space", f"org/{name}"] = Repo(False, {path.name: path.read_bytes() for path in folder.iterdir()})
     for place in (str(folder), f"org/{name}"):
         assert evaluate.load(place).compute(predictions=inputs[0], references=inputs[1])[key] == pytest.approx(expected)

@@ -9,7 +9,8 @@ from markdown_it import MarkdownIt
 
 from ssm_hf.description import Description
 from ssm_hf.modeling import SSMConfig
-from ssm_hf.reports.cards import MAX_LISTED_CLASSES, markdown_text, write_model_card
+from ssm_hf.reports.cards import MAX_LISTED_CLASSES, write_model_card
+from ssm_hf.reports.rendering import markdown_text
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 TRAINING = {

@@ -13,7 +13,7 @@ import ssm_hf
 from ssm_hf.cli import app
 from ssm_hf.errors import InputError
 from ssm_hf.formats.video import VideoReader, open_video
-from ssm_hf.live import follower
+from ssm_hf.live import live_stream
 from ssm_hf.processing.crops import Crop, parse_crops
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.shards.folds import subject_of
@@ -181,7 +181,7 @@ def test_a_live_detector_follows_cages_across_a_saved_state(rack, tmp_path):
 def test_a_pause_is_given_up_in_every_cage(rack, monkeypatch):
     def readings(pictures, crop):
         clock = SimpleNamespace(perf_counter=lambda: 0.0)
-        monkeypatch.setattr(follower, "time", clock)
+        monkeypatch.setattr(live_stream, "time", clock)
         detector = ssm_hf.LiveDetector(rack.model, fps=FPS, realtime=True, crop=crop)
         for index, picture in enumerate(pictures):
             clock.perf_counter = lambda index=index: index / FPS + 100 * (index > 7)

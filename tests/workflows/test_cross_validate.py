@@ -1,4 +1,5 @@
 import json
+import statistics
 
 import numpy as np
 import pandas as pd
@@ -135,6 +136,27 @@ def test_an_interrupted_run_trains_only_what_is_left_and_ends_the_same(shards, d
     assert (out / "report.html").read_bytes() == done.page.read_bytes()
 
 
+def test_seeds_give_the_mean_and_spread_of_separate_runs(shards, done, tmp_path):
+    other = cross_validate(shards, tmp_path / "other", folds=2, settings=SETTINGS, seed=1, jobs=1)
+    options = ["--folds=2", "--jobs=1", "--seeds=2", *(f"--set={key}={value}" for key, value in SETTINGS.items())]
+    out = tmp_path / "out"
+    result = CliRunner().invoke(app, ["cross-validate", str(shards.path), str(out), *options], catch_exceptions=False)
+    table = pd.read_csv(out / "seeds.csv").fillna({"label": ""}).set_index(["scorer", "label"])
+    for label, key in (("", "row_f1"), ("", "edit"), ("walk", "row_f1")):
+        views = [run.bouts["hindsight"] for run in (done, other)]
+        scores = [(view["per_class"][label] if label else view)[key] for view in views]
+        written = table.loc[[("hindsight", label)]].set_index("seed")[key].to_dict()
+        expected = {"0": scores[0], "1": scores[1], "mean": statistics.mean(scores), "sd": statistics.stdev(scores)}
+        assert written == pytest.approx(expected, abs=1e-6)
+        mean, spread = (f"{100 * expected[name]:.1f}" for name in ("mean", "sd"))
+        assert f"{mean} ± {spread}" in (out / "report.html").read_text()
+        assert mean in result.stdout and f"± {spread}" in result.stdout
+    assert done.bouts != other.bouts
+    assert (out / "classes.csv").read_bytes() == (done.folder / "classes.csv").read_bytes()
+    assert json.loads((out / "models/seed-1-fold-2/training.json").read_text())["seed"] == 1
+    assert done.spreads is None and not (done.folder / "seeds.csv").exists()
+
+
 def test_a_starting_model_that_knows_a_recording_is_refused(shards, tmp_path):
     trained_on = with_videos(None, shards, {"validation": shards.videos[3:4]})
     tiny_model(DESCRIPTION, trained_on=trained_on).save_pretrained(tmp_path / "model")
@@ -148,6 +170,7 @@ def test_a_starting_model_that_knows_a_recording_is_refused(shards, tmp_path):
         ({"folds": 7}, "from 2 to 6"),
         ({"folds": 1}, "from 2 to 6"),
         ({"jobs": 0}, "--jobs"),
+        ({"seeds": 0}, "--seeds"),
         ({"settings": {"steps": 5}}, "max_steps"),
         ({"preset": "huge", "jobs": 1}, "--preset"),
     ],

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.runtime import State
 from ssm_hf.live.clock import LONGEST_SILENCE_ROWS, ArrivalClock
 from ssm_hf.live.readings import Event, Reading
-from ssm_hf.live.triggers import ArmedTrigger, Trigger
+from ssm_hf.live.triggers import Trigger, TriggerState
 from ssm_hf.processing.crops import cage_name
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.recording import Frames
@@ -27,18 +27,19 @@ class Row(NamedTuple):
     features: np.ndarray
     last_frame_seconds: float
     measured: bool
-    moment: float
+    arrival_moment: float
+    end_moment: float
 
 
 class Firing(NamedTuple):
     """`moment` is when its row ended, on `time.perf_counter`. That of an end is infinite: it is never too late."""
 
-    trigger: Trigger
+    callback: Callable[[Event], object] | None
     event: Event
     moment: float
 
 
-class Follower:
+class LiveStream:
     """Frames go in and wait as `rows`. `read` takes the oldest of those with its scores.
 
     Attributes:
@@ -56,11 +57,11 @@ class Follower:
         triggers: Sequence[Trigger],
     ) -> None:
         self.source, self.cage, self.name = source, cage, cage_name(source, cage)
-        self.processor, self._place = processor, source or "The source"
+        self.processor, self._row_rate, self._place = processor, processor.fps, source or "The source"
         self._classes, self._ahead_seconds = detector.description.classes, (0.0, *detector.horizon_seconds)
-        self.triggers = [ArmedTrigger(each, detector.description, self._ahead_seconds, rules) for each in triggers]
+        self.triggers = [TriggerState(each, detector.description, self._ahead_seconds, rules) for each in triggers]
         # One stimulus ends before the next starts.
-        self.triggers.sort(key=lambda armed: not armed.is_end)
+        self.triggers.sort(key=lambda trigger: not trigger.is_end)
         self._maker, self._debouncer = processor.new_maker(self._place), Debouncer(rules)
         self.rows: deque[Row] = deque()
         self.fired: list[Firing] = []
@@ -107,12 +108,12 @@ class Follower:
             self._clock, self._start_seconds = ArrivalClock(fps), self.until_seconds
         times = self._clock.times(1, self._moment, self._moment - before)
         seconds = max(self._start_seconds + float(times.seconds[0]), self.until_seconds)
-        if (seconds - self.until_seconds) * self.processor.fps > LONGEST_SILENCE_ROWS:
+        if (seconds - self.until_seconds) * self._row_rate > LONGEST_SILENCE_ROWS:
             self.skip_to(seconds)
         return self.processor.frames([seconds], [frame], max(seconds, self._start_seconds + times.until_seconds))
 
-    def add(self, piece: Frames, moments: np.ndarray) -> None:
-        """`moments` [frames] is when each arrived."""
+    def add(self, piece: Frames, moments: np.ndarray, are_stale: bool) -> None:
+        """`moments` [frames] is when each arrived. The triggers of stale frames are too late to be sent."""
         self._maker.add(piece)
         # A row may be closed by a frame that comes long after its own last one.
         seconds, moments = np.append(self._newest[0], piece.seconds), np.append(self._newest[1], moments)
@@ -121,8 +122,8 @@ class Follower:
         for made in self._maker.rows_until(piece.until_seconds):
             numbers, last_seconds = made.first_row + np.arange(len(made.features)), made.cut.seconds[made.cut.lasts]
             arrived = moments[np.searchsorted(seconds, last_seconds, side="right") - 1]
-            ended = arrived + (numbers + 1) / self.processor.fps - last_seconds
-            columns = (each.tolist() for each in (last_seconds, made.cut.measured, ended))
+            ended = arrived + (numbers + 1) / self._row_rate - last_seconds - (math.inf if are_stale else 0)
+            columns = (each.tolist() for each in (last_seconds, made.cut.measured, arrived, ended))
             self.rows.extend(map(Row, numbers.tolist(), made.features, *columns))
 
     def skip_to(self, seconds: float) -> None:
@@ -130,35 +131,38 @@ class Follower:
         self.until_seconds = max(self.until_seconds, seconds)
 
     def read(self, scores: np.ndarray) -> Reading:
-        """Decide on the oldest row, from its probabilities [1 + horizons, classes]."""
+        """Decide on the oldest row, from its probabilities [tasks, classes]."""
         row, self.fired = self.rows.popleft(), []
         ended = self._pass_skipped_rows(row.number, scores)
-        onsets, offsets = self._decide(row.number, scores, row.measured, row.moment)
-        detection, *anticipation = (dict(zip(self._classes, lane, strict=True)) for lane in scores.tolist())
+        onsets, offsets = self._decide(row.number, scores, row.measured, row.end_moment)
+        detection, *anticipation = (dict(zip(self._classes, task, strict=True)) for task in scores.tolist())
         return Reading(
             source=self.name,
             row=row.number,
-            seconds=(row.number + 1) / self.processor.fps,
+            seconds=(row.number + 1) / self._row_rate,
             last_frame_seconds=row.last_frame_seconds,
             measured=row.measured,
             is_lost=self._debouncer.is_lost,
-            lost_seconds=self._lost_rows / self.processor.fps,
+            lost_seconds=self._lost_rows / self._row_rate,
             detection=detection,
             anticipation=dict(zip(self._ahead_seconds[1:], anticipation, strict=True)),
             active=tuple(self._classes[class_id] for class_id in np.flatnonzero(self._debouncer.active[0])),
             onsets=onsets,
             offsets=ended + offsets,
             fired=tuple(each.event for each in self.fired),
+            arrival_moment=row.arrival_moment,
         )
 
     def release(self) -> list[Firing]:
         """Fire the end of each bout under way. If the bout then goes on, its start fires again."""
-        seconds, ends = (self._last_row + 1) / self.processor.fps, [each for each in self.triggers if each.is_end]
-        paired = [armed for armed in self.triggers if any(armed.place == end.place for end in ends)]
-        return [self._firing(armed, event, math.inf) for armed in paired if (event := armed.switch(seconds, False))]
+        seconds, ends = (self._last_row + 1) / self._row_rate, [each for each in self.triggers if each.is_end]
+        paired = [trigger for trigger in self.triggers if any(trigger.place == end.place for end in ends)]
+        return [
+            self._firing(trigger, event, math.inf) for trigger in paired if (event := trigger.switch(seconds, False))
+        ]
 
-    def _firing(self, armed: ArmedTrigger, event: Event, moment: float) -> Firing:
-        return Firing(armed.trigger, replace(event, source=self.name), math.inf if armed.is_end else moment)
+    def _firing(self, trigger: TriggerState, event: Event, moment: float) -> Firing:
+        return Firing(trigger.callback, replace(event, source=self.name), math.inf if trigger.is_end else moment)
 
     def _pass_skipped_rows(self, number: int, scores: np.ndarray) -> tuple[Event, ...]:
         """Nothing was measured in rows that were given up, so no bout may span many of them."""
@@ -174,12 +178,12 @@ class Follower:
         self, number: int, scores: np.ndarray, measured: bool, moment: float = math.inf
     ) -> tuple[tuple[Event, ...], tuple[Event, ...]]:
         """The onsets and offsets at one row."""
-        seconds, before = (number + 1) / self.processor.fps, self._debouncer.active.copy()
+        seconds, before = (number + 1) / self._row_rate, self._debouncer.active.copy()
         active = self._debouncer.run(scores[None], np.array([measured]))[0]
         self.fired += [
-            self._firing(armed, event, moment)
-            for armed in self.triggers
-            if (event := armed.step(seconds, scores, active, measured))
+            self._firing(trigger, event, moment)
+            for trigger in self.triggers
+            if (event := trigger.step(seconds, scores, active, measured))
         ]
         self._last_row, self._unmeasured_rows = number, 0 if measured else self._unmeasured_rows + 1
         if self._debouncer.is_lost:
@@ -187,12 +191,12 @@ class Follower:
 
         def events(changed: np.ndarray) -> tuple[Event, ...]:
             return tuple(
-                Event(self._classes[i], seconds, self._ahead_seconds[lane], float(scores[lane, i]), source=self.name)
-                for lane, i in zip(*changed.nonzero(), strict=True)
+                Event(self._classes[i], seconds, self._ahead_seconds[task], float(scores[task, i]), source=self.name)
+                for task, i in zip(*changed.nonzero(), strict=True)
             )
 
         return events(active & ~before), events(before & ~active)
 
     def _parts(self) -> dict[str, Any]:
-        triggers = {f"trigger {armed.key}": armed for armed in self.triggers}
+        triggers = {f"trigger {trigger.key}": trigger for trigger in self.triggers}
         return {"rows": self._maker, "events": self._debouncer, **triggers}
