@@ -90,7 +90,7 @@ class LatestAlarm:
     def run(self, active: np.ndarray) -> np.ndarray:
         """Take what is on in the next rows [rows, classes], and leave one class in each. A tie goes to the first."""
         rows_on = _streaks(active, ~active, self._rows_on)
-        self._rows_on = rows_on[-1]
+        self._rows_on = rows_on[-1].copy()
         return active & (np.where(active, rows_on, np.inf).argmin(axis=1)[:, None] == np.arange(active.shape[1]))
 
 
