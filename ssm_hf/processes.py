@@ -33,6 +33,13 @@ class Processes:
 
         return gather_object(items)
 
+    def wait(self) -> None:
+        """Until all have come here. One that exits straight after a `gather` can abort in gloo's threads."""
+        if self.count > 1:
+            from accelerate import PartialState
+
+            PartialState().wait_for_everyone()
+
 
 ALONE = Processes()
 

@@ -82,14 +82,15 @@ def evaluate(
     if processes.count > 1:
         tell("Sharing %d recordings among %d processes.", len(shards.split(split)), processes.count)
     report = report_of(split_scores, predictor.rules, entry)
-    if segments_of(shards, split) is not None:
-        return report
-    study = Study(shards, compare_split(predictor, split_scores), split)
-    if out is not None and is_main_process():
-        with output_folder(Path(out), "evaluate", overwrite) as stage:
-            write_study(study, stage)
-        logger.info("Wrote the report and its tables to %s.", out)
-    return report | {"bouts": study.scores}
+    if segments_of(shards, split) is None:
+        study = Study(shards, compare_split(predictor, split_scores), split)
+        report["bouts"] = study.scores
+        if out is not None and is_main_process():
+            with output_folder(Path(out), "evaluate", overwrite) as stage:
+                write_study(study, stage)
+            logger.info("Wrote the report and its tables to %s.", out)
+    processes.wait()
+    return report
 
 
 def _require_fit(detector: Detector, shards: Shards, split: str) -> None:
