@@ -124,8 +124,9 @@ def test_no_frame_later_than_a_second_before_a_segment_changes_its_prediction(tm
         changed = frames + 5 * (np.arange(240) / 30 > changed_after_seconds)[:, None]
         shards = Shards.open(prepare(write_source(folder / "source", changed), folder / "out"))
         model = tiny_model(shards.description, preset=preset, horizon_seconds=shards.recipe.settings["horizon_seconds"])
-        made = predict_segments(Detector(model).score_split(shards, "test"), segments_of(shards, "test"))
-        return {prediction.id: prediction.factor_scores["verb"] for prediction in made}
+        table = segments_of(shards, "test")
+        made = predict_segments(Detector(model).score_split(shards, "test"), table)
+        return dict(zip(table["id"], made["verb"], strict=True))
 
     unchanged = verb_scores(99)
     for name, start in STARTS.items():
