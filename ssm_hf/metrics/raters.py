@@ -11,10 +11,10 @@ from ssm_hf.shards.store import Shards
 def compare_raters(shards: Shards, comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]:
     """For each other rater: the comparisons cut to the time that both raters scored, with this one's bouts added."""
     shared = defaultdict(list)
-    for own in sorted(comparisons, key=lambda each: each.video.name):
-        for rater, labels in shards.other_raters(own.video).items():
+    for own in sorted(comparisons, key=lambda each: each.recording.name):
+        for rater, labels in shards.other_raters(own.recording).items():
             other = Truth.of(labels, shards.description)
             shared[rater].append(
-                Comparison(own.video, own.truth.within(other.scored), {rater: other.bouts} | own.predicted)
+                Comparison(own.recording, own.truth.within(other.scored), {rater: other.bouts} | own.predicted)
             )
     return dict(sorted(shared.items()))
