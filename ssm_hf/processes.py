@@ -1,4 +1,4 @@
-"""Sharing videos out among the processes of a `torchrun` or `accelerate launch`."""
+"""Sharing recordings out among the processes of a `torchrun` or `accelerate launch`."""
 
 import atexit
 import logging
@@ -32,6 +32,13 @@ class Processes:
         from accelerate.utils import gather_object
 
         return gather_object(items)
+
+    def wait(self) -> None:
+        """Until all have come here. One that exits straight after a `gather` can abort in gloo's threads."""
+        if self.count > 1:
+            from accelerate import PartialState
+
+            PartialState().wait_for_everyone()
 
 
 ALONE = Processes()

@@ -9,9 +9,9 @@ from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.boris import LENGTH_TOLERANCE_SECONDS, place_on_recordings
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Labelling, Segment
 from ssm_hf.formats.annotations.stated import TIME_OFFSET
-from ssm_hf.preparing.marking import in_seconds
 from ssm_hf.preparing.matching import file_name
 from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.label_table import uncovered
 from ssm_hf.shards.store import Notes
 
 _SECONDS_A_DAY = 86_400  # A spreadsheet's unit of time.
@@ -25,12 +25,28 @@ def timed_segments(labellings: Sequence[Labelling], own: Rows, clocks: Mapping[s
     segments = []
     for labelling in labellings:
         seconds = {video: clocks[video].duration_seconds for video in labelling.playlist.recordings if video in clocks}
-        placed = [in_seconds(s, own) for s in place_on_recordings(labelling, seconds) if clocks.get(s.recording) is own]
+        placed = [
+            _in_seconds(s, own) for s in place_on_recordings(labelling, seconds) if clocks.get(s.recording) is own
+        ]
         _require_same_length(labelling, placed, own)
         segments += placed
     if {each.origin for each in labellings} == {each.origin for each in labellings if each.coverage == "bouts"}:
-        segments += _between(segments, labellings[0])
+        between, first = uncovered(0, math.inf, sorted((s.start, s.end) for s in segments)), labellings[0]
+        segments += [Segment(first.playlist.recordings[0], *span, UNSCORED_LABEL, first.source, 0) for span in between]
     return segments
+
+
+def _in_seconds(segment: Segment, times: Rows) -> Segment:
+    """Frame numbers go through each frame's own time, since a camera's rate may vary."""
+
+    def time_of(frame: float) -> float:
+        if (beyond := frame - len(times.frame_seconds)) >= 0:
+            return times.duration_seconds + beyond * times.frame_length_seconds
+        return float(times.frame_seconds[int(frame)])
+
+    if segment.unit != "frames":
+        return segment
+    return replace(segment, start=time_of(segment.start), end=time_of(segment.end), unit="seconds")
 
 
 def require_stated(labellings: Iterable[Labelling], clocks: Mapping[str, Rows], are_tracks: bool) -> None:
@@ -59,10 +75,10 @@ def _require_length_and_rate(labelling: Labelling, at: int, own: Rows, shares_fr
     if other_length or (other_rate and (seconds or shares_frames)):
         stated = " at ".join(f"{value:g} {unit}" for value, unit in ((seconds, "s"), (fps, "frames a second")) if value)
         raise InputError(
-            f"{labelling.source}: states {stated} for {quote(file_name(playlist.recordings[at]))}, but its "
-            f"recording lasts {own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and "
-            "that this is the recording that was scored. If it is, and they start together, correct the table or give "
-            "it times alone."
+            f"{labelling.source}: states {stated} for {quote(file_name(playlist.recordings[at]))}, but its recording "
+            f"lasts {own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is "
+            "the recording that was scored. If it is, and they start together, correct the table or give it times "
+            "alone."
         )
 
 
@@ -91,10 +107,9 @@ def _require_same_length(labelling: Labelling, segments: Sequence[Segment], own:
     if beyond > LENGTH_TOLERANCE_SECONDS + bin_seconds or (labelling.coverage == "every frame" and -beyond > 1):
         mend = " A table without a row for each frame needs a column 'frame' or 'time (s)'."
         raise InputError(
-            f"{labelling.source}: its rows last {last.start:g} s, but the recording "
-            f"{quote(file_name(last.recording))} lasts {own.duration_seconds:g} s at {own.source_fps:.4g} frames a "
-            "second. Check --fps, and that this is the recording that was scored."
-            f"{mend * (labelling.coverage == 'every frame')}"
+            f"{labelling.source}: its rows last {last.start:g} s, but the recording {quote(file_name(last.recording))} "
+            f"lasts {own.duration_seconds:g} s at {own.source_fps:.4g} frames a second. Check --fps, and that this is "
+            f"the recording that was scored.{mend * (labelling.coverage == 'every frame')}"
         )
 
 
@@ -112,16 +127,6 @@ def _refuse_hidden_offset(segments: Sequence[Segment], last: Segment, beyond: fl
 
 def _bin_seconds(segments: Sequence[Segment], last: Segment) -> float:
     return last.start / max(1, last.row - min(segment.row for segment in segments) + 1)
-
-
-def _between(segments: Sequence[Segment], labelling: Labelling) -> list[Segment]:
-    """The time outside these segments, as unscored."""
-    gaps, reached = [], 0.0
-    for start, end in [*sorted((segment.start, segment.end) for segment in segments), (math.inf, math.inf)]:
-        if start > reached:
-            gaps.append(Segment(labelling.playlist.recordings[0], reached, start, UNSCORED_LABEL, labelling.source, 0))
-        reached = max(reached, end)
-    return gaps
 
 
 def with_absent_columns_unscored(segments: Mapping[str, list[Segment]], notes: Notes) -> dict[str, list[Segment]]:
@@ -180,13 +185,10 @@ def note_ends(name: str, segments: Sequence[Segment], clock: Rows, notes: Notes)
     clipped = [segment for segment in actions if segment.start < rows_end and segment.end > end + margin]
     for fate, past in (("clipped", clipped), ("left out", left_out)):
         if past:
-            notes.videos[name][fate.replace(" ", "_")] = len(past)
+            notes.videos.setdefault(name, {})[fate.replace(" ", "_")] = len(past)
+            were = "was" if len(past) == 1 else "were"
             named = some((f"{quote(s.label)} {s.start:g} to {s.end:g} s" for s in past), 3)
-            notes.add(f"{name} ends at {end:g} s, so {len(past)} of its segments {_were(past)} {fate}: {named}.")
+            notes.add(f"{name} ends at {end:g} s, so {len(past)} of its segments {were} {fate}: {named}.")
     table_end = max((segment.start for segment in segments if segment.end == math.inf and segment.row), default=end)
     if end - table_end > LENGTH_TOLERANCE_SECONDS:
         notes.add(f"{name} lasts {end:g} s, but its per-frame table {table_end:g} s. Only what both hold is scored.")
-
-
-def _were(things: Sequence[object]) -> str:
-    return "was" if len(things) == 1 else "were"

@@ -84,6 +84,7 @@ def _tracks(table: Table, frame_column: int, first_level: _Names, individuals: _
         are_named=True,
         reaches_end=True,
         clock=read_clock(added, time_column(added), frames),
+        names=tuple(animals),
     )
 
 

@@ -66,7 +66,7 @@ def read_point_table(path: Path, _: ReadOptions) -> Tracks:
     points = read_points(table, [own for each in detections for own in each.points.values()])
     points = blanked(points, find_flags(table, range(len(table.header)))[1])
     clock = read_clock(table, time_column(table), frames)
-    tracks = _track_numbers(table, detections)
+    tracks, names = _track_numbers(table, detections)
     order = _in_order(frames.repeat(len(detections)), tracks)
     return Tracks(
         path,
@@ -78,6 +78,7 @@ def read_point_table(path: Path, _: ReadOptions) -> Tracks:
         reaches_end=track_column is None and len(detections) == 1,
         fps=_stated_rate(table, has_times=clock is not None),
         clock=clock,
+        names=names,
     )
 
 
@@ -110,8 +111,8 @@ def _in_order(frames: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     return order[~repeated[order]]
 
 
-def _track_numbers(table: Table, detections: Sequence[_Detection]) -> np.ndarray:
-    """[rows × detections] In order of name, so that an animal has the same number in every file."""
+def _track_numbers(table: Table, detections: Sequence[_Detection]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """[rows × detections], and the names, in whose order an animal has the same number in every file."""
     each = [
         (np.zeros(len(table.cells), np.int8), [own.track])
         if own.track_column is None
@@ -120,7 +121,8 @@ def _track_numbers(table: Table, detections: Sequence[_Detection]) -> np.ndarray
     ]
     names = {name for _, found in each for name in found} - {""}
     ordered = pd.Index(sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(12), name)), dtype="str")
-    return np.column_stack([ordered.get_indexer(found).astype(np.int32)[codes] for codes, found in each]).ravel()
+    numbers = np.column_stack([ordered.get_indexer(found).astype(np.int32)[codes] for codes, found in each])
+    return numbers.ravel(), tuple(ordered)
 
 
 def _stated_rate(table: Table, has_times: bool) -> float | None:

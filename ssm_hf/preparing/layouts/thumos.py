@@ -11,7 +11,7 @@ from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.benchmark_files import NearbyFiles, read_durations, read_lines
 from ssm_hf.preparing.data_info import optional_info
 from ssm_hf.preparing.feature_folders import open_features
-from ssm_hf.preparing.layouts.lstr import TARGETS, note_unused, read_lstr, suggest_recipe
+from ssm_hf.preparing.layouts.lstr import TARGETS, read_lstr, suggest_recipe
 from ssm_hf.preparing.renaming import renamed
 from ssm_hf.preparing.segment_targets import annotated_splits, marked_recordings
 from ssm_hf.preparing.source import Collection, Layout, Source
@@ -62,9 +62,9 @@ def _read(source: Source) -> Collection:
     benchmark = load_recipe("thumos")
     classes = ("Background", *benchmark.classes, AMBIGUOUS)
     info = optional_info(folder, benchmark.data_set)
-    fps = options.fps or (info.fps if info else None) or benchmark.rate
-    assert fps is not None
-    features = open_features(folder, options.streams, options.recipe, fps)
+    row_rate = options.fps or (info.fps if info else None) or benchmark.rate
+    assert row_rate is not None
+    features = open_features(folder, options.streams, options.recipe, row_rate)
     segments = read_thumos_segments(files, classes)
     if segments.empty:
         raise InputError(f"{options.labels or folder}: the THUMOS'14 annotation files are empty.")
@@ -81,9 +81,9 @@ def _read(source: Source) -> Collection:
                 f"{options.labels or folder}: lacks {some(absent)}, whose actions would be taught and scored as "
                 "background. Add every class's file; an empty one says that its action never happens."
             )
-    recordings = marked_recordings(features, splits, segments, fps, read_durations(files), notes)
-    note_unused(features, set(splits), "the benchmark does not use", notes)
-    description = Description(classes, fps, features.widths, 0, len(classes) - 1, credit=benchmark.credit)
+    recordings = marked_recordings(features, splits, segments, row_rate, read_durations(files), notes)
+    features.note_unused(splits, "the benchmark does not use", notes)
+    description = Description(classes, row_rate, features.widths, 0, len(classes) - 1, credit=benchmark.credit)
     return renamed(Collection(description, recordings), source)
 
 
