@@ -8,7 +8,7 @@ import numpy as np
 from ssm_hf.description import Precision
 from ssm_hf.errors import InputError
 from ssm_hf.formats.recording_format import RecordingFormat
-from ssm_hf.formats.spool import block_slices, blocks
+from ssm_hf.formats.spool import block_slices
 
 MAX_WIDTH = 65_536
 _SAMPLED_ROWS = 256
@@ -40,14 +40,6 @@ def read_features(path: Path | str, transposed: bool = False) -> np.ndarray:
             f"{path}: has {features.shape[1]:,} values a row; the limit is {MAX_WIDTH:,}. Is it transposed?"
         )
     return features
-
-
-def write_array(path: Path, array: np.ndarray) -> None:
-    """As `np.save`, without loading all of a mapped array."""
-    with path.open("wb") as file:
-        header = np.lib.format.header_data_from_array_1_0(array) | {"fortran_order": False}
-        np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(np.ascontiguousarray(block).data for block in blocks(array))
 
 
 def to_storage(

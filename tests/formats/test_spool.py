@@ -6,7 +6,7 @@ import pytest
 
 from ssm_hf.errors import InputError
 from ssm_hf.formats import spool
-from ssm_hf.formats.arrays import to_storage, write_array
+from ssm_hf.formats.arrays import to_storage
 from ssm_hf.formats.remembering import remembered, remembering
 
 VALUES = np.random.default_rng(0).normal(size=(500, 2, 3))
@@ -28,7 +28,7 @@ def test_a_long_array_is_mapped_leaves_no_file_and_stays_whole_when_unloaded(tmp
 
 
 def test_changes_to_a_users_copy_on_write_map_are_not_lost(tmp_path):
-    write_array(tmp_path / "a.npy", np.asfortranarray(VALUES[:, 0]))
+    np.save(tmp_path / "a.npy", np.asfortranarray(VALUES[:, 0]))
     array = np.load(tmp_path / "a.npy", mmap_mode="c")
     array += 1
     np.testing.assert_array_equal(to_storage(array, "a", "float32"), (VALUES[:, 0] + 1).astype(np.float32))

@@ -126,7 +126,8 @@ class _Text:
 def _separator(lines: list[str]) -> str:
     """The one that splits most lines alike. Semicolons come before commas, which beside them are decimal marks.
 
-    The sniffers of `csv` and DuckDB are misled by decimal commas, or by short rows and titles.
+    The sniffers of `csv` and DuckDB are misled by decimal commas, or by short rows and titles. CleverCSV's is
+    not, but it takes longer than reading a short file does.
     """
     if sum(bool(_SPACED_NUMBERS.fullmatch(line)) for line in lines) > len(lines) / 2:
         return " "
