@@ -21,7 +21,7 @@ class ReadOptions:
     """
 
     fps: float | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     channels: tuple[str, ...] = ()
     keypoints: tuple[str, ...] = ()
     animals: int | None = None

@@ -3,38 +3,35 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-_results: ContextVar[dict[object, dict[str, Any]] | None] = ContextVar("results", default=None)
+_caches: ContextVar[dict[object, Callable[..., Any]] | None] = ContextVar("caches", default=None)
 
 
 @contextmanager
 def remembering() -> Iterator[None]:
-    token = _results.set({})
+    token = _caches.set({})
     try:
         yield
     finally:
-        _results.reset(token)
+        _caches.reset(token)
 
 
 def remembered(most: int) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
-    """While `remembering`, a function keeps its `most` newest results, which nobody may change."""
+    """While `remembering`, a function keeps the `most` results that were used last, which nobody may change."""
 
     def decorate(read: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
         @wraps(read)
         def read_once(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-            if (results := _results.get()) is None:
+            if (caches := _caches.get()) is None:
                 return read(*args, **kwargs)
-            own, key = results.setdefault(read, {}), repr((args, kwargs))
-            if key not in own:
-                if len(own) == most:
-                    del own[next(iter(own))]
-                own[key] = read(*args, **kwargs)
-            return own[key]
+            if read not in caches:
+                caches[read] = lru_cache(most)(read)
+            return caches[read](*args, **kwargs)
 
         return read_once
 
