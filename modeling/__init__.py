@@ -2,8 +2,9 @@
 
 from transformers import AutoConfig, AutoModel
 
+from .base import SSMPreTrainedModel
 from .configuration_ssm import SSMConfig
-from .modeling_ssm import SSMModel
+from .modeling_ssm import SSMModel, build_model
 from .outputs import SSMOutput
 from .state import SSMState
 from .streaming import SSMStream
@@ -13,4 +14,4 @@ AutoModel.register(SSMConfig, SSMModel)
 SSMConfig.register_for_auto_class()
 SSMModel.register_for_auto_class("AutoModel")
 
-__all__ = ["SSMConfig", "SSMModel", "SSMOutput", "SSMState", "SSMStream"]
+__all__ = ["SSMConfig", "SSMModel", "SSMOutput", "SSMPreTrainedModel", "SSMState", "SSMStream", "build_model"]

@@ -1,85 +1,66 @@
-"""The models that the benchmarks compare with. They are our own implementations, and no part of the package."""
+"""The models that the benchmarks compare with. They are our own implementations, and no part of the package.
 
-from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import cast
+The networks are also examples of a model of one's own, as in `--architecture scripts.baselines:SmallGRU`.
+"""
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor, nn
-from transformers import PreTrainedModel
-from transformers.utils import ModelOutput
 
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.modeling import SSMConfig
-from ssm_hf.modeling.embedding import Change, Standardiser
-from ssm_hf.modeling.losses import classification_loss, horizon_targets
 from ssm_hf.shards.store import Shards, Video
 
 TREES = {"max_iter": 100, "max_features": 0.1, "max_bins": 63, "l2_regularization": 1, "early_stopping": False}
 
 
-@dataclass
-class Output(ModelOutput):
-    loss: Tensor | None = None
-    detection_logits: Tensor | None = None
-    anticipation_logits: Tensor | None = None
-    state: Tensor | None = None
+class Recurrent(nn.Module):
+    """An embedding, a GRU and linear heads."""
 
-
-class RecurrentBaseline(PreTrainedModel):
-    """An embedding, a GRU and linear heads, with the input scaling, the change input and the loss of the SSM."""
-
-    config_class = SSMConfig
-    config: SSMConfig
-    main_input_name = "features"
-    accepts_loss_kwargs = False
-
-    def __init__(self, config: SSMConfig, embedding: nn.Module, gru: nn.GRU) -> None:
-        super().__init__(config)
-        self.standardiser = Standardiser(config.feature_size)
-        self.change = Change(config.feature_size) if config.change_input else None
+    def __init__(self, embedding: nn.Module, gru: nn.GRU, outputs: int) -> None:
+        super().__init__()
         self.embedding, self.gru = embedding, gru
-        size = gru.hidden_size * (1 + gru.bidirectional)
-        self.heads = nn.Linear(size, (1 + len(config.horizon_rows)) * cast(int, config.num_labels))
-        # What a `Detector` asks of a model before it cuts bouts from `hindsight_logits`.
-        self.hindsight = SimpleNamespace(trained=gru.bidirectional)
+        self.heads = nn.Linear(gru.hidden_size * (1 + gru.bidirectional), outputs)
 
-    def forward(
-        self,
-        features: Tensor,
-        attention_mask: Tensor | None = None,
-        state: Tensor | None = None,
-        labels: Tensor | None = None,
-    ) -> Output:
-        rows = self.standardiser(features)
-        if self.change is not None:
-            # Each chunk starts afresh. The sets that get the change have no video as long as one.
-            rows = self.change(rows, rows[:, :1])
-        frames, state = self.gru(self.embedding(rows), None if self.gru.bidirectional else state)
-        logits = self.heads(frames).unflatten(-1, (-1, self.config.num_labels)).float()
-        loss = None
-        if labels is not None:
-            targets = horizon_targets(labels, attention_mask, logits.shape[1], self.config)
-            loss = classification_loss(logits, targets, self.config, self.training)
-        return Output(loss, logits[:, :, 0], logits[:, :, 1:], state)
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.advance(rows, None)[0]
 
-    def hindsight_logits(self, features: Tensor, attention_mask: None = None) -> Tensor:
-        """Of one video at a time, so with no padding."""
-        return self(features).detection_logits
-
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return logits.softmax(-1)
+    def advance(self, rows: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        """With the GRU's state, so that the speed benchmark can time a live step."""
+        frames, after = self.gru(self.embedding(rows), state)
+        return self.heads(frames), after
 
 
-def miniroad_shape(config: SSMConfig) -> RecurrentBaseline:
-    embedding = nn.Sequential(nn.Linear(config.feature_size, 2048), nn.LayerNorm(2048), nn.ReLU(), nn.Dropout(0.2))
-    return RecurrentBaseline(config, embedding, nn.GRU(2048, 1024, batch_first=True))
+class MiniROADShape(Recurrent):
+    def __init__(self, config: SSMConfig) -> None:
+        embedding = nn.Sequential(nn.Linear(config.input_size, 2048), nn.LayerNorm(2048), nn.ReLU(), nn.Dropout(0.2))
+        super().__init__(embedding, nn.GRU(2048, 1024, batch_first=True), config.output_size)
 
 
-def small_gru(config: SSMConfig, bidirectional: bool = False) -> RecurrentBaseline:
+class SmallGRU(Recurrent):
+    def __init__(self, config: SSMConfig) -> None:
+        super().__init__(*_small_layers(config, bidirectional=False), config.output_size)
+
+
+class BidirectionalGRU(SmallGRU):
+    """The small GRU for live scores, and one that runs both ways for hindsight."""
+
+    def __init__(self, config: SSMConfig) -> None:
+        super().__init__(config)
+        self.both_ways = Recurrent(*_small_layers(config, bidirectional=True), len(config.id2label or ()))
+
+    def hindsight(self, rows: Tensor, mask: Tensor | None) -> Tensor:
+        if mask is None or mask.all():
+            return self.both_ways(rows)
+        # The backward run must start at a recording's last row, and not in the padding.
+        each = [self.both_ways(window[real][None])[0] for window, real in zip(rows, mask, strict=True)]
+        padded = nn.utils.rnn.pad_sequence(each, batch_first=True)
+        return nn.functional.pad(padded, (0, 0, 0, rows.shape[1] - padded.shape[1]))
+
+
+def _small_layers(config: SSMConfig, bidirectional: bool) -> tuple[nn.Module, nn.GRU]:
     embedding = nn.Sequential(
         nn.Linear(config.input_size, 128), nn.LayerNorm(128), nn.GELU(), nn.Linear(128, 128), nn.GELU()
     )
@@ -89,7 +70,7 @@ def small_gru(config: SSMConfig, bidirectional: bool = False) -> RecurrentBaseli
         for name, bias in gru.named_parameters():
             if name.startswith("bias_hh"):
                 bias[128:256] = torch.linspace(0, np.log(32), 128)
-    return RecurrentBaseline(config, embedding, gru)
+    return embedding, gru
 
 
 def boosted_trees(shards: Shards, split: str, horizon_rows: int, seed: int) -> dict[str, Scores]:

@@ -1,27 +1,22 @@
 """Test scores of both presets and four baselines on the same shards: python -m scripts.benchmark_accuracy"""
 
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import mean
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
-from transformers import set_seed
 
-from scripts.baselines import TREES, RecurrentBaseline, boosted_trees, miniroad_shape, small_gru
+from scripts.baselines import TREES, boosted_trees
 from scripts.runs import BOUT_SCORES, REAL_SETS, Result, percent, prepared, remembered, ssm_result
-from ssm_hf.inference.detector import Detector
+from ssm_hf import SSMModel
 from ssm_hf.inference.evaluation import score_split, score_videos
-from ssm_hf.modeling import SSMConfig, SSMModel
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings
-from ssm_hf.training.settings import build_arguments, build_config
 from ssm_hf.training.statistics import Statistics
-from ssm_hf.training.trainer import SSMTrainer
 
 BASELINE_RESULTS = Path(__file__).parent / "baseline_results"
 MINIROAD_TRAINING = {
@@ -33,6 +28,9 @@ MINIROAD_TRAINING = {
     "max_steps": 360,
     "eval_steps": 180,
     "bf16": True,
+    "warmup_steps": 0,
+    "change_input": False,
+    **dict.fromkeys(("class_balance", "average_decay", "input_noise", "input_offset", "input_mix", "time_stretch"), 0),
 }
 # By the rows in a window. A GRU goes row by row, so it is quicker on many short windows than on a few long ones.
 GRU_STEPS_PER_STEP = {128: 3, 256: 2, 512: 1.5, 1024: 1}
@@ -42,39 +40,22 @@ def run_ssm(shards: Shards, seed: int, out: Path, preset: str = "default", **set
     return ssm_result(shards, out, preset=preset, seed=seed, settings=settings)
 
 
-def small_gru_training(statistics: Statistics) -> dict[str, Any]:
-    """The default model's, with as many more steps as take the same time."""
-    settings = preset_settings("default", statistics)
-    steps = round(settings["max_steps"] * GRU_STEPS_PER_STEP[settings["window_rows"]])
-    return settings | {"max_steps": steps, "patience": 0}
+def run_without_memory(shards: Shards, seed: int, out: Path) -> Result:
+    """The default model's own weights. No gradient passes from the memory to the stem, so that needs no other run."""
+    folder = out.with_name(out.name.replace("no-memory", "default"))
+    run_ssm(shards, seed, folder)
+    return Result.of(score_split(SSMModel.from_pretrained(folder, memory_share=0.0), shards, "test"), 0)
 
 
-def run_recurrent(
-    build: Callable[[SSMConfig], RecurrentBaseline],
-    training: Callable[[Statistics], dict[str, Any]],
-    shards: Shards,
-    seed: int,
-    out: Path,
-) -> Result:
-    statistics = Statistics.of(shards, shards.split("train"))
-    settings = training(statistics) | {"save_strategy": "no", "warm_memory": False}
-    set_seed(seed)
-    model = cast(SSMModel, build(build_config(shards.description, "default", settings)))
-    statistics.apply_to(model)
+def small_gru_training(shards: Shards) -> dict[str, Any]:
+    """The default model's, with as many more steps as take about the same time."""
+    settings = preset_settings("default", Statistics.of(shards, shards.split("train")))
+    return {"max_steps": round(settings["max_steps"] * GRU_STEPS_PER_STEP[settings["window_rows"]]), "patience": 0}
 
-    def run() -> Result:
-        start = time.process_time()
-        with tempfile.TemporaryDirectory() as folder:
-            best, _ = SSMTrainer(model, build_arguments(Path(folder), seed, settings), shards).fit()
-        seconds = time.process_time() - start
-        result = Result.of(score_split(best, shards, "test"), seconds)
-        if not (detector := Detector(best)).runtime.has_hindsight:
-            return result
-        best.config.bout_rules = detector.fitted_bout_rules(detector.score_split(shards, "validation"))
-        return result.with_bouts(Detector(best), shards, "test")
 
-    key = settings | {"seed": seed, "parameters": model.num_parameters()}
-    return remembered(BASELINE_RESULTS / f"{out.name}.json", shards, key, run)
+def run_baseline(name: str, training: Callable[[Shards], dict[str, Any]], shards: Shards, seed: int, out: Path) -> Result:
+    options = {"architecture": f"scripts.baselines:{name}", "seed": seed, "settings": training(shards)}
+    return ssm_result(shards, out, "test", BASELINE_RESULTS, **options)
 
 
 def run_trees(shards: Shards, seed: int, out: Path) -> Result:
@@ -89,16 +70,11 @@ def run_trees(shards: Shards, seed: int, out: Path) -> Result:
 # For each model: how to run it, its seeds on the real sets and on the recall task.
 MODELS: dict[str, tuple[Callable[[Shards, int, Path], Result], int, int]] = {
     "default": (run_ssm, 3, 1),
-    "no-memory": (partial(run_ssm, memory_rows=0), 1, 0),
-    "uniform": (partial(run_ssm, selection="uniform"), 0, 1),
-    "paper": (partial(run_ssm, preset="paper"), 1, 0),
-    "small-gru": (partial(run_recurrent, small_gru, small_gru_training), 3, 1),
-    "bidirectional-gru": (
-        partial(run_recurrent, partial(small_gru, bidirectional=True), partial(preset_settings, "default")),
-        1,
-        0,
-    ),
-    "miniroad-shape": (partial(run_recurrent, miniroad_shape, lambda _: MINIROAD_TRAINING), 1, 0),
+    "no-memory": (run_without_memory, 3, 1),
+    "paper": (partial(run_ssm, preset="paper"), 3, 0),
+    "small-gru": (partial(run_baseline, "SmallGRU", small_gru_training), 3, 1),
+    "bidirectional-gru": (partial(run_baseline, "BidirectionalGRU", lambda _: {"patience": 0}), 1, 0),
+    "miniroad-shape": (partial(run_baseline, "MiniROADShape", lambda _: MINIROAD_TRAINING), 1, 0),
     "boosted-trees": (run_trees, 1, 0),
 }
 

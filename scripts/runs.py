@@ -66,14 +66,14 @@ def remembered(path: Path, shards: Shards, settings: Mapping[str, Any], run: Cal
     return Result(**json.loads(path.read_text())["result"])
 
 
-def ssm_result(shards: Shards, out: Path, split: str = "test", **options: Any) -> Result:
-    """`train_and_score`, remembered beside `out` by the options and all the settings that follow from them."""
+def ssm_result(shards: Shards, out: Path, split: str = "test", kept_in: Path | None = None, **options: Any) -> Result:
+    """`train_and_score`, remembered beside `out` or in `kept_in`, by the options and the settings that follow."""
     preset = options.get("preset") or "default"
     settings = preset_settings(preset, Statistics.of(shards, shards.split("train"))) | options.get("settings", {})
     config = build_config(shards.description, preset, settings)
     key = options | {"split": split, "settings": settings | {name: getattr(config, name) for name in MODEL_KEYS}}
     return remembered(
-        out.with_name(f"{out.name}.json"), shards, key, partial(train_and_score, shards, out, split, **options)
+        (kept_in or out.parent) / f"{out.name}.json", shards, key, partial(train_and_score, shards, out, split, **options)
     )
 
 

@@ -18,7 +18,7 @@ from .shards.store import Shards as Shards
 from .training.arguments import SSMTrainingArguments as SSMTrainingArguments
 from .training.as_dataset import as_dataset as as_dataset
 from .training.collator import SSMDataCollator as SSMDataCollator
-from .training.freezing import freeze as freeze
+from .training.fine_tuning import freeze as freeze
 from .training.scoring import compute_metrics as compute_metrics
 from .training.train import train as train
 from .training.trainer import SSMTrainer as SSMTrainer

@@ -12,6 +12,9 @@ from ssm_hf.cli.shared import Data, Device, Revision, arguments
 
 RecipeName = Annotated[str | None, Option(help="A name or a YAML file; by default that of the shards.")]
 Preset = Annotated[str | None, Option(metavar="default|paper", help="Which model to train.")]
+Architecture = Annotated[
+    str | None, Option(metavar="MODULE:CLASS", help="The class of a model of your own, in place of ours.")
+]
 StartFrom = Annotated[str | None, Option("--from", metavar="MODEL", help="A checkpoint to fine-tune.")]
 Freeze = Annotated[
     str | None, Option(metavar="A,B", help="Parts of that checkpoint to keep as they are: input, stem, memory.")
@@ -51,6 +54,7 @@ def evaluate(
         list[float] | None, Option("--horizon", help="Seconds ahead of each anticipation in saved predictions.")
     ] = None,
     fps: RowRate = None,
+    architecture: Architecture = None,
     revision: Revision = None,
     device: Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier report or submission.")] = False,
@@ -74,6 +78,7 @@ def cross_validate(
     fps: RowRate = None,
     recipe: RecipeName = None,
     preset: Preset = None,
+    architecture: Architecture = None,
     start_from: StartFrom = None,
     revision: Revision = None,
     freeze: Freeze = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import ssm_hf
-from ssm_hf.cli.models import Assignments, Freeze, Preset, RecipeName, RowRate, Seed, StartFrom
+from ssm_hf.cli.models import Architecture, Assignments, Freeze, Preset, RecipeName, RowRate, Seed, StartFrom
 from ssm_hf.cli.shared import Revision
 
 
@@ -16,6 +16,7 @@ def train(
     fps: RowRate = None,
     recipe: RecipeName = None,
     preset: Preset = None,
+    architecture: Architecture = None,
     start_from: StartFrom = None,
     revision: Revision = None,
     freeze: Freeze = None,
@@ -32,6 +33,7 @@ def train(
         fps=fps,
         recipe=recipe,
         preset=preset,
+        architecture=architecture,
         start_from=start_from,
         revision=revision,
         freeze=freeze,

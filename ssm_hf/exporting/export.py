@@ -2,8 +2,6 @@
 
 import copy
 import json
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,35 +13,24 @@ from ssm_hf.errors import InputError, import_extra
 from ssm_hf.exporting.branching import either, make_branches
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.onnx_runtime import CONFIG_KEY, NEXT
+from ssm_hf.inference.torch_runtime import live_model
 from ssm_hf.modeling import SSMModel, SSMState
-from ssm_hf.modeling.compression import Fits
-from ssm_hf.modeling.timeline import Timeline
 from ssm_hf.outputs import output_file, refuse_existing_file
 
 
 class _Step(nn.Module):
-    """`SSMModel.step` on plain tensors. It changes the model, and leaves out the state's parts that are empty."""
+    """`SSMModel.step` on plain tensors. It leaves out the state's parts that are empty."""
 
     def __init__(self, model: SSMModel) -> None:
         super().__init__()
         self.model = model
         self.parts = [name for name, part in model.initial_state(1)._asdict().items() if part.numel()]
-        if model.memory is not None:
-            compression: Any = model.memory.compression
-            compression.past = partial(_refit_if_due, compression.past, model.config.refit_rows)
 
     def forward(self, row: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
         state = self.model.initial_state(row.shape[0])._replace(**dict(zip(self.parts, parts, strict=True)))
-        output: Any = self.model.step(row, state)
+        output: Any = self.model.step(row, state, refit=either)
         scores = map(self.model.probabilities, (output.detection_logits, output.anticipation_logits))
         return *scores, *(getattr(output.state, name) for name in self.parts)
-
-
-def _refit_if_due(refit: Callable[[Timeline, Fits], Fits], period: int, timeline: Timeline, kept: Fits) -> Fits:
-    """The graph skips the refit unless one of the streams is due one."""
-    is_due = (timeline.rows_seen % period).min() == 0
-    new = refit(timeline, kept)
-    return Fits(*either(is_due, (new.states, new.rows), (kept.states, kept.rows)))
 
 
 def export(model: ModelSource, out: Path | str, *, revision: str | None = None, overwrite: bool = False) -> Path:
@@ -58,9 +45,8 @@ def export(model: ModelSource, out: Path | str, *, revision: str | None = None, 
     import_extra("onnxscript", "onnx")
     refuse_existing_file(out, overwrite)
     device = "cpu" if isinstance(model, str | Path) else None
-    loaded = copy.deepcopy(Detector.from_pretrained(model, revision=revision, device=device).model).to(
-        "cpu", torch.float32
-    )
+    detector = Detector.from_pretrained(model, revision=revision, device=device)
+    loaded = copy.deepcopy(live_model(detector.model)).to("cpu", torch.float32)
     config = loaded.config.to_diff_dict() | {
         "id2label": loaded.config.id2label,
         "horizon_rows": loaded.config.horizon_rows,

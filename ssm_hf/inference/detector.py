@@ -33,9 +33,10 @@ from ssm_hf.shards.gaps import in_gaps
 from ssm_hf.shards.store import Shards, Video
 
 if TYPE_CHECKING:
-    from ssm_hf.modeling import SSMModel
+    from ssm_hf.inference.loading import Architecture
+    from ssm_hf.modeling import SSMPreTrainedModel
 
-ModelSource: TypeAlias = "Detector | SSMModel | Path | str"
+ModelSource: TypeAlias = "Detector | SSMPreTrainedModel | Path | str"
 
 
 class Detector:
@@ -49,7 +50,7 @@ class Detector:
         bout_rules: How a finished recording's scores are cut into bouts.
     """
 
-    def __init__(self, model: "SSMModel | Runtime") -> None:
+    def __init__(self, model: "SSMPreTrainedModel | Runtime") -> None:
         if not isinstance(model, Runtime):
             from ssm_hf.inference.torch_runtime import TorchRuntime
 
@@ -62,7 +63,12 @@ class Detector:
 
     @classmethod
     def from_pretrained(
-        cls, model: ModelSource, *, revision: str | None = None, device: str | None = None
+        cls,
+        model: ModelSource,
+        *,
+        revision: str | None = None,
+        device: str | None = None,
+        architecture: "Architecture | None" = None,
     ) -> "Detector":
         """Open a checkpoint's folder or Hub id, or an exported .onnx file, which needs no torch.
 
@@ -71,7 +77,10 @@ class Detector:
         Args:
             revision: The branch, tag or commit of a Hub id.
             device: Where to run, such as "cpu", "cuda:1" or "mps". By default a GPU if there is one.
+            architecture: The class of a checkpoint of one's own model, unless it is imported already.
         """
+        if architecture and not (isinstance(model, str | Path) and Path(model).suffix.lower() != ".onnx"):
+            raise InputError("--architecture: applies only to a checkpoint's folder or Hub id. Leave it out.")
         if not isinstance(model, str | Path):
             if revision or device:
                 raise InputError("revision and device do not apply to a model that is loaded already. Leave them out.")
@@ -84,10 +93,13 @@ class Detector:
         from ssm_hf.inference.loading import load_model
         from ssm_hf.inference.torch_runtime import TorchRuntime
 
-        return cls(TorchRuntime(load_model(model, revision, device), str(model)))
+        loaded = load_model(model, revision, device, architecture)
+        if architecture and loaded.own_class is None:
+            raise InputError(f"--architecture: {model} is no checkpoint of a model of your own. Leave it out.")
+        return cls(TorchRuntime(loaded, str(model)))
 
     @property
-    def model(self) -> "SSMModel":
+    def model(self) -> "SSMPreTrainedModel":
         if not hasattr(self.runtime, "model"):
             raise InputError(f"{self.name}: is an exported step, but this needs the checkpoint that it was made from.")
         return self.runtime.model

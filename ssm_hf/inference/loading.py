@@ -1,7 +1,10 @@
 """Opening a checkpoint, with a plain message for each way that it can be wrong."""
 
 import json
+import pkgutil
+import sys
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 from huggingface_hub.errors import StrictDataclassError
@@ -10,14 +13,20 @@ from safetensors import SafetensorError, safe_open
 from ssm_hf.bars import quiet_transformers
 from ssm_hf.errors import InputError
 from ssm_hf.hub.locate import WEIGHTS_INDEX, locate, weight_files
-from ssm_hf.modeling import SSMConfig, SSMModel
+from ssm_hf.modeling import SSMConfig, SSMModel, SSMPreTrainedModel
+from ssm_hf.modeling.base import imported_class
+
+Architecture: TypeAlias = type[torch.nn.Module] | str
 
 
-def load_model(model: Path | str, revision: str | None = None, device: str | None = None) -> SSMModel:
+def load_model(
+    model: Path | str, revision: str | None = None, device: str | None = None, architecture: Architecture | None = None
+) -> SSMPreTrainedModel:
     """A checkpoint from a folder or a Hub id, in eval mode, on the GPU if there is one. Its code is never run."""
     place = choose_device(device)
     folder = locate(model, "model", revision)
     config = _read_config(folder)
+    own = _own_class(folder, config, architecture)
     files = [folder / name for name in weight_files(folder)]
     for path in files:
         _require_whole(path)
@@ -27,6 +36,7 @@ def load_model(model: Path | str, revision: str | None = None, device: str | Non
             loaded, report = SSMModel.from_pretrained(
                 folder,
                 config=config,
+                architecture=own,
                 # The type that the model was trained and checked in, and one that every GPU has.
                 dtype=torch.float32,
                 use_safetensors=True,
@@ -42,6 +52,29 @@ def load_model(model: Path | str, revision: str | None = None, device: str | Non
             f"{weights}: does not fit config.json (at {wrong[0]}). Keep the two files of one run together."
         )
     return loaded.to(place).eval()
+
+
+def find_architecture(architecture: Architecture | None) -> type[torch.nn.Module] | None:
+    """The class that a user gave, or named as "module:Class". The module may be a file in the working folder."""
+    found: object = architecture
+    if isinstance(architecture, str):
+        sys.path += [""] * ("" not in sys.path)
+        try:
+            found = pkgutil.resolve_name(architecture.replace(".py:", ":"))
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"--architecture {architecture}: {error}. Write module:Class.") from error
+    if found is None or (isinstance(found, type) and issubclass(found, torch.nn.Module)):
+        return found
+    given = architecture if isinstance(architecture, str) else type(architecture).__name__
+    raise InputError(f"--architecture {given}: must be a subclass of torch.nn.Module: the class itself, not a model.")
+
+
+def _own_class(folder: Path, config: SSMConfig, given: Architecture | None) -> type[torch.nn.Module] | None:
+    """A checkpoint of our own model is ours, whatever class is given: it may be the start of a subclass."""
+    try:
+        return (find_architecture(given) or imported_class(config.architecture)) if config.architecture else None
+    except LookupError as error:
+        raise InputError(f"{folder}: {error}") from error
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:

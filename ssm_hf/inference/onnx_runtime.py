@@ -14,7 +14,7 @@ from ssm_hf.metrics.scores import Scores
 CONFIG_KEY = "ssm_hf.config"
 # The output NEXT + name is the input `name` of the following step.
 NEXT = "next_"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CHUNK_ROWS = 256
 
 

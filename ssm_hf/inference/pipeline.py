@@ -11,7 +11,7 @@ from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.inputs import are_several
 from ssm_hf.inference.loading import choose_device
 from ssm_hf.inference.result import Result
-from ssm_hf.modeling import SSMModel
+from ssm_hf.modeling import SSMPreTrainedModel
 
 
 class OnlineActionPipeline(Pipeline):
@@ -35,7 +35,7 @@ class OnlineActionPipeline(Pipeline):
     _load_tokenizer: Any = False
 
     def __init__(self, model: PreTrainedModel, **options: Any) -> None:
-        if not isinstance(model, SSMModel):
+        if not isinstance(model, SSMPreTrainedModel):
             raise InputError(f"{model.name_or_path}: is not an SSM. Give a checkpoint made by `ssm-hf train`.")
         if isinstance(options.get("device"), str | torch.device):
             options["device"] = choose_device(options["device"])

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from ssm_hf.errors import InputError
 from ssm_hf.inference.result import MemoryViews
 from ssm_hf.inference.runtime import Batch, Runtime, State, refuse_nan
 from ssm_hf.metrics.scores import Scores
-from ssm_hf.modeling import SSMModel, SSMOutput
+from ssm_hf.modeling import SSMModel, SSMOutput, SSMPreTrainedModel
 
 MAX_CHUNK_ROWS = 4096
 MAX_CHUNK_VALUES = 2**22
@@ -19,24 +20,31 @@ MAX_CHUNK_VALUES = 2**22
 MAX_BATCH_ROWS = 2560
 # Hindsight sees this many rows beyond each end of a chunk, which is more than its averages span.
 CONTEXT_ROWS = 512
+_PROBE_ROWS, _PROBE_TOLERANCE = 40, 1e-3
 
 
 class TorchRuntime(Runtime):
-    def __init__(self, model: SSMModel, name: str | None = None) -> None:
+    def __init__(self, model: SSMPreTrainedModel, name: str | None = None) -> None:
         self.model, self.name, self.config = model, name or model.name_or_path or "in memory", vars(model.config)
-        self.has_hindsight = model.hindsight is not None and bool(model.hindsight.trained)
+        self.has_hindsight = model.has_hindsight
         # Fewer rows for thousands of classes or wide features, so that a chunk stays small.
         config = model.config
-        values_per_row = cast(int, config.num_labels) * (1 + len(config.horizon_rows)) + config.feature_size
+        values_per_row = config.output_size + config.feature_size
         self._chunk_rows = int(np.clip(MAX_CHUNK_VALUES // values_per_row, 1, MAX_CHUNK_ROWS))
         self.batch_rows = min(self._chunk_rows, MAX_BATCH_ROWS)
+        if model.own_class is not None:
+            self._require_causal()
 
     def new_batch(self, streams: int) -> Batch:
-        return _TorchBatch(self.model, streams)
+        return _TorchBatch(live_model(self.model), streams)
 
     def run(
         self, features: np.ndarray, watched_rows: np.ndarray | None = None
     ) -> Iterator[tuple[Scores, MemoryViews | None]]:
+        if not isinstance(self.model, SSMModel):
+            # It carries no state from one chunk to the next.
+            yield self.run_together([features])[0], None
+            return
         state, size = None, self._chunk_rows
         options = {"output_memory": True} if watched_rows is not None and self.model.config.memory_rows else {}
         for start in range(0, len(features), size):
@@ -67,6 +75,17 @@ class TorchRuntime(Runtime):
             logits = self.model.hindsight_logits(features, None if mask.all() else mask.to(features.device))
         return self._unpadded(logits, videos)
 
+    def _require_causal(self) -> None:
+        """A user's own model must give its first rows the same scores, whatever rows follow them."""
+        mean, spread = (part.float().cpu().numpy() for part in self.model.scaling)
+        rows = mean + spread * np.random.default_rng(0).normal(size=(2 * _PROBE_ROWS, len(mean)))
+        (whole,), (start,) = self.run_together([rows]), self.run_together([rows[:_PROBE_ROWS]])
+        if not np.allclose(whole.stacked()[:_PROBE_ROWS], start.stacked(), atol=_PROBE_TOLERANCE):
+            raise InputError(
+                f"{self.model.config.architecture}: its scores for a row change with later rows, so they are no live "
+                "scores. Make `forward` causal; a method `hindsight(rows, mask)` may look ahead."
+            )
+
     def _forward(self, videos: Sequence[np.ndarray], **options: Any) -> tuple[list[Scores], SSMOutput]:
         """The live model needs no mask, since no row's scores depend on the padding after it."""
         with self._evaluating():
@@ -95,9 +114,16 @@ class TorchRuntime(Runtime):
                 self.model.train()
 
 
+def live_model(model: SSMPreTrainedModel) -> SSMModel:
+    """The model, if its `step` gives what its `forward` does."""
+    if isinstance(model, SSMModel) and (type(model).forward is SSMModel.forward or type(model).step is not SSMModel.step):
+        return model
+    raise InputError(f"{model.config.architecture}: has no step of its own, so it scores whole recordings only.")
+
+
 class _TorchBatch(Batch):
     def __init__(self, model: SSMModel, streams: int) -> None:
-        self._model, self._stream = model, model.stream(streams)
+        self._model, self._stream, self._streams = model, model.stream(streams), streams
 
     @property
     def state(self) -> State:
@@ -107,13 +133,14 @@ class _TorchBatch(Batch):
 
     @state.setter
     def state(self, state: State) -> None:
-        new = self._model.initial_state(len(state["rows_seen"]))
+        self._streams = len(next(iter(state.values())))
+        new = self._model.initial_state(self._streams)
         self._stream.state = new._replace(
             **{name: torch.tensor(part).to(getattr(new, name)) for name, part in state.items()}
         )
 
     def step(self, rows: np.ndarray, places: Sequence[int]) -> np.ndarray:
-        streams, index = len(self._stream.rows_seen), list(places)
+        streams, index = self._streams, list(places)
         padded, active = np.zeros((streams, rows.shape[1]), np.float32), np.zeros(streams, bool)
         padded[index], active[index] = rows, True
         output = self._stream.step(torch.from_numpy(padded), None if active.all() else active.tolist())
@@ -121,5 +148,5 @@ class _TorchBatch(Batch):
         return _probabilities(self._model, logits[index])
 
 
-def _probabilities(model: SSMModel, logits: torch.Tensor) -> np.ndarray:
+def _probabilities(model: SSMPreTrainedModel, logits: torch.Tensor) -> np.ndarray:
     return refuse_nan(model.probabilities(logits.float()).cpu().numpy())

@@ -10,6 +10,7 @@ from ssm_hf.errors import InputError
 
 _FOLDER = Path(__file__).parent
 MAX_RECIPE_BYTES = 1_000_000
+PREPARING_KEYS = {"data_set", "rate", "classes", "multi_label", "streams", "stream_names", "credit"}
 
 _Setting = bool | int | float | str | None
 _Settings = dict[str, _Setting | list[_Setting]]

@@ -121,8 +121,8 @@ def _foresight(description: Description, config: SSMConfig) -> list[dict[str, An
 
 def _command(name: str, training: dict[str, Any]) -> str:
     words = ["ssm-hf", "train", training["data"], name]
-    for option, value in (("--recipe", training["recipe"]), ("--from", training["start_from"])):
-        if value:
+    for option, key in (("--recipe", "recipe"), ("--from", "start_from"), ("--architecture", "architecture")):
+        if value := training.get(key):
             words += [option, value]
     words += ["--preset", training["preset"], "--seed", str(training["seed"])]
     for key, value in training.get("overrides", {}).items():

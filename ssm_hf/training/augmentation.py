@@ -4,23 +4,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ssm_hf.modeling.embedding import Standardiser
 from ssm_hf.training.arguments import SSMTrainingArguments
 
 # A blend's strength is drawn anew every so many rows, and changes smoothly between.
 BLEND_ROWS = 32
 
 
-def augment(rows: Tensor, standardiser: Standardiser, args: SSMTrainingArguments) -> Tensor:
+def augment(rows: Tensor, mean: Tensor, spread: Tensor, args: SSMTrainingArguments) -> Tensor:
     """Disturb windows [batch, rows, width] as `args` asks, in place and in their stored units."""
     if args.input_mix:
         # New recordings give weaker evidence than those trained on, and at times evidence for another class.
         rows.lerp_(rows.roll(1, 0).flip(1), args.input_mix * _smooth_shares(rows))
-        rows.lerp_(standardiser.mean, args.input_mix * _smooth_shares(rows))
+        rows.lerp_(mean, args.input_mix * _smooth_shares(rows))
     if args.input_noise:
-        _add_noise(rows, args.input_noise * standardiser.spread)
+        _add_noise(rows, args.input_noise * spread)
     if args.input_offset:
-        rows += args.input_offset * standardiser.spread * torch.randn_like(rows[:, :1])
+        rows += args.input_offset * spread * torch.randn_like(rows[:, :1])
     return rows
 
 

@@ -9,10 +9,11 @@ import torch
 from accelerate.state import GradientState
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import RandomSampler, SubsetRandomSampler, WeightedRandomSampler
+from torch.utils.data import IterableDataset, RandomSampler, SubsetRandomSampler, WeightedRandomSampler
 
 from ssm_hf.errors import InputError
 from ssm_hf.metrics.batches import PADDING
+from ssm_hf.training.windows import first_row
 
 _MEND = "ssm_hf.as_dataset(dataset, model.config) gives such examples."
 
@@ -55,6 +56,11 @@ class SSMDataCollator:
         source = GradientState().active_dataloader
         if source is None:
             return self.window_rows
+        if isinstance(getattr(source, "dataset", None), IterableDataset) and self.window_rows:
+            raise InputError(
+                "A streamed data set does not show whether it is being trained on, in windows, or scored whole. Give "
+                "ssm_hf.as_dataset(dataset, model.config), which keeps it on disk, or SSMDataCollator(None)."
+            )
         while (inner := getattr(source, "batch_sampler", None)) is not None:
             source = inner
         shuffles = isinstance(
@@ -71,8 +77,7 @@ def _window(example: Mapping[str, Any], most_rows: int | None) -> dict[str, Tens
     if labels is not None and not (hasattr(labels, "__len__") and len(labels) == rows):
         raise InputError(f"An example has {rows} rows of features, but labels of shape {np.shape(labels)}.")
     span = min(rows, most_rows or rows)
-    # Drawing past both ends and clipping gives a recording's first and last rows their share of windows.
-    start = 0 if span == rows else int(np.clip(int(torch.randint(rows, ())) - span // 2, 0, rows - span))
+    start = 0 if span == rows else first_row(int(torch.randint(rows, ())), span, rows)
     window = {"features": torch.from_numpy(np.array(_rows(features, start, span), np.float32))}
     return window if labels is None else window | {"labels": _labels(_rows(labels, start, span))}
 

@@ -1,4 +1,4 @@
-"""How each preset trains. Whatever depends on the data follows from the training rows, by the rules here."""
+"""How a model trains. Whatever depends on the data follows from the training rows, by the rules here."""
 
 import math
 from collections.abc import Mapping
@@ -9,24 +9,11 @@ import numpy as np
 from ssm_hf.modeling.configuration_ssm import SSMConfig, hidden_size_for
 from ssm_hf.training.statistics import Statistics
 
-# The paper gives the optimiser alone. The rest are our guesses.
-PAPER: dict[str, Any] = {
-    "learning_rate": 3e-4,
-    "weight_decay": 1e-4,
-    "decoupled_weight_decay": False,
-    "lr_scheduler_type": "cosine",
-    "per_device_train_batch_size": 16,
-    "window_rows": 32,
-    "warm_memory": True,
-    "max_steps": 1200,
-}
-
 BATCH_ROWS = 2048
 PASSES, STEP_RANGE = 12, (1200, 4000)
 # Each for narrow features, for wide ones, and for wide ones that separate the classes well.
 WINDOW_ROWS = (1024, 128, 512)
 AIDS = {
-    "class_balance": (0.5, 0.0, 0.0),
     "weight_decay": (0.05, 0.5, 0.5),
     "input_noise": (0.1, 0.3, 0.6),
     "input_offset": (0.1, 0.3, 0.6),
@@ -40,8 +27,6 @@ CHANGE_SMOOTHNESS, CHANGE_WIDTH = 0.25, 384
 
 def preset_settings(preset: str, statistics: Statistics, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Settings with the keys of `--set`. Some follow from others, which may be `given` already."""
-    if preset == "paper":
-        return dict(PAPER)
     # A few raw channels hide the class in fine detail, which noise would bury. Many features let a model learn each
     # recording by heart. Those that tell the classes apart row by row come from a network that has often seen these
     # very videos, and will be much less sure on new ones.
@@ -66,6 +51,7 @@ def preset_settings(preset: str, statistics: Statistics, given: Mapping[str, Any
         "contrast_rows": SSMConfig.contrast_rows if window_rows > min(WINDOW_ROWS) else 1,
         "max_steps": int(np.clip(round(steps, -2), *STEP_RANGE)),
         "average_decay": 0.999,
+        "class_balance": 0.5,
         "change_input": change_input,
         # Noise would bury the changes.
         **aids | ({"input_noise": 0.0} if change_input else {}),

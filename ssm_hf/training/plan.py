@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from torch import nn
 from transformers import set_seed
 
 from ssm_hf.errors import InputError
-from ssm_hf.modeling import SSMConfig, SSMModel
+from ssm_hf.modeling import SSMConfig, SSMModel, SSMPreTrainedModel, build_model
 from ssm_hf.modeling.configuration_ssm import PRESETS
+from ssm_hf.modeling.fine_tuning import Transfer
 from ssm_hf.processes import tell
 from ssm_hf.shards.provenance import run_digest
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings
-from ssm_hf.training.freezing import freeze_kept
+from ssm_hf.training.fine_tuning import freeze_kept, take_over
 from ssm_hf.training.settings import MODEL_KEYS, build_config, check_settings
 from ssm_hf.training.statistics import Statistics
 from ssm_hf.training.trainer import training_videos
-from ssm_hf.training.transfer import Transfer, transfer
 
 # With the long-tail loss, a class is rare below this share of the training segments.
 RARE_SHARE = 0.003
@@ -34,7 +35,7 @@ class Plan:
         fingerprint: Changes with the shards and the first weights.
     """
 
-    model: SSMModel
+    model: SSMPreTrainedModel
     asked: dict[str, Any]
     settings: dict[str, Any]
     taken: Transfer | None
@@ -45,14 +46,18 @@ class Plan:
         cls,
         shards: Shards,
         preset: str | None,
+        architecture: type[nn.Module] | None,
         overrides: Mapping[str, Any],
-        source: SSMModel | None,
+        source: SSMPreTrainedModel | None,
         frozen: Sequence[str],
         seed: int,
     ) -> Self:
         preset = _choose_preset(preset, source)
         from_recipe = _recipe_settings(shards, preset)
-        given = from_recipe | _architecture(source, shards, from_recipe) | dict(overrides)
+        given = from_recipe | _shape_of(source, shards, from_recipe) | dict(overrides)
+        architecture = architecture or (source.own_class if source else None)
+        if architecture and not issubclass(architecture, SSMModel):
+            given["memory_rows"] = 0
         videos = training_videos(shards, given.get("train_on_validation", False))
         statistics = Statistics.of(shards, videos)
         settings = preset_settings(preset, statistics, given) | given
@@ -63,15 +68,15 @@ class Plan:
             config.rare_classes = _rare_classes(shards, {video.name for video in videos}, statistics)
 
         set_seed(seed)
-        model = SSMModel(config)
+        model = build_model(config, architecture)
         statistics.apply_to(model)
-        taken = None if source is None else transfer(source, model)
+        taken = None if source is None else take_over(source, model)
         freeze_kept(model, frozen, taken)
         fingerprint = run_digest(shards, training_videos(shards, with_validation=True), model.state_dict().values())
         return cls(model, from_recipe | dict(overrides), settings, taken, fingerprint)
 
 
-def _choose_preset(preset: str | None, source: SSMModel | None) -> str:
+def _choose_preset(preset: str | None, source: SSMPreTrainedModel | None) -> str:
     if preset is not None and preset not in PRESETS:
         raise InputError(f"--preset {preset}: choose {' or '.join(PRESETS)}.")
     if source is not None and preset not in (None, source.config.preset):
@@ -86,7 +91,7 @@ def _recipe_settings(shards: Shards, preset: str) -> dict[str, Any]:
     return check_settings(settings, f"Recipe {recipe.name}:")
 
 
-def _architecture(source: SSMModel | None, shards: Shards, from_recipe: Mapping[str, Any]) -> dict[str, Any]:
+def _shape_of(source: SSMPreTrainedModel | None, shards: Shards, from_recipe: Mapping[str, Any]) -> dict[str, Any]:
     """A checkpoint keeps its shape when it is fine-tuned, but for what is made anew in any case."""
     if source is None:
         return {}
@@ -99,8 +104,8 @@ def _architecture(source: SSMModel | None, shards: Shards, from_recipe: Mapping[
 
 
 def _tell_of_idle_settings(config: SSMConfig, overrides: Mapping[str, Any]) -> None:
-    if "delta" in overrides and config.temporal_weighting != "kernel":
-        tell("delta has no effect without --set temporal_weighting=kernel, or --preset paper.")
+    if "delta" in overrides and config.temporal_weighting == "penalty":
+        tell("delta has no effect without --set temporal_weighting=log_kernel, or --preset paper.")
     for key in ("stem_branches", "contrast_rows", "memory_share"):
         if key in overrides and not config.stem_layers:
             tell("%s has no effect on a model without a stem; see stem_layers.", key)

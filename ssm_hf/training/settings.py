@@ -26,6 +26,8 @@ _FROM_DATA = {f.name for f in fields(Description)} | {"feature_size", "num_label
 _REFUSED = {
     **dict.fromkeys(_FROM_DATA, "comes from the data; change it with 'ssm-hf prepare'"),
     **dict.fromkeys(("output_dir", "format_version", "remove_unused_columns"), "is set by ssm-hf"),
+    "architecture": "has its own option, --architecture",
+    "class_weights": "is worked out from the labels; see class_balance",
     **dict.fromkeys(("save_only_model", "ignore_data_skip", "resume_from_checkpoint"), "is set by ssm-hf, to resume"),
     **dict.fromkeys(("eval_strategy", "load_best_model_at_end"), "is set by ssm-hf; see train_on_validation"),
     **dict.fromkeys(("push_to_hub", "hub_token"), "is not used; upload with 'ssm-hf publish'"),
@@ -53,6 +55,7 @@ _RANGES = {
     "window_rows": (1, 16_384),
     **dict.fromkeys(("hidden_size", "memory_size", "projection_size", "hindsight_size"), (1, 8192)),
     **dict.fromkeys(("clusters", "em_steps", "stem_branches", "graph_layers"), (1, 64)),
+    **dict.fromkeys(("attention_heads", "embedding_layers"), (1, 16)),
     **dict.fromkeys(("stem_layers", "hindsight_branches"), (0, 64)),
     "patience": (0, math.inf),
     "memory_share": (0, 1),

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch import nn
 
 from ssm_hf.errors import InputError
-from ssm_hf.modeling.embedding import Change, Standardiser
+from ssm_hf.modeling import SSMPreTrainedModel
 from ssm_hf.shards.store import Shards, Video
 
 BLOCK_ROWS = 1024
@@ -72,14 +70,8 @@ class Statistics:
         rows = sum(video.rows for video in videos)
         return cls(rows, centre + mean, spread, class_rows, separability, *_usual_change_and_smoothness(changes))
 
-    def apply_to(self, model: nn.Module) -> None:
-        """Set a model's input scaling. A feature that never changed in training is left at its own scale."""
-        for part in model.children():
-            if isinstance(part, Standardiser):
-                part.mean.copy_(torch.from_numpy(self.mean))
-                part.spread.copy_(torch.from_numpy(np.where(self.spread > 0, self.spread, 1)))
-            elif isinstance(part, Change):
-                part.sizes.mean.copy_(torch.from_numpy(self.usual_change))
+    def apply_to(self, model: SSMPreTrainedModel) -> None:
+        model.set_scaling(self.mean, self.spread, self.usual_change)
 
 
 def _measured_blocks(shards: Shards, videos: Sequence[Video]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

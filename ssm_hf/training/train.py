@@ -17,15 +17,16 @@ from ssm_hf.events.fitting import fit_events
 from ssm_hf.hub.locate import is_hub_id
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import report_of
-from ssm_hf.inference.loading import load_model
-from ssm_hf.modeling import SSMConfig, SSMModel
+from ssm_hf.inference.loading import Architecture, find_architecture, load_model
+from ssm_hf.modeling import SSMConfig, SSMPreTrainedModel
 from ssm_hf.outputs import refuse_output, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards, removing_afterwards
 from ssm_hf.processes import tell
-from ssm_hf.recipes import Recipe, load_recipe
+from ssm_hf.recipes import PREPARING_KEYS, Recipe, load_recipe
 from ssm_hf.reports.cards import write_model_card
 from ssm_hf.shards.folds import with_unseen_validation
-from ssm_hf.training.freezing import parse_parts
+from ssm_hf.shards.store import Shards
+from ssm_hf.training.fine_tuning import parse_parts
 from ssm_hf.training.plan import Plan
 from ssm_hf.training.run_folder import RECORD, last_checkpoint, running, saving
 from ssm_hf.training.settings import build_arguments, check_settings, explaining_setup_errors
@@ -41,7 +42,8 @@ def train(
     fps: float | None = None,
     recipe: Recipe | Path | str | None = None,
     preset: str | None = None,
-    start_from: SSMModel | Path | str | None = None,
+    architecture: Architecture | None = None,
+    start_from: SSMPreTrainedModel | Path | str | None = None,
     revision: str | None = None,
     freeze: str | Iterable[str] | None = None,
     callbacks: Sequence[TrainerCallback] = (),
@@ -57,6 +59,8 @@ def train(
         fps: The rows a second of a `Dataset`. Shards hold their own.
         recipe: By default the one that the shards were prepared with.
         preset: "default" or "paper"; when fine-tuning, that of the checkpoint.
+        architecture: A model of one's own in place of ours, as a class or "module:Class": a subclass of `SSMModel`,
+            or a network as docs/own-model.md describes. When fine-tuning, that of the checkpoint.
         start_from: The folder or Hub id of a checkpoint to fine-tune, or a model, which is left as it is.
         revision: The branch, tag or commit of that Hub id.
         freeze: Its parts that are not trained: "input", "stem" or "memory".
@@ -70,19 +74,23 @@ def train(
         raise InputError(f"--seed {seed}: must be from 0 to {2**32 - 1}.")
     out = Path(out)
     refuse_output(out, "train", overwrite, (data, start_from))
-    frozen, source = parse_parts(freeze), starting_model(start_from, revision)
+    architecture = find_architecture(architecture)
+    frozen, source = parse_parts(freeze), starting_model(start_from, revision, architecture)
     shards = with_unseen_validation(as_shards(data, fps=fps), source.config.trained_on if source else None)
     if recipe is not None:
         shards = copy.copy(shards)
-        shards.recipe = load_recipe(recipe)
-    plan = Plan.of(shards, preset, overrides, source, frozen, seed)
+        shards.recipe = training_recipe(recipe, shards)
+    plan = Plan.of(shards, preset, architecture, overrides, source, frozen, seed)
     model, args = plan.model, build_arguments(work_folder(out), seed, plan.settings)
+    # This refuses a model that looks ahead, before any time is spent on it.
+    Detector(model)
     if start_from is not None:
         tell("Starting from %s. %s", public_name(start_from), plan.taken)
     record = {
         "data": shards.name,
         "recipe": None if recipe is None else public_name(recipe),
         "preset": model.config.preset,
+        "architecture": model.config.architecture,
         "seed": seed,
         "start_from": None if start_from is None else public_name(start_from),
         "revision": revision,
@@ -96,7 +104,9 @@ def train(
         # The first process clears away what another run left, before any looks for a checkpoint.
         PartialState(cpu=args.use_cpu).wait_for_everyone()
         if args.train_on_validation and shards.split("validation") and "max_steps" not in overrides:
-            trial = partial(train, shards, preset=preset, start_from=source, freeze=frozen, seed=seed)
+            trial = partial(
+                train, shards, preset=preset, architecture=architecture, start_from=source, freeze=frozen, seed=seed
+            )
             steps = _try_with_validation(trial, work_folder(out) / _TRIAL, overrides, model.config)
             record["settings"] = plan.settings | {"max_steps": steps}
             args = build_arguments(work_folder(out), seed, plan.settings | {"max_steps": steps})
@@ -129,12 +139,13 @@ def _tell_of_start(trainer: SSMTrainer) -> None:
     videos = trainer.videos["train"]
     rows = sum(video.rows for video in videos)
     where = f"{args.world_size} processes" if args.world_size > 1 else args.device.type.upper()
-    tell("Training the %s model on %s rows of %d videos (%s).", config.preset, f"{rows:,}", len(videos), where)
+    name = config.architecture or f"the {config.preset} model"
+    tell("Training %s on %s rows of %d videos (%s).", name, f"{rows:,}", len(videos), where)
     if not trainer.validates and not config.events:
         tell("No video is kept for validation, so the last weights are kept and the rules for bouts stay at defaults.")
 
 
-def _fit(trainer: SSMTrainer, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
+def _fit(trainer: SSMTrainer, asked: Mapping[str, Any]) -> tuple[SSMPreTrainedModel, int]:
     try:
         best, step = trainer.fit()
     except BaseException as error:
@@ -149,15 +160,27 @@ def _fit(trainer: SSMTrainer, asked: Mapping[str, Any]) -> tuple[SSMModel, int]:
     return best, step
 
 
-def starting_model(start_from: SSMModel | Path | str | None, revision: str | None) -> SSMModel | None:
+def training_recipe(given: Recipe | Path | str, shards: Shards) -> Recipe:
+    """The recipe, with a word on what it says of preparing the data, which is over by now."""
+    recipe, used, description = load_recipe(given), shards.recipe, shards.description
+    actual = {"rate": description.fps, "multi_label": description.multi_label, "credit": description.credit}
+    asked = recipe.model_dump(include=PREPARING_KEYS, exclude_defaults=True)
+    if unused := [key for key in asked if getattr(recipe, key) not in (getattr(used, key, None), actual.get(key))]:
+        tell("The recipe's %s apply only to 'ssm-hf prepare', and are not used here.", ", ".join(unused))
+    return recipe
+
+
+def starting_model(
+    start_from: SSMPreTrainedModel | Path | str | None, revision: str | None, architecture: Architecture | None
+) -> SSMPreTrainedModel | None:
     if isinstance(start_from, str | Path):
-        return load_model(start_from, revision, "cpu")
+        return load_model(start_from, revision, "cpu", architecture)
     if revision is not None:
         raise InputError(f"--revision {revision}: is that of a checkpoint on the Hub. Name one with --from.")
     return start_from
 
 
-def _save(model: SSMModel, folder: Path, name: str, trainer: SSMTrainer, record: dict[str, Any]) -> None:
+def _save(model: SSMPreTrainedModel, folder: Path, name: str, trainer: SSMTrainer, record: dict[str, Any]) -> None:
     scores, splits = None, trainer.videos
     if trainer.validates:
         detector, known = Detector(model), trainer.best and trainer.best.validation
@@ -175,10 +198,10 @@ def _save(model: SSMModel, folder: Path, name: str, trainer: SSMTrainer, record:
     write_model_card(folder, name, model.config, record, scores)
 
 
-def public_name(source: Recipe | SSMModel | Path | str) -> str:
+def public_name(source: Recipe | SSMPreTrainedModel | Path | str) -> str:
     """What a card may say: a Hub id or a bare name, never a local path."""
     if isinstance(source, Recipe):
         return source.name
-    if isinstance(source, SSMModel):
+    if isinstance(source, SSMPreTrainedModel):
         return public_name(source.name_or_path) if source.name_or_path else "a model in memory"
     return str(source) if not Path(source).exists() and is_hub_id(str(source)) else Path(source).resolve().name

@@ -19,16 +19,16 @@ from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import report_of
 from ssm_hf.metrics.split import SplitScores
-from ssm_hf.modeling import SSMModel
+from ssm_hf.modeling import SSMPreTrainedModel
 from ssm_hf.preparing.as_shards import DataSource
 from ssm_hf.shards.provenance import with_videos
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.augmentation import augment
+from ssm_hf.training.cuda_graphs import Loss, can_capture, captured_loss
 from ssm_hf.training.progress import Progress
-from ssm_hf.training.readying import fill_in, shards_for
-from ssm_hf.training.recorded import Loss, can_record, recorded_loss
 from ssm_hf.training.run_folder import last_checkpoint, saving
+from ssm_hf.training.setup import fill_in, shards_for
 from ssm_hf.training.windows import Windows, collate
 
 AVERAGED = "averaged.safetensors"
@@ -52,13 +52,17 @@ class Best:
 
 
 class SSMTrainer(Trainer):
-    """Trains any model that has the `standardiser`, inputs and outputs of an `SSMModel`, on whatever `train` takes."""
+    """Trains an `SSMModel`, or a model of the user's own, on whatever `train` takes."""
 
     args: SSMTrainingArguments
-    model: SSMModel
+    model: SSMPreTrainedModel
 
     def __init__(
-        self, model: SSMModel, args: SSMTrainingArguments, data: DataSource, callbacks: Sequence[TrainerCallback] = ()
+        self,
+        model: SSMPreTrainedModel,
+        args: SSMTrainingArguments,
+        data: DataSource,
+        callbacks: Sequence[TrainerCallback] = (),
     ) -> None:
         shards = shards_for(model, data)
         videos = training_videos(shards, args.train_on_validation)
@@ -82,13 +86,13 @@ class SSMTrainer(Trainer):
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
         # Kept from step to step, since the system takes longer to hand out this much memory than it takes to fill.
-        self._features = self.averaged.standardiser.mean.new_empty(0)
-        self._recorded: Loss | None = None
+        self._features = self.averaged.scaling[0].new_empty(0)
+        self._captured: Loss | None = None
         self.add_callback(_EachStep(model, self.averaged))
         self.remove_callback(PrinterCallback)
         self.remove_callback(ProgressCallback)
 
-    def fit(self) -> tuple[SSMModel, int]:
+    def fit(self) -> tuple[SSMPreTrainedModel, int]:
         """Train, going on from the last whole checkpoint if there is one. Returns the best model and its step."""
         checkpoint = last_checkpoint(self.folder)
         progress = Progress()
@@ -115,13 +119,13 @@ class SSMTrainer(Trainer):
         windows = batch.pop("windows")
         for place, window in zip(self._features.resize_(len(windows), *windows[0].shape), windows, strict=True):
             place.copy_(window)
-        features = augment(self._features, self.averaged.standardiser, self.args)
+        features = augment(self._features, *self.model.scaling, self.args)
         if "history_rows" in batch:
             batch["history"], features = features.tensor_split([-batch["attention_mask"].shape[1]], 1)
         batch["features"] = features
-        if self._recorded is None and can_record(model, self.args):
-            self._recorded = recorded_loss(model, batch)
-        return self._recorded(batch) if self._recorded else model(**batch).loss
+        if self._captured is None and can_capture(self.model, self.args):
+            self._captured = captured_loss(model, batch)
+        return self._captured(batch) if self._captured else model(**batch).loss
 
     def evaluate(self, eval_dataset: object = None, *args: Any, **kwargs: Any) -> dict[str, float]:
         """Score the averaged weights on whole validation videos, as they will be scored later."""
@@ -202,7 +206,7 @@ def _gains_no_more(scores: Sequence[float], patience: int) -> bool:
 
 
 class _EachStep(TrainerCallback):
-    def __init__(self, model: SSMModel, averaged: SSMModel) -> None:
+    def __init__(self, model: SSMPreTrainedModel, averaged: SSMPreTrainedModel) -> None:
         self.model, self.averaged = model, averaged
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -216,7 +220,8 @@ class _EachStep(TrainerCallback):
         share = max(1 - args.average_decay, 10 / (state.global_step + 9))
         # Looked up at each step: moving a model to its device, as a launch does, can give it new tensors.
         averages, weights = ([*model.parameters(), *model.buffers()] for model in (self.averaged, self.model))
-        torch._foreach_lerp_(averages, weights, share)
+        pairs = [pair for pair in zip(averages, weights, strict=True) if pair[0].is_floating_point()]
+        torch._foreach_lerp_([average for average, _ in pairs], [weight for _, weight in pairs], share)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         if not np.isfinite(logs.get("loss", 0.0)):

@@ -31,8 +31,6 @@ class Windows(Dataset):
         self.unscored_class = shards.description.background_class if args.long_tail_loss else None
         lengths = np.array([video.rows for video in videos], np.float64)
         self.shares = lengths / lengths.sum()
-        class_rows = np.sum([shards.class_rows(video) for video in videos], axis=0)
-        self.chances = (np.maximum(class_rows, 1) / class_rows[class_rows > 0].min()) ** -args.class_balance
 
     def __len__(self) -> int:
         return self.count
@@ -56,17 +54,16 @@ class Windows(Dataset):
         return {name: torch.from_numpy(values) for name, values in window.items()}
 
     def _place(self, rng: np.random.Generator) -> tuple[Video, int, float]:
-        """A video, a first row and a pace. A draw is kept by the chance of one of its rows: most for rare classes."""
-        while True:
-            video = self.videos[rng.choice(len(self.videos), p=self.shares)]
-            pace = np.exp(rng.uniform(-self.time_stretch, self.time_stretch))
-            span = min(int((self.rows - 1) * pace) + 1, video.rows)
-            # Drawing past both ends and clipping gives a video's first and last rows their share of windows.
-            start = int(np.clip(rng.integers(video.rows) - span // 2, 0, video.rows - span))
-            row = start + int(rng.integers(span))
-            active = self.shards.targets(video, row, row + 1)[0] == 1
-            if rng.random() < self.chances[active].max(initial=self.chances.min()):
-                return video, start, pace
+        """A video, a first row and a pace."""
+        video = self.videos[rng.choice(len(self.videos), p=self.shares)]
+        pace = np.exp(rng.uniform(-self.time_stretch, self.time_stretch))
+        span = min(int((self.rows - 1) * pace) + 1, video.rows)
+        return video, first_row(int(rng.integers(video.rows)), span, video.rows), pace
+
+
+def first_row(centre: int, span: int, rows: int) -> int:
+    """Of the window about a row. Clipping gives a recording's first and last rows their share of windows."""
+    return int(np.clip(centre - span // 2, 0, rows - span))
 
 
 def collate(windows: Sequence[dict[str, torch.Tensor]]) -> dict[str, Any]:

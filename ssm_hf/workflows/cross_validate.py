@@ -15,18 +15,20 @@ from ssm_hf.errors import InputError, some
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.inference.detector import Detector
 from ssm_hf.inference.evaluation import compare_split
+from ssm_hf.inference.loading import Architecture, find_architecture
 from ssm_hf.metrics.comparison import Comparison, Views, over_seeds, score_views
+from ssm_hf.modeling.base import class_name
 from ssm_hf.outputs import refuse_output, resumable_folder, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards
-from ssm_hf.recipes import Recipe, load_recipe
+from ssm_hf.recipes import Recipe
 from ssm_hf.reports.study import Study, require_bouts
 from ssm_hf.reports.study_page import PAGE, write_study
 from ssm_hf.shards.folds import Fold, make_folds
 from ssm_hf.shards.provenance import TrainedOn, run_digest, seen_videos
 from ssm_hf.shards.store import Shards
-from ssm_hf.training.freezing import parse_parts
+from ssm_hf.training.fine_tuning import parse_parts
 from ssm_hf.training.settings import check_settings
-from ssm_hf.training.train import public_name, starting_model, train
+from ssm_hf.training.train import public_name, starting_model, train, training_recipe
 from ssm_hf.workflows.side_by_side import possible_jobs, side_by_side
 
 logger = logging.getLogger(__name__)
@@ -58,6 +60,7 @@ def cross_validate(
     fps: float | None = None,
     recipe: Recipe | Path | str | None = None,
     preset: str | None = None,
+    architecture: Architecture | None = None,
     start_from: Path | str | None = None,
     revision: str | None = None,
     freeze: str | Iterable[str] | None = None,
@@ -87,14 +90,20 @@ def cross_validate(
     shards = as_shards(data, fps=fps)
     require_bouts(shards)
     parts = {f"fold-{number}": fold for number, fold in enumerate(make_folds(shards, folds), 1)}
-    if source := starting_model(start_from, revision):
+    architecture = find_architecture(architecture)
+    if source := starting_model(start_from, revision, architecture):
         _refuse_known_recordings(start_from, source.config.trained_on, shards, parts)
     _tell_of_weak_folds(shards, parts)
-    recipe = shards.recipe if recipe is None else load_recipe(recipe)
+    recipe = shards.recipe if recipe is None else training_recipe(recipe, shards)
     options: dict[str, Any] = {"recipe": recipe, "preset": preset, "start_from": start_from, "revision": revision}
-    options |= {"freeze": parse_parts(freeze), "settings": settings, "seed": seed}
+    options |= {"architecture": architecture, "freeze": parse_parts(freeze), "settings": settings, "seed": seed}
     fingerprint = run_digest(shards, shards.videos, source.state_dict().values() if source else ())
-    plan = options | {"folds": folds, "seeds": seeds, "fingerprint": fingerprint}
+    plan = options | {
+        "folds": folds,
+        "seeds": seeds,
+        "fingerprint": fingerprint,
+        "architecture": class_name(architecture),
+    }
 
     with resumable_folder(out, _COMMAND, plan, overwrite) as stage:
         by_seed = _score_folds(parts, range(seed, seed + seeds), options, work_folder(out), jobs)
@@ -142,7 +151,7 @@ def _in_words(options: dict[str, Any]) -> dict[str, object]:
     recipe, start_from = options["recipe"], options["start_from"]
     named = {"recipe": recipe and recipe.name, "preset": options["preset"]}
     named |= {"starting model": start_from and public_name(start_from), "revision": options["revision"]}
-    named |= {"frozen": " and ".join(options["freeze"])}
+    named |= {"architecture": class_name(options["architecture"]), "frozen": " and ".join(options["freeze"])}
     return {key: value for key, value in named.items() if value} | options["settings"] | {"seed": options["seed"]}
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector, ModelSource
@@ -19,6 +19,9 @@ from ssm_hf.reports.study_page import write_study
 from ssm_hf.shards.provenance import refuse_seen
 from ssm_hf.shards.store import SPLITS, Shards
 
+if TYPE_CHECKING:
+    from ssm_hf.inference.loading import Architecture
+
 logger = logging.getLogger(__name__)
 
 
@@ -32,6 +35,7 @@ def evaluate(
     fps: float | None = None,
     submission: Path | str | None = None,
     supervision_levels: tuple[int, int, int] = (2, 3, 3),
+    architecture: "Architecture | None" = None,
     revision: str | None = None,
     device: str | None = None,
     overwrite: bool = False,
@@ -49,6 +53,7 @@ def evaluate(
         fps: The rows a second of a data set. Shards hold their own.
         submission: Where to write the EPIC-Kitchens-100 challenge's JSON file for the split.
         supervision_levels: The submission's sls_pt, sls_tl and sls_td.
+        architecture: The class of a checkpoint of one's own model, as for `train`, unless it is imported already.
         revision, device: As for `Detector.from_pretrained`.
         overwrite: Whether an earlier report or submission may be replaced.
     """
@@ -59,8 +64,8 @@ def evaluate(
     processes = launched_processes()
     predictor: Detector | SavedPredictions
     if isinstance(model, str | Path) and holds_predictions(folder := Path(model).expanduser()):
-        if revision or device:
-            raise InputError(f"{model}: holds predictions, to which --revision and --device do not apply.")
+        if revision or device or architecture:
+            raise InputError(f"{model}: holds predictions, so --revision, --device and --architecture do not apply.")
         shards = as_shards(data, fps=fps, lone_split="test")
         split = _choose_split(shards, split, for_submission=submission is not None)
         if segments_of(shards, split) is not None and not len(horizon_seconds):
@@ -69,7 +74,7 @@ def evaluate(
     else:
         if len(horizon_seconds):
             raise InputError("--horizon: describes a folder of NAME.npy, and a model has its own. Leave it out.")
-        predictor = Detector.from_pretrained(model, revision=revision, device=device)
+        predictor = Detector.from_pretrained(model, revision=revision, device=device, architecture=architecture)
         shards = as_shards(data, fps=fps, like=predictor.description)
         split = _choose_split(shards, split, for_submission=submission is not None)
         _require_fit(predictor, shards, split)

@@ -54,7 +54,7 @@ def explain(
             raise InputError(f"{input}: is one recording, and --name chooses among those of shards. Leave it out.")
         name, rows, truth = recording_name(input), detector.processor.process(input, fps), None
     else:
-        shards = as_shards(Shards.open(input), fps=fps)
+        shards = as_shards(Shards.open(input), fps=fps, like=detector.description)
         detector.description.require_match(shards.description, detector.name, shards.name)
         recording = _choose_recording(shards, name)
         name, rows, truth = recording.name, shards.rows(recording), Bouts.from_spans(shards.labels(recording).spans())

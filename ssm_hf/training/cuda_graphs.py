@@ -6,21 +6,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ssm_hf.modeling.embedding import Standardiser
+from ssm_hf.modeling import SSMPreTrainedModel
 from ssm_hf.training.arguments import SSMTrainingArguments
 
 Loss = Callable[[Mapping[str, Tensor]], Tensor]
 
 
-def can_record(model: nn.Module, args: SSMTrainingArguments) -> bool:
-    """A replay overwrites the last gradients and tells no other process. A loader's thread would spoil a recording."""
+def can_capture(model: SSMPreTrainedModel, args: SSMTrainingArguments) -> bool:
+    """A replay overwrites the last gradients and tells no other process. A loader's thread would spoil the capture."""
     alone = args.world_size == args.n_gpu == args.gradient_accumulation_steps == 1 and not args.dataloader_num_workers
     if args.device.type != "cuda" or not alone or args.torch_compile:
         return False
-    return not any(part.is_observing for part in model.modules() if isinstance(part, Standardiser))
+    # A user's own code may do what no graph can replay.
+    return model.own_class is None and not model.is_fitting_scaling
 
 
-def recorded_loss(model: nn.Module, example: Mapping[str, Tensor]) -> Loss:
+def captured_loss(model: nn.Module, example: Mapping[str, Tensor]) -> Loss:
     """For batches that are shaped like `example`. The model and the random numbers are left as they were."""
     names, buffers = list(example), [buffer.clone() for buffer in model.buffers()]
     with torch.random.fork_rng([torch.cuda.current_device()]):

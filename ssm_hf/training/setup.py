@@ -3,30 +3,42 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from ssm_hf.description import Description
-from ssm_hf.modeling import SSMModel
+from ssm_hf.modeling import SSMPreTrainedModel
 from ssm_hf.preparing.as_shards import DataSource, as_shards
 from ssm_hf.shards.folds import with_unseen_validation
 from ssm_hf.shards.store import Shards, Video
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.settings import VALIDATIONS
 from ssm_hf.training.statistics import Statistics
-from ssm_hf.training.transfer import has_scaling
 
 
-def shards_for(model: SSMModel, data: DataSource) -> Shards:
+def shards_for(model: SSMPreTrainedModel, data: DataSource) -> Shards:
     description = Description.from_config(model.config)
     shards = as_shards(data, like=description, lone_split="train")
     description.require_match(shards.description, "that was given", shards.name)
     return with_unseen_validation(shards, model.config.trained_on)
 
 
-def fill_in(model: SSMModel, args: SSMTrainingArguments, shards: Shards, videos: Sequence[Video]) -> None:
+def fill_in(model: SSMPreTrainedModel, args: SSMTrainingArguments, shards: Shards, videos: Sequence[Video]) -> None:
     """Fit a scaling that is not fitted, and give a value to each argument that has none."""
-    if not videos or not has_scaling(model):
+    if not videos or not model.has_scaling:
         Statistics.of(shards, videos).apply_to(model)
+    class_rows = np.sum([shards.class_rows(video) for video in videos], axis=0)
+    if args.class_balance:
+        model.config.class_weights = _class_weights(class_rows, shards.description.action_classes, args.class_balance)
     if args.max_steps <= 0:
         window_rows = min(args.window_rows, max(video.rows for video in videos))
         step_rows = window_rows * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
         args.max_steps = math.ceil(args.num_train_epochs * sum(video.rows for video in videos) / step_rows)
     args.eval_steps = args.eval_steps or math.ceil(args.max_steps / VALIDATIONS)
+
+
+def _class_weights(class_rows: np.ndarray, actions: Sequence[int], balance: float) -> list[float]:
+    """Rare actions count for more. All actions together count as much as before, and so does the background."""
+    weights, seen = np.ones(len(class_rows)), [i for i in actions if class_rows[i]]
+    relative = class_rows[seen] ** -float(balance)
+    weights[seen] = relative / np.average(relative, weights=class_rows[seen])
+    return weights.round(4).tolist()

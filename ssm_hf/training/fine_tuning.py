@@ -1,0 +1,50 @@
+"""Starting a run from a checkpoint, with some of its parts kept as they are."""
+
+from collections.abc import Iterable
+
+from ssm_hf.description import Description
+from ssm_hf.errors import InputError
+from ssm_hf.modeling import SSMPreTrainedModel
+from ssm_hf.modeling.fine_tuning import PARTS, Transfer, freeze_part, transfer
+from ssm_hf.preparing.options import parse_names
+
+
+def take_over(source: SSMPreTrainedModel, model: SSMPreTrainedModel) -> Transfer:
+    """Copy into `model` each weight of `source` that means the same to both."""
+    return transfer(source, model, _same_input(*(Description.from_config(each.config) for each in (source, model))))
+
+
+def freeze(model: SSMPreTrainedModel, parts: str | Iterable[str]) -> None:
+    """Stop training the "input" layer, the "stem" or the "memory". What scores the classes is part of none."""
+    for part in parse_parts(parts):
+        if not freeze_part(model, part):
+            raise InputError(f"--freeze {part}: this model has no such part.")
+
+
+def freeze_kept(model: SSMPreTrainedModel, parts: Iterable[str], taken: Transfer | None) -> None:
+    """`freeze`, unless a part would stay random for good."""
+    for part in parts:
+        if taken is None:
+            raise InputError(f"--freeze {part}: would keep its first, random weights. Name a checkpoint with --from.")
+        if taken.renewed(part):
+            raise InputError(f"--freeze {part}: that of the checkpoint does not fit, so it must be trained anew.")
+        freeze(model, part)
+
+
+def parse_parts(parts: str | Iterable[str] | None) -> list[str]:
+    """From "A,B" or a list."""
+    names = sorted({name.lower() for name in parse_names(parts)})
+    if unknown := [name for name in names if name not in PARTS]:
+        raise InputError(f"--freeze {unknown[0]}: no such part. Choose from {', '.join(PARTS)}.")
+    return names
+
+
+def _same_input(old: Description, new: Description) -> bool:
+    """Whether each column means what it did. Equal widths are not enough where the features say otherwise."""
+    if old.feature_size != new.feature_size:
+        return False
+    if len(old.streams) > 1 and len(new.streams) > 1 and list(old.streams.items()) != list(new.streams.items()):
+        return False
+    differences = old.feature_differences(new)
+    # Version 2 only rounds the image encoder's weights, which moves each column a little. Training makes up for that.
+    return differences.keys() <= {"source_fps", "version"} and set(differences.get("version", ())) <= {1, 2}
