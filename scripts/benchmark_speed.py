@@ -16,7 +16,7 @@ import typer
 from typer import Option
 
 from scripts.speed import table
-from scripts.speed.bench import ROOT, Bench, Skipped
+from scripts.speed.bench import Bench, Skipped
 from scripts.speed.jobs import SUBJECTS
 from scripts.speed.table import Job
 
@@ -30,17 +30,13 @@ def chosen(only: str, device: str) -> Iterator[tuple[str, Job]]:
                 yield subject, job
 
 
-def run_job(job: Job, bench: Bench, before: Bench | None) -> tuple[list[str], dict[str, Any]]:
+def run_job(job: Job, bench: Bench) -> tuple[list[str], dict[str, Any]]:
     """The cells of a job's line, and its raw figures. One that fails does not cost the run its other lines."""
     texts, record = [job.name], dict[str, Any](job=job.name, baseline_name=job.baseline_name)
     try:
         ours, baseline = job.ours(bench), job.baseline(bench)
         texts = table.cells(job, ours, baseline)
         record |= {"ours": asdict(ours), "baseline": asdict(baseline)}
-        if before and job.has_goal:
-            earlier = job.ours(before)
-            texts.append(table.before_cell(ours, earlier))
-            record["before"] = asdict(earlier)
     except Skipped as reason:
         texts.append(f"Skipped: {reason}")
         record["skipped"] = str(reason)
@@ -51,12 +47,8 @@ def run_job(job: Job, bench: Bench, before: Bench | None) -> tuple[list[str], di
     return texts, record
 
 
-def save(path: Path, records: list[dict[str, Any]], bench: Bench, before: Bench | None) -> None:
-    processes = {
-        name: [{"command": done.command, **done.figures} for done in each.finished.values()]
-        for name, each in (("ours", bench), ("before", before))
-        if each
-    }
+def save(path: Path, records: list[dict[str, Any]], bench: Bench) -> None:
+    processes = [{"command": done.command, **done.figures} for done in bench.finished.values()]
     facts = {"platform": platform.platform(), "cores": os.cpu_count(), "device": bench.device, "scale": bench.scale}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(facts | {"jobs": records, "processes": processes}, indent=1))
@@ -65,9 +57,6 @@ def save(path: Path, records: list[dict[str, Any]], bench: Bench, before: Bench 
 def main(
     only: Annotated[str, Option(metavar="PATTERN", help="A regular expression, sought in 'subject: job'.")] = "",
     scale: Annotated[float, Option(min=0.001, help="Multiplies the inputs' sizes and the numbers of steps.")] = 1,
-    before: Annotated[
-        Path | None, Option(exists=True, help="An earlier checkout, in which the jobs with goals are run too.")
-    ] = None,
     device: Annotated[str, Option(help="With cuda, only PyTorch's steps are run, and timed by the clock.")] = "cpu",
     work: Annotated[Path | None, Option(help="A folder in which to keep the inputs for the next run.")] = None,
     out: Annotated[Path, Option(help="Where to save the raw figures.")] = Path("runs/speed.json"),
@@ -76,25 +65,21 @@ def main(
     jobs = list(chosen(only, device))
     if not jobs:
         raise typer.BadParameter(f"matches no job. The subjects are: {', '.join(SUBJECTS)}.", param_hint="--only")
-    if before and not (before / "ssm_hf").is_dir():
-        raise typer.BadParameter("is no checkout of this project.", param_hint="--before")
     if work:
         work.mkdir(parents=True, exist_ok=True)
     if scale != 1:
         print(f"Inputs are {scale:g} times the sizes named.\n")
-    width = len(table.COLUMNS) - (before is None)
-    print(table.header(width), flush=True)
+    print(table.header(), flush=True)
     records: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory(dir=work) as scratch:
-        settings = (work or Path(scratch)) / "inputs", Path(scratch), scale, device
-        bench, earlier = Bench(ROOT, *settings), Bench(before, *settings) if before else None
+        bench = Bench((work or Path(scratch)) / "inputs", Path(scratch), scale, device)
         for subject, job in jobs:
             if not records or records[-1]["subject"] != subject:
-                print(table.line([f"**{subject}**"], width))
-            texts, record = run_job(job, bench, earlier)
-            print(table.line(texts, width), flush=True)
+                print(table.line([f"**{subject}**"]))
+            texts, record = run_job(job, bench)
+            print(table.line(texts), flush=True)
             records.append({"subject": subject} | record)
-            save(out, records, bench, earlier)
+            save(out, records, bench)
     print("\n† Without start-up, which every other figure in seconds includes.")
     if device != "cpu":
         print("On CUDA our live and training steps are replayed as CUDA graphs. The rivals run in plain PyTorch.")

@@ -18,8 +18,8 @@ OUT = "out"
 # Where video features are kept for reuse.
 CACHE_SETTING = "HF_ASSETS_CACHE"
 
-# What depends on the checkout or the scale, or must be made first, is a function of the bench.
-Argument = str | float | Callable[["Bench"], object]
+# What depends on the scale or the device, or must be made first, is a function of the bench.
+Argument = str | float | Path | Callable[["Bench"], object]
 Figures = dict[str, float]
 
 
@@ -83,11 +83,6 @@ def scaled(count: int, least: int = 1) -> Callable[["Bench"], int]:
     return lambda bench: max(least, round(count * bench.scale))
 
 
-def checkpoint(name: str) -> Callable[["Bench"], Path]:
-    """One that the checkout ships."""
-    return lambda bench: bench.checkout / "model_cards" / name
-
-
 def device(bench: "Bench") -> str:
     return bench.device
 
@@ -100,15 +95,13 @@ class Finished:
 
 
 class Bench:
-    """Runs the package of one checkout. `inputs` can be shared and kept; what processes write goes to `scratch`."""
+    """Runs this checkout's package. `inputs` can be kept for the next run; what processes write goes to `scratch`."""
 
-    def __init__(self, checkout: Path, inputs: Path, scratch: Path, scale: float = 1, device: str = "cpu") -> None:
-        self.checkout, self.inputs, self.scale, self.device = checkout.resolve(), inputs.resolve(), scale, device
+    def __init__(self, inputs: Path, scratch: Path, scale: float = 1, device: str = "cpu") -> None:
+        self.inputs, self.scale, self.device = inputs.resolve(), scale, device
         self.finished: dict[Run, Finished] = {}
         self._failed: dict[Run, CalledProcessError] = {}
-        self._scratch = Path(tempfile.mkdtemp(dir=scratch.resolve()))
-        # The package comes from the checkout, but the scripts that time it always come from this one.
-        (self._scratch / "ssm_hf").symlink_to(self.checkout / "ssm_hf")
+        self._scratch = scratch.resolve()
 
     def resolve(self, argument: Argument) -> object:
         return argument(self) if callable(argument) else argument
@@ -128,7 +121,7 @@ class Bench:
         arguments = [str(self.resolve(each)) for each in run.arguments]
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         environment = {
-            "PYTHONPATH": ":".join(filter(None, [str(self._scratch), str(ROOT), os.environ.get("PYTHONPATH")])),
+            "PYTHONPATH": ":".join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
             CACHE_SETTING: str((self.run(run.cache_of).folder if run.cache_of else folder) / "cache"),
         }
         if self.device == "cpu":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scripts.speed.bench import Bench, Run
 
-COLUMNS = ("Job", "Ours", "Peak MB", "Baseline", "Its figure", "Ours ÷ baseline", "Before (÷ ours)")
+COLUMNS = ("Job", "Ours", "Peak MB", "Baseline", "Its figure", "Ours ÷ baseline")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,6 @@ Figure = Callable[[Bench], Reading]
 class Job:
     """
     Attributes:
-        has_goal: Whether its goal is a ratio to an earlier release, so that `--before` runs it too.
         takes_device: Whether it also runs on a GPU.
     """
 
@@ -36,7 +35,6 @@ class Job:
     ours: Figure
     baseline_name: str
     baseline: Figure
-    has_goal: bool = False
     takes_device: bool = False
 
 
@@ -76,20 +74,16 @@ def rounded(value: float) -> str:
     return f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
-def header(width: int) -> str:
-    return line(list(COLUMNS[:width]), width) + "\n" + "|---" * width + "|"
+def header() -> str:
+    return line(list(COLUMNS)) + "\n" + "|---" * len(COLUMNS) + "|"
 
 
 def cells(job: Job, ours: Reading, baseline: Reading) -> list[str]:
     return [job.name, str(ours), f"{ours.peak_mb:,.0f}", job.baseline_name, str(baseline), _ratio(ours, baseline)]
 
 
-def before_cell(ours: Reading, before: Reading) -> str:
-    return f"{rounded(before.value)} {before.unit}" + (f" ({_ratio(before, ours)})" if ours.value else "")
-
-
-def line(texts: list[str], width: int) -> str:
-    return f"| {' | '.join(texts + [''] * (width - len(texts)))} |"
+def line(texts: list[str]) -> str:
+    return f"| {' | '.join(texts + [''] * (len(COLUMNS) - len(texts)))} |"
 
 
 def _ratio(above: Reading, below: Reading) -> str:

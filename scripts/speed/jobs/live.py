@@ -50,14 +50,12 @@ JOBS = (
         spread(call("forms.live_video", MODEL, scaled(40, least=5), video.FPS // RATE)),
         "The float32 encoder alone †",
         figure(ENCODER, "mean_ms", "ms"),
-        has_goal=True,
     ),
     Job(
         "`stream` on 30 seconds of video at 10 rows a second, on two cores",
         figure(LONG, "dropped_frames", "dropped", "median delay {median_delay_ms} ms, 99% {p99_delay_ms}"),
         "All its frames",
         figure(LONG, "frames", "frames"),
-        has_goal=True,
     ),
     Job("`stream` on 30 seconds of video, memory", peak(LONG), "3 seconds", peak(SHORT)),
 )

@@ -18,15 +18,14 @@ IN_ONNX = {name: call("exported.live_step", path, STEPS) for name, path in EXPOR
 VIDEOS = {name: call("steps.whole_video", name, scaled(2), device) for name in ("default", *RIVALS)}
 
 
-def _beside_rivals(name: str, runs: dict[str, Run], has_goal: bool = False) -> Iterator[Job]:
+def _beside_rivals(name: str, runs: dict[str, Run]) -> Iterator[Job]:
     for rival, rival_name in RIVALS.items():
-        is_goal = has_goal and rival == "miniroad_shape"
-        yield Job(name, spread(runs["default"]), rival_name, spread(runs[rival]), is_goal, runs is IN_TORCH)
+        yield Job(name, spread(runs["default"]), rival_name, spread(runs[rival]), takes_device=runs is IN_TORCH)
 
 
 def _phases(name: str, run: Run, in_torch: bool) -> Job:
     out_of_phase, in_phase = (figure(run, key, "ms") for key in ("out_of_phase_ms", "in_phase_ms"))
-    return Job(name, out_of_phase, "In phase", in_phase, has_goal=in_torch, takes_device=in_torch)
+    return Job(name, out_of_phase, "In phase", in_phase, takes_device=in_torch)
 
 
 JOBS = (
@@ -38,13 +37,12 @@ JOBS = (
         spread(IN_TORCH["miniroad_shape"]),
         takes_device=True,
     ),
-    *_beside_rivals("The exported step", IN_ONNX, has_goal=True),
+    *_beside_rivals("The exported step", IN_ONNX),
     Job(
         "The exported step, 99th percentile",
         figure(IN_ONNX["default"], "p99_ms", "ms"),
         "The median of MiniROAD's shape",
         figure(IN_ONNX["miniroad_shape"], "median_ms", "ms"),
-        has_goal=True,
     ),
     _phases("A step of 64 streams out of phase, in PyTorch", call("steps.many_streams", TURNS, device), True),
     _phases(

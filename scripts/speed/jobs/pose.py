@@ -19,8 +19,8 @@ IN_PYTHON = python_forms("an hour", RAT, ONE / "recordings", "`pandas.read_csv` 
 def _by_length(name: str, runs: dict[Input, Run]) -> tuple[Job, ...]:
     return (
         Job(f"`{name}` on an hour", whole(runs[ONE]), "`pandas.read_csv`", whole(READ[ONE])),
-        Job(f"`{name}` on 10 hours", whole(runs[TEN]), "`pandas.read_csv`", whole(READ[TEN]), has_goal=True),
-        Job(f"`{name}` on 10 hours, memory", peak(runs[TEN]), "One hour", peak(runs[ONE]), has_goal=True),
+        Job(f"`{name}` on 10 hours", whole(runs[TEN]), "`pandas.read_csv`", whole(READ[TEN])),
+        Job(f"`{name}` on 10 hours, memory", peak(runs[TEN]), "One hour", peak(runs[ONE])),
     )
 
 
@@ -58,7 +58,6 @@ JOBS = (
         whole(PREDICT[SHORT]),
         "`predict` on an hour in one file",
         whole(PREDICT[ONE]),
-        has_goal=True,
     ),
     *IN_PYTHON,
     *python_forms("200 short recordings", RAT, SHORT / "recordings", "`pandas.read_csv` †", timed(READ[SHORT])),

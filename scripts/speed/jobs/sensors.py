@@ -12,7 +12,7 @@ MODEL = call("forms.untrained", SMALL, 10).wrote()
 
 JOBS = (
     Job("`prepare` on a minute at 1 kHz", whole(prepare(SMALL)), READING, whole(read_csv(SMALL))),
-    Job("`prepare` on an hour at 1 kHz", whole(prepare(LARGE)), READING, whole(READ), has_goal=True),
+    Job("`prepare` on an hour at 1 kHz", whole(prepare(LARGE)), READING, whole(READ)),
     Job("`ssm_hf.prepare` on the same †", timed(call("forms.prepare", LARGE)), f"{READING} †", timed(READ)),
     Job(
         "`prepare` on a date-stamped hour at 100 Hz",

@@ -1,10 +1,10 @@
 """What the jobs of several subjects share."""
 
-from scripts.speed.bench import OUT, Argument, Input, Run, call, checkpoint, command
+from scripts.speed.bench import OUT, ROOT, Argument, Input, Run, call, command
 from scripts.speed.table import Figure, Job, timed
 
 HOUR = 3600
-RAT = checkpoint("ssm-rat-social")
+RAT = ROOT / "model_cards" / "ssm-rat-social"
 IMPORT_TORCH = Run(("-c", "import torch; from transformers import PreTrainedModel"))
 IMPORTING = "Importing torch and transformers"
 

@@ -20,7 +20,6 @@ JOBS = (
         figure(ON_THUMOS, "median_ms", "ms"),
         "MiniROAD's shape in a bare loop †",
         figure(call("steps.training_step", "miniroad_shape", scaled(2), device), "median_ms", "ms"),
-        has_goal=True,
         takes_device=True,
     ),
     Job(
@@ -28,7 +27,6 @@ JOBS = (
         figure(ON_THUMOS, "last_seconds", "s"),
         "What it does up to its first †",
         figure(ON_THUMOS, "first_seconds", "s"),
-        has_goal=True,
     ),
     Job(
         "A step of the stock `Trainer` on a study †",

@@ -60,8 +60,7 @@ FIRST = prepare(URFALL)
 AGAIN = command("prepare", URFALL / "recordings", OUT, "--labels", URFALL / "corrected.csv", cache_of=FIRST)
 
 JOBS = (
-    Job("`prepare` on `urfall`'s 70 videos", whole(FIRST), ENCODING, encoding(URFALL), has_goal=True),
-    # Release 0.1.0 does all of the first `prepare` again, so `--before` does not spend minutes on this line.
+    Job("`prepare` on `urfall`'s 70 videos", whole(FIRST), ENCODING, encoding(URFALL)),
     Job("`prepare` after a label is corrected", whole(AGAIN), "The first `prepare`", whole(FIRST)),
     Job(
         "`predict` on the same videos",

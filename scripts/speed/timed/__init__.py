@@ -1,5 +1,4 @@
 """Functions that each run as a process of their own, and return their figures.
 
-A module imports only what its functions need, since that counts in their peak memory. Whatever `--before` runs keeps to
-names that release 0.1.0 has too.
+A module imports only what its functions need, since that counts in their peak memory.
 """

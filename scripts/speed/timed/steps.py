@@ -85,7 +85,7 @@ def _config(preset: str) -> SSMConfig:
 
 def _model(name: str, device: str) -> "SSMModel | RecurrentBaseline":
     torch.manual_seed(0)
-    # The baselines import parts of the package that an earlier checkout lacks.
+    # The baselines' libraries must not count in our model's peak memory.
     make = SSMModel if name in _PRESETS else getattr(import_module("scripts.baselines"), name)
     return make(_config(name if name in _PRESETS else "default")).to(device).eval()
 
