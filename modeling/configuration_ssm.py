@@ -43,7 +43,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 # What a config of each earlier format means by leaving out the fields that came later.
-_FORMAT_2: dict[str, Any] = {"attention_heads": 1, "readout": "mean", "embedding_layers": 1, "dropout": 0.0, "memory_change": False}
+_FORMAT_2: dict[str, Any] = {
+    "attention_heads": 1,
+    "readout": "mean",
+    "embedding_layers": 1,
+    "dropout": 0.0,
+    "memory_change": False,
+}
 _LEFT_OUT = {1: _FORMAT_2 | {"hindsight_branches": 0, "input_limit": 1e12}, 2: _FORMAT_2}
 
 # Fields that come of training on one data set. They are cleared when the classes, the width or the timing change.

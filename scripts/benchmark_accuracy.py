@@ -53,7 +53,9 @@ def small_gru_training(shards: Shards) -> dict[str, Any]:
     return {"max_steps": round(settings["max_steps"] * GRU_STEPS_PER_STEP[settings["window_rows"]]), "patience": 0}
 
 
-def run_baseline(name: str, training: Callable[[Shards], dict[str, Any]], shards: Shards, seed: int, out: Path) -> Result:
+def run_baseline(
+    name: str, training: Callable[[Shards], dict[str, Any]], shards: Shards, seed: int, out: Path
+) -> Result:
     options = {"architecture": f"scripts.baselines:{name}", "seed": seed, "settings": training(shards)}
     return ssm_result(shards, out, "test", BASELINE_RESULTS, **options)
 

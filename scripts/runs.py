@@ -73,7 +73,10 @@ def ssm_result(shards: Shards, out: Path, split: str = "test", kept_in: Path | N
     config = build_config(shards.description, preset, settings)
     key = options | {"split": split, "settings": settings | {name: getattr(config, name) for name in MODEL_KEYS}}
     return remembered(
-        (kept_in or out.parent) / f"{out.name}.json", shards, key, partial(train_and_score, shards, out, split, **options)
+        (kept_in or out.parent) / f"{out.name}.json",
+        shards,
+        key,
+        partial(train_and_score, shards, out, split, **options),
     )
 
 

@@ -116,7 +116,9 @@ class TorchRuntime(Runtime):
 
 def live_model(model: SSMPreTrainedModel) -> SSMModel:
     """The model, if its `step` gives what its `forward` does."""
-    if isinstance(model, SSMModel) and (type(model).forward is SSMModel.forward or type(model).step is not SSMModel.step):
+    if isinstance(model, SSMModel) and (
+        type(model).forward is SSMModel.forward or type(model).step is not SSMModel.step
+    ):
         return model
     raise InputError(f"{model.config.architecture}: has no step of its own, so it scores whole recordings only.")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scripts.speed.bench import OUT, Run, call, command, device, scaled
 from scripts.speed.table import Job, figure, spread
 
-RIVALS = {"miniroad_shape": "MiniROAD's shape", "small_gru": "The small GRU"}
+RIVALS = {"MiniROADShape": "MiniROAD's shape", "SmallGRU": "The small GRU"}
 STEPS, TURNS = scaled(3000, least=64), scaled(3)
 
 UNTRAINED = call("steps.save_default", OUT).wrote()
@@ -33,8 +33,8 @@ JOBS = (
     Job(
         "A live step of the `paper` preset in PyTorch",
         spread(IN_TORCH["paper"]),
-        RIVALS["miniroad_shape"],
-        spread(IN_TORCH["miniroad_shape"]),
+        RIVALS["MiniROADShape"],
+        spread(IN_TORCH["MiniROADShape"]),
         takes_device=True,
     ),
     *_beside_rivals("The exported step", IN_ONNX),
@@ -42,7 +42,7 @@ JOBS = (
         "The exported step, 99th percentile",
         figure(IN_ONNX["default"], "p99_ms", "ms"),
         "The median of MiniROAD's shape",
-        figure(IN_ONNX["miniroad_shape"], "median_ms", "ms"),
+        figure(IN_ONNX["MiniROADShape"], "median_ms", "ms"),
     ),
     _phases("A step of 64 streams out of phase, in PyTorch", call("steps.many_streams", TURNS, device), True),
     _phases(

@@ -19,7 +19,7 @@ JOBS = (
         "A step of `train` at THUMOS size †",
         figure(ON_THUMOS, "median_ms", "ms"),
         "MiniROAD's shape in a bare loop †",
-        figure(call("steps.training_step", "miniroad_shape", scaled(2), device), "median_ms", "ms"),
+        figure(call("steps.training_step", "MiniROADShape", scaled(2), device), "median_ms", "ms"),
         takes_device=True,
     ),
     Job(

@@ -1,7 +1,7 @@
-"""Untrained models at THUMOS'14's size, in PyTorch. A `name` is a preset, or a function of `scripts.baselines`."""
+"""Untrained models at THUMOS'14's size, in PyTorch. A `name` is a preset, or a class of `scripts.baselines`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +10,7 @@ from torch import Tensor, nn
 from scripts.speed.timed import thumos
 from scripts.speed.timed.clock import clock_for, each, summary
 from scripts.speed.timed.thumos import Step
-from ssm_hf import SSMConfig, SSMModel
-
-if TYPE_CHECKING:
-    from scripts.baselines import RecurrentBaseline
+from ssm_hf.modeling import SSMConfig, SSMModel, SSMPreTrainedModel, build_model
 
 _PRESETS = ("default", "paper")
 _VIDEO_ROWS, _WINDOWS, _WINDOW_ROWS = 2048, 16, 128
@@ -43,7 +40,7 @@ def training_step(name: str, steps: int, device: str) -> dict[str, float]:
     """In a bare loop, on as many windows and rows as the `thumos` recipe scores in a step."""
     torch.set_flush_denormal(True)
     model = _model(name, device).train()
-    model.standardiser.fit(thumos.rows(1, _WINDOW_ROWS))
+    model.fit_scaling(thumos.rows(1, _WINDOW_ROWS))
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
 
     def learn(windows: np.ndarray) -> None:
@@ -62,20 +59,20 @@ def save_default(out: str) -> None:
 def export_baselines(*names: str) -> None:
     """Each as NAME.onnx, with inputs and outputs in the order of our export's."""
     for name in names:
-        model = _model(name, "cpu")
-        assert not isinstance(model, SSMModel)
-        example = torch.zeros(1, thumos.WIDTH), torch.zeros(1, 1, model.gru.hidden_size)
-        torch.onnx.export(_BaselineStep(model).eval(), example, f"{name}.onnx", input_names=["row", "state"])
+        step = _BaselineStep(_model(name, "cpu"))
+        example = torch.zeros(1, thumos.WIDTH), torch.zeros(1, 1, step.network.gru.hidden_size)
+        torch.onnx.export(step.eval(), example, f"{name}.onnx", input_names=["row", "state"])
 
 
 class _BaselineStep(nn.Module):
-    def __init__(self, model: "RecurrentBaseline") -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
-        self.model = model
+        self.standardiser, self.network = model.standardiser, model.network
 
     def forward(self, row: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        output = self.model(row[:, None], state=state)
-        return output.detection_logits.softmax(-1), output.anticipation_logits.softmax(-1), output.state
+        logits, state = self.network.advance(self.standardiser(row[:, None]), state)
+        scores = logits.unflatten(-1, (-1, thumos.CLASSES)).softmax(-1)
+        return scores[:, :, 0], scores[:, :, 1:], state
 
 
 def _config(preset: str) -> SSMConfig:
@@ -83,11 +80,11 @@ def _config(preset: str) -> SSMConfig:
     return SSMConfig.from_dict(size | {"preset": preset})
 
 
-def _model(name: str, device: str) -> "SSMModel | RecurrentBaseline":
+def _model(name: str, device: str) -> SSMPreTrainedModel:
     torch.manual_seed(0)
     # The baselines' libraries must not count in our model's peak memory.
-    make = SSMModel if name in _PRESETS else getattr(import_module("scripts.baselines"), name)
-    return make(_config(name if name in _PRESETS else "default")).to(device).eval()
+    architecture = None if name in _PRESETS else getattr(import_module("scripts.baselines"), name)
+    return build_model(_config(name if name in _PRESETS else "default"), architecture).to(device).eval()
 
 
 def _stream_step(model: SSMModel, streams: int = 1, starts: int = 1) -> Step:
@@ -100,12 +97,12 @@ def _stream_step(model: SSMModel, streams: int = 1, starts: int = 1) -> Step:
     return lambda rows: stream.step(torch.from_numpy(rows))
 
 
-def _recurrent_step(model: "RecurrentBaseline") -> Step:
-    state = None
+def _recurrent_step(model: Any) -> Step:
+    state, network = None, model.network
 
     @torch.inference_mode()
     def step(rows: np.ndarray) -> None:
         nonlocal state
-        state = model(torch.from_numpy(rows).to(model.device)[:, None], state=state).state
+        _, state = network.advance(model.standardiser(torch.from_numpy(rows).to(model.device)[:, None]), state)
 
     return step
