@@ -79,8 +79,8 @@ def hindsight_loss(hindsight: Tensor, live: Tensor, targets: Tensor, config: SSM
 
 
 def consistency_loss(intention: Tensor, anticipation: Tensor, mask: Tensor | None, multi_label: bool) -> Tensor:
-    """KL(intention ‖ anticipation), from logits [batch, rows, horizons, classes]. The intention is the target."""
-    intention = intention.detach()
+    """KL(intention ‖ anticipation), from logits [batch, rows, horizons, classes]. It moves the intention alone."""
+    anticipation = anticipation.detach()
     if multi_label:
         expected, predicted = (F.logsigmoid(torch.cat([z, -z], -1)) for z in (intention, anticipation))
     else:

@@ -83,6 +83,11 @@ class SSMModel(SSMPreTrainedModel):
     def has_hindsight(self) -> bool:
         return self.hindsight is not None and bool(self.hindsight.trained)
 
+    def forgo_hindsight(self) -> None:
+        """Have the bouts of finished recordings cut from the live scores, until hindsight is trained again."""
+        if self.hindsight is not None:
+            self.hindsight.reset_parameters()
+
     @can_return_tuple
     def forward(
         self,

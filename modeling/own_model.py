@@ -12,6 +12,10 @@ from .losses import UNSCORED, classification_loss, detection_loss, horizon_targe
 from .outputs import SSMOutput
 
 
+class InterfaceError(ValueError):
+    """A user's network does not give what it must."""
+
+
 class OwnModel(SSMPreTrainedModel):
     """Scores whole recordings with `architecture(config)`, and keeps no state between calls.
 
@@ -62,7 +66,7 @@ class OwnModel(SSMPreTrainedModel):
         shape = [*rows.shape[:2], times, len(self.config.id2label or ())]
         flat, given = [*shape[:2], times * shape[3]], list(logits.shape) if isinstance(logits, Tensor) else type(logits)
         if given not in (shape, flat):
-            raise ValueError(f"{self.config.architecture} must give logits of shape {flat}, not {given}.")
+            raise InterfaceError(f"{self.config.architecture} must give logits of shape {flat}, not {given}.")
         return logits.reshape(shape).float()
 
     def _init_weights(self, module: nn.Module) -> None:

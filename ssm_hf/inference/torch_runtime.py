@@ -13,6 +13,7 @@ from ssm_hf.inference.result import MemoryViews
 from ssm_hf.inference.runtime import Batch, Runtime, State, refuse_nan
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.modeling import SSMModel, SSMOutput, SSMPreTrainedModel
+from ssm_hf.modeling.own_model import InterfaceError
 
 MAX_CHUNK_ROWS = 4096
 MAX_CHUNK_VALUES = 2**22
@@ -79,7 +80,10 @@ class TorchRuntime(Runtime):
         """A user's own model must give its first rows the same scores, whatever rows follow them."""
         mean, spread = (part.float().cpu().numpy() for part in self.model.scaling)
         rows = mean + spread * np.random.default_rng(0).normal(size=(2 * _PROBE_ROWS, len(mean)))
-        (whole,), (start,) = self.run_together([rows]), self.run_together([rows[:_PROBE_ROWS]])
+        try:
+            (whole,), (start,) = self.run_together([rows]), self.run_together([rows[:_PROBE_ROWS]])
+        except InterfaceError as error:
+            raise InputError(str(error)) from error
         if not np.allclose(whole.stacked()[:_PROBE_ROWS], start.stacked(), atol=_PROBE_TOLERANCE):
             raise InputError(
                 f"{self.model.config.architecture}: its scores for a row change with later rows, so they are no live "

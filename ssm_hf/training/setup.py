@@ -27,8 +27,7 @@ def fill_in(model: SSMPreTrainedModel, args: SSMTrainingArguments, shards: Shard
     if not videos or not model.has_scaling:
         Statistics.of(shards, videos).apply_to(model)
     class_rows = np.sum([shards.class_rows(video) for video in videos], axis=0)
-    if args.class_balance:
-        model.config.class_weights = _class_weights(class_rows, shards.description.action_classes, args.class_balance)
+    model.config.class_weights = _class_weights(class_rows, shards.description.action_classes, args.class_balance)
     if args.max_steps <= 0:
         window_rows = min(args.window_rows, max(video.rows for video in videos))
         step_rows = window_rows * args.train_batch_size * args.gradient_accumulation_steps * args.world_size

@@ -16,9 +16,11 @@ from ssm_hf.errors import InputError
 from ssm_hf.events.fitting import fit_events
 from ssm_hf.hub.locate import is_hub_id
 from ssm_hf.inference.detector import Detector
-from ssm_hf.inference.evaluation import report_of
+from ssm_hf.inference.evaluation import compare_split, report_of
 from ssm_hf.inference.loading import Architecture, find_architecture, load_model
-from ssm_hf.modeling import SSMConfig, SSMPreTrainedModel
+from ssm_hf.metrics.comparison import HINDSIGHT, LIVE, score_views
+from ssm_hf.metrics.split import SplitScores
+from ssm_hf.modeling import SSMConfig, SSMModel, SSMPreTrainedModel
 from ssm_hf.outputs import refuse_output, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards, removing_afterwards
 from ssm_hf.processes import tell
@@ -33,6 +35,8 @@ from ssm_hf.training.settings import build_arguments, check_settings, explaining
 from ssm_hf.training.trainer import SSMTrainer
 
 _TRIAL = "with-validation"
+# In row F1. It is wide, because hindsight is the better on every real set, and a few validation recordings mislead.
+HINDSIGHT_MARGIN = 0.3
 
 
 def train(
@@ -186,7 +190,7 @@ def _save(model: SSMPreTrainedModel, folder: Path, name: str, trainer: SSMTraine
         detector, known = Detector(model), trainer.best and trainer.best.validation
         validation = known or detector.score_split(trainer.shards, "validation")
         model.config.events, scores = fit_events(validation), report_of(validation)
-        model.config.bout_rules = detector.fitted_bout_rules(validation)
+        _fit_bout_rules(model, validation)
     record = record | {
         "videos": {split: len(videos) for split, videos in splits.items()},
         "rows": {split: sum(video.rows for video in videos) for split, videos in splits.items()},
@@ -196,6 +200,17 @@ def _save(model: SSMPreTrainedModel, folder: Path, name: str, trainer: SSMTraine
         model.save_pretrained(folder)
     (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
     write_model_card(folder, name, model.config, record, scores)
+
+
+def _fit_bout_rules(model: SSMPreTrainedModel, validation: SplitScores) -> None:
+    """Hindsight has no long memory. Where the labels need one, it would miss what the live model finds."""
+    model.config.bout_rules = Detector(model).fitted_bout_rules(validation)
+    if isinstance(model, SSMModel) and model.has_hindsight and validation.shards.segments is None:
+        views = score_views(compare_split(Detector(model), validation), validation.description)
+        if (views[HINDSIGHT]["row_f1"] or 0) < (views[LIVE]["row_f1"] or 0) - HINDSIGHT_MARGIN:
+            tell("Hindsight is far behind the live scores on validation, so bouts will be cut from those.")
+            model.forgo_hindsight()
+            _fit_bout_rules(model, validation)
 
 
 def public_name(source: Recipe | SSMPreTrainedModel | Path | str) -> str:

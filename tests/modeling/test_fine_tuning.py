@@ -55,7 +55,7 @@ def test_new_classes_keep_nothing_of_the_old(checkpoint, names):
     [
         ({"num_labels": 5}, FITTED | OF_CLASSES, CLASSIFIERS | {"standardiser"}),
         ({"feature_size": 9}, FITTED | {"streams", "extractor"}, {"standardiser", "projection", "linear", "hindsight"}),
-        ({"problem_type": "multi_label_classification"}, FITTED, CLASSIFIERS),
+        ({"problem_type": "multi_label_classification"}, FITTED, set()),
         ({"fps": 4.1}, FITTED, set()),
         ({"horizon_seconds": [1.0]}, FITTED, {"heads", "horizon_queries"}),
         ({"num_labels": 4, "feature_size": 6, "fps": 4, "horizon_seconds": [0.51, 1, 2]}, set(), set()),
@@ -106,3 +106,16 @@ def test_the_projectors_target_cannot_be_made_trainable(checkpoint):
     model = AutoModel.from_pretrained(checkpoint).requires_grad_(True).train()
     model(torch.randn(1, 9, 6), labels=torch.zeros(1, 9, dtype=torch.long)).loss.backward()
     assert [name for name, weight in model.named_parameters() if weight.grad is None] == []
+
+
+def test_a_checkpoint_never_passes_for_the_other_preset(checkpoint):
+    assert AutoModel.from_pretrained(checkpoint, preset="default").stem is not None
+    with pytest.raises(ValueError, match="is no 'paper' model"):
+        AutoModel.from_pretrained(checkpoint, preset="paper")
+
+
+def test_a_class_keeps_its_weights_by_name(checkpoint):
+    (model, *_), old = load(checkpoint, id2label={0: "Walk", 1: "dig"}), AutoModel.from_pretrained(checkpoint)
+    assert model.memory.classifier.weight[0].equal(old.memory.classifier.weight[2])
+    assert model.standardiser.mean.equal(old.standardiser.mean)
+    assert not model.has_hindsight

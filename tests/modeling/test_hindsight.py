@@ -56,11 +56,8 @@ def test_hindsight_counts_as_trained_only_once_it_could_learn_from_labels():
 
 
 def test_the_paper_and_format_1_have_no_hindsight():
-    assert [SSMConfig(**each).hindsight_branches for each in ({}, {"preset": "paper"}, {"format_version": 1})] == [
-        2,
-        0,
-        0,
-    ]
+    configs = [SSMConfig.from_dict(each) for each in ({}, {"preset": "paper"}, {"format_version": 1})]
+    assert [config.hindsight_branches for config in configs] == [2, 0, 0]
 
 
 def test_the_change_is_in_units_of_the_usual_change_whatever_loop_trains():

@@ -23,8 +23,10 @@ SIZES = {
     "stem_branches": st.integers(1, 3),
     "contrast_rows": st.integers(1, 40),
     "change_input": st.booleans(),
+    "attention_heads": st.sampled_from([1, 2, 4]),
 }
-VARIANTS = {name: st.sampled_from(CHOICES[name]) for name in ("selection", "edges", "interaction", "graph")}
+VARIANTS = {name: st.sampled_from(CHOICES[name]) for name in ("selection", "edges", "interaction", "graph", "readout")}
+VARIANTS |= {"temporal_weighting": st.sampled_from(CHOICES["temporal_weighting"]), "graph_layers": st.integers(1, 2)}
 settings = st.fixed_dictionaries(SIZES, optional=VARIANTS)
 lengths = st.integers(1, 70)
 

@@ -109,7 +109,11 @@ VARIANTS = [{name: value} for name in ("selection", "edges", "interaction") for 
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"memory_rows": 0}, *({"preset": "paper"} | v for v in [*VARIANTS, {"shared_classifier": False}])],
+    [
+        {},
+        {"memory_rows": 0},
+        *({"preset": "paper", "graph_layers": 2} | v for v in [*VARIANTS, {"shared_classifier": False}]),
+    ],
     ids=str,
 )
 def test_every_trainable_weight_gets_a_gradient(settings):

@@ -81,15 +81,29 @@ def test_identical_rows_tie_to_the_earliest():
     assert rows.tolist() == [[max(0, row - row % 4 - 23)] * 4 for row in range(60)]
 
 
-def test_temporal_weighted_attention_follows_the_papers_equation():
-    model, features = tiny_model(preset="paper", delta=1.5, memory_rows=9), torch.randn(1, 20, 6)
+@pytest.mark.parametrize(("weighting", "heads"), [("kernel", 1), ("log_kernel", 1), ("log_kernel", 4)])
+def test_temporal_weighted_attention_follows_the_papers_formula_or_its_text(weighting, heads):
+    settings = {"temporal_weighting": weighting, "attention_heads": heads, "delta": 1.5, "memory_rows": 9}
+    model, features = tiny_model(preset="paper", **settings), torch.randn(1, 20, 6)
     weights = model(features, output_memory=True).attention[0]
     rows = model.memory.write(model.memory.embedding(features))[0]
     for now in (0, 4, 19):
-        seen = range(max(0, now - 9), now + 1)
-        query = model.memory.compression.attention.query(rows[now])
-        logits = [query @ rows[j] / 8**0.5 * np.exp(-(now - j) / (2 * 1.5**2)) for j in seen]
-        assert_close(weights[now], F.pad(torch.stack(logits).softmax(0), (10 - len(seen), 0)))
+        seen, each = torch.arange(max(0, now - 9), now + 1), []
+        queries = model.memory.compression.attention.query(rows[now]).chunk(heads)
+        for head, (query, keys) in enumerate(zip(queries, rows[seen].chunk(heads, 1), strict=True)):
+            logits, kernel = keys @ query / len(query) ** 0.5, torch.exp(-(now - seen) / (2 * (1.5 * 2**head) ** 2))
+            shares = (logits * kernel).exp() if weighting == "kernel" else logits.exp() * kernel
+            each.append(shares / shares.sum())
+        assert_close(weights[now], F.pad(torch.stack(each).mean(0), (10 - len(seen), 0)))
+
+
+@pytest.mark.parametrize("layers", [1, 2, 3])
+def test_the_intention_is_the_current_node_of_the_complete_graph(layers):
+    patterns, states = tiny_model(preset="paper", graph_layers=layers).memory.patterns, torch.randn(5, 8)
+    nodes, edges = states, patterns.edges(states, None, 5)
+    for layer in patterns.layers:
+        nodes, edges = layer(nodes, edges, ~torch.eye(5, dtype=torch.bool)[..., None])
+    assert_close(patterns(states, None), patterns.norm(nodes[-1] + patterns.horizon_queries.weight))
 
 
 def test_an_edge_depends_on_both_ends_even_with_the_context_held_still():
@@ -164,7 +178,10 @@ def test_propos_scatters_prototypes_and_its_target_trails():
 
 
 def test_the_contrast_adds_the_difference_from_an_exponential_average():
-    contrast, frames = Contrast(16, contrast_rows=5), torch.randn(1, 80, 16)
+    contrast, frames = (
+        Contrast(tiny_model(contrast_rows=5, embedding_layers=1).config, 16).eval(),
+        torch.randn(1, 80, 16),
+    )
     output, averages = contrast(frames, frames[:, :1])
     expected = torch.tensor(pd.DataFrame(frames[0]).ewm(alpha=0.2, adjust=False).mean().to_numpy(np.float32))[None]
     assert_close(averages, expected)

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -89,3 +91,14 @@ def test_a_saturated_sample_is_scored_and_soon_forgotten(preset, saturated):
     spoiled = logits(model(features))
     assert spoiled.isfinite().all()
     assert_close(spoiled[:, -20:], clean[:, -20:], rtol=0, atol=0.02)
+
+
+def test_a_stream_that_is_under_way_follows_its_models_weights_and_can_be_copied():
+    model, row = tiny_model(), torch.randn(3, 6)
+    stream = model.stream()
+    for _ in range(2):
+        stream.step(row)
+    model.load_state_dict(tiny_model(seed=1).state_dict())
+    expected = model.step(row, stream.state, refit=False).logits
+    for each in (copy.deepcopy(stream), stream):
+        torch.testing.assert_close(each.step(row).logits, expected)

@@ -11,7 +11,7 @@ from accelerate.state import GradientState
 from datasets import Dataset
 from safetensors.torch import load_file
 from torch.utils.data import DataLoader
-from transformers import AutoModel, EarlyStoppingCallback, Trainer, TrainingArguments, pipeline
+from transformers import AutoModel, EarlyStoppingCallback, Trainer, TrainerCallback, TrainingArguments, pipeline
 
 import ssm_hf
 from scripts import fine_tune_with_accelerate, fine_tune_with_trainer
@@ -188,3 +188,57 @@ def test_from_arrays_to_a_scored_model_in_under_ten_lines(tmp_path, monkeypatch,
     score, bouts = capsys.readouterr().out.split("\n", 1)
     assert float(score) > 0.9
     assert "walk" in bouts
+
+
+def test_rare_actions_count_for_more_and_all_actions_together_as_much_as_before(shards, tmp_path):
+    model, args = tiny_model(shards.description), ssm_hf.SSMTrainingArguments(tmp_path, class_balance=0.5)
+    ssm_hf.SSMTrainer(model, args, shards)
+    weights, rows = np.array(model.config.class_weights), sum(map(shards.class_rows, shards.split("train")))
+    assert weights[0] == 1
+    assert weights[1:] @ rows[1:] == pytest.approx(rows[1:].sum(), rel=1e-3)
+    assert weights[1:] * rows[1:] ** 0.5 == pytest.approx(weights[1] * rows[1] ** 0.5, rel=1e-3)
+    features, labels = torch.randn(1, 30, 8), torch.randint(4, (1, 30))
+    model = tiny_model(
+        shards.description, class_weights=[1.0, 9, 2, 0.5], anticipation_weight=0, memory_rows=0, **SMALL
+    )
+    output = model(features, labels=labels)
+    expected = torch.nn.functional.cross_entropy(output.logits[0], labels[0], torch.tensor([1.0, 9, 2, 0.5]))
+    torch.testing.assert_close(output.loss, expected)
+
+
+def test_label_smoothing_in_the_stock_trainer_is_refused(shards, tmp_path):
+    args = TrainingArguments(tmp_path, use_cpu=True, max_steps=1, label_smoothing_factor=0.1, disable_tqdm=True)
+    trainer = Trainer(tiny_model(shards.description), args, SSMDataCollator(), ssm_hf.as_dataset(shards)["train"])
+    with pytest.raises(ValueError, match="neither anticipation nor hindsight"):
+        trainer.train()
+    GradientState._reset_state()
+
+
+def test_the_collator_never_ignores_its_window_on_a_streamed_data_set():
+    def first_batch(window_rows):
+        streamed = Dataset.from_list(COUNTING[1:]).to_iterable_dataset()
+        return list(prepare_data_loader(DataLoader(streamed, collate_fn=SSMDataCollator(window_rows))))
+
+    assert first_batch(None)[0]["features"].shape[1] == 40
+    with pytest.raises(InputError, match="as_dataset"):
+        first_batch(8)
+    GradientState._reset_state()
+
+
+def test_a_recipes_keys_for_preparing_are_named_as_unused(shards, tmp_path, caplog):
+    (tmp_path / "mine.yaml").write_text("rate: 10\nclasses: [walk]\nmulti_label: false\nmetric: mcap")
+    with caplog.at_level("INFO"):
+        ssm_hf.train(shards, tmp_path / "model", recipe=tmp_path / "mine.yaml", settings=QUICK_TRAINING | BRIEF)
+    assert "The recipe's rate, classes apply only to 'ssm-hf prepare'" in caplog.text
+
+
+def test_hindsight_that_is_far_behind_the_live_scores_cuts_no_bouts(shards, tmp_path):
+    class Blinding(TrainerCallback):
+        def on_step_end(self, args, state, control, model, **_):
+            for weight in model.hindsight.parameters():
+                weight.data.zero_()
+
+    settings = QUICK_TRAINING | {"max_steps": 40, "eval_steps": 40, "learning_rate": 0.03, "teacher_weight": 0}
+    settings |= {"stem_branches": 1, "memory_rows": 0, "hindsight_branches": 1}
+    out = ssm_hf.train(shards, tmp_path / "model", settings=settings, callbacks=[Blinding()])
+    assert ssm_hf.evaluate(out, shards)["bouts"]["hindsight"]["row_f1"] > 0.7

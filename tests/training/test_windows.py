@@ -36,7 +36,6 @@ def windows(shards, **settings):
     counts = dict.fromkeys(("max_steps", "train_batch_size", "gradient_accumulation_steps", "world_size"), 1)
     plain = {
         "seed": 0,
-        "class_balance": 0,
         "time_stretch": 0,
         "window_rows": 16,
         "warm_memory": False,
@@ -79,15 +78,3 @@ def test_separability_is_the_share_of_variance_between_classes(shards):
     assert Statistics.of(shards, [video for video in shards.videos if video.rows == 200]).separability == pytest.approx(
         0.5, abs=1e-3
     )
-
-
-def test_balance_draws_a_class_by_the_root_of_its_size(tmp_path):
-    recordings = []
-    for label, rows in enumerate((900, 100, 9)):
-        labels = RowLabels.from_targets(np.eye(2, dtype=np.int8)[[label % 2] * rows])
-        split = "train" if label < 2 else "validation"
-        recordings.append(LabelledVideo(f"v{label}", np.ones((rows, 1), np.float32).copy, labels, split))
-    shards = Shards.open(write_shards(tmp_path / "data", Description(("a", "b"), 4, {"features": 1}), recordings))
-    for balance, share in ((0, 0.1), (0.5, 0.25)):
-        source = windows(shards, class_balance=balance)
-        assert np.mean([source[index]["labels"][0, 1] for index in range(800)]) == pytest.approx(share, abs=0.04)

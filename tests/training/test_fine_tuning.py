@@ -5,7 +5,7 @@ import torch
 
 import ssm_hf
 from ssm_hf.description import Description
-from ssm_hf.training.transfer import transfer
+from ssm_hf.training.fine_tuning import take_over
 from tests.builders import QUICK_TRAINING, tiny_model
 from tests.shard_builders import write_toy_shards
 
@@ -16,7 +16,7 @@ presets = pytest.mark.parametrize("preset", ["default", "paper"])
 
 def transferred(description, preset="default", **settings):
     source, model = tiny_model(OLD, preset=preset), tiny_model(description, seed=1, preset=preset, **settings)
-    return source, model, transfer(source, model)
+    return source, model, take_over(source, model)
 
 
 @presets
@@ -72,7 +72,7 @@ def test_the_stem_keeps_its_scores_when_classes_and_horizons_both_move():
     model = tiny_model(
         replace(OLD, classes=("run", "sit", "rest", "walk")), 1, memory_rows=0, horizon_seconds=[2.0, 5.0]
     )
-    assert transfer(source, model).new == ("classes sit", "horizons 5 s")
+    assert take_over(source, model).new == ("classes sit", "horizons 5 s")
     ours, theirs = model(FEATURES), source(FEATURES)
     torch.testing.assert_close(ours.detection_logits[..., [2, 3, 0]], theirs.detection_logits)
     torch.testing.assert_close(ours.anticipation_logits[:, :, 0, [2, 3, 0]], theirs.anticipation_logits[:, :, 2])
@@ -83,7 +83,7 @@ def test_the_input_layer_is_kept_only_for_features_of_the_same_meaning(width):
     old = replace(OLD, extractor={"kind": "pose", "keypoints": ["nose"]})
     source = tiny_model(old)
     model = tiny_model(replace(old, streams={"features": width}, extractor={"kind": "table"}), seed=1)
-    assert transfer(source, model).new == ("the input layer",)
+    assert take_over(source, model).new == ("the input layer",)
     assert not torch.equal(model.memory.embedding.linear.bias, source.memory.embedding.linear.bias)
     for ours, theirs in zip(model.stem.branches, source.stem.branches, strict=True):
         assert not torch.equal(ours.projection.bias, theirs.projection.bias)
@@ -102,7 +102,7 @@ def test_a_model_of_the_first_video_features_keeps_what_it_learned_on_the_second
     old = replace(OLD, extractor={"kind": "video", "version": 1, "encoder": "a"})
     source, model = tiny_model(old), tiny_model(replace(old, extractor=old.extractor | change), seed=1)
     source.fit_scaling(FEATURES + 5)
-    assert transfer(source, model).new == new
+    assert take_over(source, model).new == new
     assert torch.equal(model(FEATURES).detection_logits, source(FEATURES).detection_logits) == (not new)
 
 
@@ -123,5 +123,5 @@ def test_scaling_is_kept_only_for_data_that_shares_a_class(classes, kept):
     source, model = tiny_model(OLD), tiny_model(replace(OLD, classes=classes))
     source.fit_scaling(FEATURES + 5)
     model.fit_scaling(FEATURES + 900)
-    assert ("the input scaling" not in transfer(source, model).new) == kept
+    assert ("the input scaling" not in take_over(source, model).new) == kept
     assert float(model.standardiser.mean[0]) == pytest.approx(5 if kept else 900, abs=0.5)
