@@ -21,7 +21,7 @@ class SSMStream:
         self.model: Any = model
         self._traces: dict[torch.dtype, Trace] = {}
         self._replays: dict[tuple[int, torch.dtype, bool], Replay] = {}
-        self.state = None if batch_size is None else model.initial_state(batch_size)
+        self.state = None if batch_size is None else self.model.initial_state(batch_size)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy makes its own replays."""

@@ -19,6 +19,8 @@ STUDIES: dict[str, tuple[Any, ...]] = {
     "selection": CHOICES["selection"],
     "edges": CHOICES["edges"],
     "interaction": CHOICES["interaction"],
+    "temporal_weighting": CHOICES["temporal_weighting"],
+    "readout": CHOICES["readout"],
     "memory_rows": (63, 127, 255, 511, 1023),
     "clusters": (2, 3, 4, 5, 6, 7, 8),
     "shared_classifier": (True, False),
