@@ -18,6 +18,7 @@ from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings
 from ssm_hf.training.statistics import Statistics
 
+# Each is kept with its settings and a digest of the data, and is run again when either changes.
 BASELINE_RESULTS = Path(__file__).parent / "baseline_results"
 MINIROAD_TRAINING = {
     "learning_rate": 3e-4,

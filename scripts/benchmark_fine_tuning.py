@@ -28,7 +28,11 @@ def subset(shards: Shards, folder: Path, videos: Sequence[Video], held_out: Vide
 
 
 def main(work: Path = Path("runs")) -> None:
-    """On hapt, train a base model on some people, then learn from three recordings of others."""
+    """On hapt, train a base model on some people, then learn from three recordings of others.
+
+    The base trains for 400 steps on two thirds of the training people. Each seed then trains for 200 steps on two
+    other recordings, with the third for validation.
+    """
     shards, folder = prepared("hapt", work), work / "fine-tuning"
     # Recordings are named exp<number>_user<number>.
     people = sorted({video.name[-2:] for video in shards.split("train")})

@@ -17,7 +17,7 @@ class Echo(torch.nn.Module):
 
     device = torch.device("cpu")
     name_or_path = "echo"
-    hindsight = None
+    has_hindsight, own_class = False, None
 
     def __init__(self, description, horizon_rows, **settings):
         super().__init__()

@@ -27,14 +27,15 @@ class Reach(NamedTuple):
 class TemporalWeightedAttention(nn.Module):
     """Attention from critical frames to the memory, weighted by their distance in time.
 
-    With one head, the key projection folds into the query's and the value projection can follow the sum,
-    so the memory needs no keys or values of its own.
+    Each head reads its own channels of the memory, and the value projection follows the sum. So the memory needs no
+    keys or values of its own.
     """
 
     def __init__(self, config: SSMConfig) -> None:
         super().__init__()
         size = config.memory_size
-        self.delta = config.delta
+        self.heads, self.delta = config.attention_heads, config.delta
+        self.multiplies_logits = config.temporal_weighting == "kernel"
         self.novelty = config.novelty if config.stem_layers else 0.0
         self.query = nn.Linear(size, size)
         self.value = nn.Linear(size, size)
@@ -43,27 +44,34 @@ class TemporalWeightedAttention(nn.Module):
         self.slopes = nn.Parameter(torch.empty(2)) if config.temporal_weighting == "penalty" else None
 
     def forward(self, frames: Tensor, timeline: Tensor, reach: Reach, past: bool) -> tuple[Tensor, Tensor]:
-        """Frames [batch, queries, size] and a timeline [batch, length, size] to critical states and their weights."""
-        distance, in_span, filled = (part.to(timeline.dtype) for part in reach)
-        queries = self.query(frames)
-        if past or not self.novelty:
-            weights = self._weigh(queries, timeline, distance, in_span, filled, past)
-            return self.norm(frames + self.value(weights @ timeline)), weights
-        # A brief cue drowns among hundreds of ordinary rows, and gives no gradient until it is attended to. So the
-        # current frame looks away from the memory's mean, and its state is what it finds: the stem has the rest.
-        within = in_span * filled
-        usual = (within @ timeline.detach()) / within.sum(-1, keepdim=True)
-        weights = self._weigh(_NOVELTY_QUERY_GAIN * queries - self.novelty * usual, timeline, distance, in_span, filled)
-        return self.norm(self.value(weights @ timeline)), weights
+        """Frames [batch, queries, size] and a timeline [batch, length, size] to critical states and their weights.
 
-    def _weigh(
-        self, queries: Tensor, timeline: Tensor, distance: Tensor, in_span: Tensor, filled: Tensor, past: bool = False
-    ) -> Tensor:
-        queries, keys = queries * queries.shape[-1] ** -0.5, timeline.mT
+        The weights are [batch, heads, queries, length].
+        """
+        distance, in_span, filled = (part.to(timeline.dtype) for part in reach)
+        queries, seeks_novelty = self.query(frames), self.novelty and not past
+        if seeks_novelty:
+            # A brief cue drowns among hundreds of ordinary rows, and gives no gradient until it is attended to. So the
+            # current frame looks away from the memory's mean, and its state is what it finds: the stem has the rest.
+            within = in_span * filled
+            usual = (within @ timeline.detach()) / within.sum(-1, keepdim=True)
+            queries = _NOVELTY_QUERY_GAIN * queries - self.novelty * usual
+        queries, keys = self._by_head(queries * (self.heads / queries.shape[-1]) ** 0.5), self._by_head(timeline)
         # Masks are added, each in its own small shape, which is several times quicker than selecting by them.
-        outside, empty = (in_span - 1) * _HIDDEN, (filled - 1) * _HIDDEN
-        if self.slopes is None:
-            kernel = (distance / (-2 * self.delta**2)).exp()
-            return ((queries @ keys) * kernel + outside + empty).softmax(-1)
-        penalty = distance * (self.slopes[int(past)].exp() / _PENALTY_ROWS)
-        return (empty.baddbmm(queries, keys) + (outside - penalty)).softmax(-1)
+        outside, empty = (((part - 1) * _HIDDEN).unsqueeze(-3) for part in (in_span, filled))
+        logits, log_kernel = queries @ keys.mT, distance.unsqueeze(-3) * -self._slopes(distance, past)
+        if self.multiplies_logits:
+            logits = logits * log_kernel.exp() + outside
+        else:
+            logits += log_kernel + outside
+        weights = logits.add_(empty).softmax(-1)
+        found = self.value((weights @ keys).transpose(1, 2).flatten(2))
+        return self.norm(found if seeks_novelty else frames + found), weights
+
+    def _by_head(self, values: Tensor) -> Tensor:
+        return values.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def _slopes(self, like: Tensor, past: bool) -> Tensor:
+        """[heads, 1, 1], by how much the kernel's logarithm falls in a row: 1 / 2δ², where δ doubles with each head."""
+        first = 0.5 / self.delta**2 if self.slopes is None else self.slopes[int(past)].exp() / _PENALTY_ROWS
+        return first * 0.25 ** torch.arange(self.heads, dtype=like.dtype, device=like.device).view(-1, 1, 1)

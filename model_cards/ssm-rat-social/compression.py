@@ -40,7 +40,7 @@ class MemoryCompression(nn.Module):
         self.attention = TemporalWeightedAttention(config)
 
     def present(self, current: Tensor, timeline: Timeline) -> tuple[Tensor, Tensor]:
-        """The critical state of each current frame [batch, rows, size], and its weights over its piece's slots."""
+        """The critical state of each current frame [batch, rows, size], and its heads' weights over its piece."""
         places = timeline.places()
         age = places[timeline.before :, None] - places
         reach = Reach(age.abs(), self._in_span(age), timeline.filled())

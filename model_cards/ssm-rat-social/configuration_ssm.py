@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_HORIZON_ROWS = 10_000
 
 CHOICES = {
@@ -16,8 +16,9 @@ CHOICES = {
         *("uniform", "stratified", "kmeans", "kmedoids", "gmm"),
         *("propos_kmeans", "propos_kmedoids", "propos_gmm"),
     ),
-    "temporal_weighting": ("kernel", "penalty"),
+    "temporal_weighting": ("log_kernel", "kernel", "penalty"),
     "graph": ("complete", "star"),
+    "readout": ("current", "mean"),
     "edges": ("vector", "direction", "adjacency", "similarity", "change"),
     "interaction": ("none", "past_present", "past_intention", "present_to_intention", "intention_to_present", "all"),
 }
@@ -26,11 +27,9 @@ CHOICES = {
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "stem_layers": 0,
-        "temporal_weighting": "kernel",
-        "state_age": False,
+        "temporal_weighting": "log_kernel",
+        "attention_heads": 4,
         "novelty": 0.0,
-        "graph": "complete",
-        "graph_layers": 2,
         "consistency_weight": 0.7,
         "hindsight_branches": 0,
     },
@@ -38,20 +37,24 @@ PRESETS: dict[str, dict[str, Any]] = {
         "stem_layers": 2,
         "memory_size": 32,
         "temporal_weighting": "penalty",
-        "state_age": True,
+        "attention_heads": 1,
         "novelty": 1.5,
-        "graph": "star",
-        "graph_layers": 1,
         "consistency_weight": 0.0,
         "hindsight_branches": 2,
     },
 }
-# What a format 1 config means by leaving out the fields that came later.
-_FORMAT_1 = {"hindsight_branches": 0, "input_limit": 1e12}
-INPUT_LIMIT = 50.0
+# What a config of each earlier format means by leaving out the fields that came later.
+_FORMAT_2: dict[str, Any] = {
+    "attention_heads": 1,
+    "readout": "mean",
+    "embedding_layers": 1,
+    "dropout": 0.0,
+    "memory_change": False,
+}
+_LEFT_OUT = {1: _FORMAT_2 | {"hindsight_branches": 0, "input_limit": 1e12}, 2: _FORMAT_2}
 
 # Fields that come of training on one data set. They are cleared when the classes, the width or the timing change.
-FITTED_FIELDS = ("events", "bout_rules", "rare_classes", "credit")
+FITTED_FIELDS = ("events", "bout_rules", "rare_classes", "class_weights", "credit")
 # The settings that say what the data is, in the order that overrides are applied, and what else each one outdates.
 _OUTDATES = {
     "id2label": ("label2id", "background_class", "ignored_class", "factors"),
@@ -68,7 +71,7 @@ _BY_NAME: Any = object()
 _LEAST = {
     **dict.fromkeys(("feature_size", "num_labels", "hidden_size", "memory_size", "projection_size"), 1),
     **dict.fromkeys(("clusters", "refit_rows", "em_steps", "graph_layers", "stem_branches", "contrast_rows"), 1),
-    **dict.fromkeys(("hindsight_size", "input_limit"), 1),
+    **dict.fromkeys(("hindsight_size", "input_limit", "attention_heads", "embedding_layers"), 1),
     **dict.fromkeys(("memory_rows", "memory_share", "stem_layers", "novelty", "hindsight_branches"), 0),
     **dict.fromkeys(("anticipation_weight", "consistency_weight", "propos_weight", "teacher_weight"), 0),
 }
@@ -122,6 +125,8 @@ class SSMConfig(PreTrainedConfig):
         input_limit: Scaled features are cut off this many spreads from their mean, so that one saturated sample is
             soon forgotten.
         change_input: Whether the stem and hindsight are also given each feature's change since the row before.
+        embedding_layers: How many layers work on each row alone, before the stem's blocks, hindsight's or the memory.
+        dropout: The share of hidden channels that each training window goes without.
         hidden_size: The width of each branch of the stem, or without a stem that of the frame embedding.
         stem_layers: Recurrent blocks in each branch. 0 switches the stem off.
         stem_branches: How many branches are trained apart and averaged.
@@ -130,18 +135,22 @@ class SSMConfig(PreTrainedConfig):
             training rows by heart, so only part of it counts.
         memory_rows: How many past rows the memory holds. 0 switches it off.
         memory_size: The width of the memory's modules.
+        memory_change: Whether the memory too reads the change, where `change_input` is on.
         selection: How the critical frames are chosen from the memory (the paper's table I).
         projection_size: The width of the ProPos space, in which rows are clustered.
         clusters: How many critical frames stand for the past (the paper's K).
         em_steps: Iterations of each clustering.
         refit_rows: Rows between clusterings. The paper clusters at every row.
-        temporal_weighting: How attention falls with distance in time. The paper's "kernel" multiplies the logits,
-            and "penalty" subtracts a learned multiple of the distance.
-        delta: The width of that kernel, in rows (the paper's δ).
+        temporal_weighting: How attention falls with distance in time. "log_kernel" weights it by the paper's kernel,
+            as the paper's text says. "kernel" multiplies the logits, as its formula does. "penalty" is "log_kernel"
+            with a width that is learned.
+        attention_heads: How many heads share the memory's channels.
+        delta: The kernel's width in the first head, in rows (the paper's δ). Each further head doubles it.
         state_age: Whether each critical state is told how old it is.
         novelty: How hard the current frame's attention leans away from the memory's mean. Needs a stem.
         graph: "complete", or "star", in which only the current state takes messages.
         graph_layers: Gated GCN layers.
+        readout: Whether the intention is read from the graph's "current" node, or from the "mean" of its nodes.
         edges: What an edge of the graph holds (the paper's figure 5).
         interaction: Which of past, present and intention attend to one another (the paper's table II).
         shared_classifier: Whether the memory has one classifier for now and ahead.
@@ -152,6 +161,8 @@ class SSMConfig(PreTrainedConfig):
         consistency_weight: The weight of the logical consistency loss (the paper's λ₂).
         propos_weight: The weight of the ProPos loss, which alone trains the projector.
         rare_classes: Ids of the classes that the equalisation loss mostly leaves out of other classes' softmax.
+        class_weights: How much a row of each class counts in the loss.
+        architecture: The class of a user's own model, as "module:Class". None for an `SSMModel` itself.
     """
 
     model_type = "ssm"
@@ -160,6 +171,7 @@ class SSMConfig(PreTrainedConfig):
 
     preset: str = "default"
     format_version: int = FORMAT_VERSION
+    architecture: str | None = None
 
     # What a row is, and what is said about it.
     feature_size: int = 3072
@@ -176,8 +188,10 @@ class SSMConfig(PreTrainedConfig):
     trained_on: dict[str, list[str]] | None = None
     credit: str = ""
     precision: str = "float16"
-    input_limit: float = _UNSET
+    input_limit: float = 50.0
     change_input: bool = False
+    embedding_layers: int = 2
+    dropout: float = 0.1
 
     # The stem, which the paper does not have.
     hidden_size: int = _UNSET
@@ -189,19 +203,22 @@ class SSMConfig(PreTrainedConfig):
     # Critical state-based memory compression.
     memory_rows: int = 511
     memory_size: int = _UNSET
+    memory_change: bool = _UNSET
     selection: str = "propos_gmm"
     projection_size: int = 16
     clusters: int = 4
     em_steps: int = 3
     refit_rows: int = 32
     temporal_weighting: str = _UNSET
+    attention_heads: int = _UNSET
     delta: float = 1.0
-    state_age: bool = _UNSET
+    state_age: bool = False
     novelty: float = _UNSET
 
     # Action pattern learning and cross-temporal interaction.
-    graph: str = _UNSET
-    graph_layers: int = _UNSET
+    graph: str = "complete"
+    graph_layers: int = 1
+    readout: str = "current"
     edges: str = "vector"
     interaction: str = "all"
     shared_classifier: bool = True
@@ -216,17 +233,19 @@ class SSMConfig(PreTrainedConfig):
     consistency_weight: float = _UNSET
     propos_weight: float = 0.1
     rare_classes: list[int] | None = None
+    class_weights: list[float] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         self._check_choice("preset")
-        unset = {"input_limit": INPUT_LIMIT} | PRESETS[self.preset] | (_FORMAT_1 if self.format_version == 1 else {})
-        for name, value in unset.items():
+        for name, value in PRESETS[self.preset].items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
         if self.hidden_size is None:
             self.hidden_size = hidden_size_for(self.feature_size, self.preset)
         if self.memory_size is None:
-            self.memory_size = self.hidden_size * 2 // 3
+            self.memory_size = max(1, self.hidden_size * 2 // 3 // self.attention_heads) * self.attention_heads
+        if self.memory_change is None:
+            self.memory_change = not self.stem_layers
         if self.horizon_seconds is None:
             self.horizon_seconds = [0.5, 1.0, 2.0]
         self.multi_label = _is_multi_label(self.problem_type, self.multi_label)
@@ -244,6 +263,9 @@ class SSMConfig(PreTrainedConfig):
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
         """Overrides that change the data go first, so that they clear stored fields and never other overrides."""
+        config_dict = _LEFT_OUT.get(config_dict.get("format_version", FORMAT_VERSION), {}) | config_dict
+        if (preset := kwargs.get("preset")) not in (None, config_dict.get("preset", cls.preset)):
+            raise ValueError(f"The checkpoint is no {preset!r} model. Build one from SSMConfig(preset={preset!r}).")
         count = kwargs.pop("num_labels", None)
         if kwargs.get("label2id") and not kwargs.get("id2label"):
             kwargs["id2label"] = {i: name for name, i in kwargs["label2id"].items()}
@@ -266,6 +288,20 @@ class SSMConfig(PreTrainedConfig):
         """How many values of a row the stem and hindsight read."""
         return self.feature_size * (2 if self.change_input else 1)
 
+    @property
+    def output_size(self) -> int:
+        """How many logits a row gets: one for each class now, and at each horizon."""
+        return (1 + len(self.horizon_rows)) * len(self.id2label or ())
+
+    @property
+    def memory_input_size(self) -> int:
+        return self.input_size if self.memory_change else self.feature_size
+
+    def describes_other_data(self, other: "SSMConfig") -> bool:
+        """Whether a model's weights or scaling may mean something else under the other config."""
+        names = ("id2label", "multi_label", "feature_size", "input_size", "horizon_seconds")
+        return any(getattr(self, name) != getattr(other, name) for name in names)
+
     def validate(self) -> None:
         """Raise a `ValueError` that names the first setting that cannot work."""
         if self.format_version > FORMAT_VERSION:
@@ -278,6 +314,10 @@ class SSMConfig(PreTrainedConfig):
         for name in ("fps", "delta"):
             if not 0 < getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be above 0, not {getattr(self, name)}")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout must be from 0 to under 1, not {self.dropout}")
+        if self.memory_size % self.attention_heads:
+            raise ValueError(f"memory_size must be a multiple of attention_heads, which is {self.attention_heads}")
         if not self.horizon_seconds or not all(0 < seconds < math.inf for seconds in self.horizon_seconds):
             raise ValueError(f"horizon_seconds must list times above 0, not {self.horizon_seconds}")
         if self.horizon_rows[-1] > MAX_HORIZON_ROWS:

@@ -1,6 +1,7 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The paper's model (section III): its three modules in order, between an embedding and a classifier."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import torch
@@ -15,6 +16,10 @@ from .patterns import ActionPatternLearning
 from .state import SSMState, last_row, latest
 from .timeline import Timeline
 
+# Which streams of a step may be due a refit: any, none, or those with these indices. An exporter gives a function that
+# chooses, by a condition, between the new critical states and the old.
+Refit = bool | Tensor | Callable[[Tensor, Sequence[Tensor], Sequence[Tensor]], Sequence[Tensor]]
+
 
 class MemoryOutput(NamedTuple):
     """What the paper's three modules make of a chunk."""
@@ -23,7 +28,7 @@ class MemoryOutput(NamedTuple):
     cues: Tensor  # [batch, rows, 1 + horizons, memory_size], what the classifier reads
     intention: Tensor  # [batch, rows, horizons, memory_size]
     timeline: Timeline
-    attention: Tensor  # [batch × pieces, piece rows, length], over the timeline's slots
+    attention: Tensor  # [batch × pieces, heads, piece rows, length], over the timeline's slots
     fits: Fits
 
 
@@ -35,7 +40,7 @@ class StateMemory(nn.Module):
         self.config = config
         size, classes = config.memory_size, cast(int, config.num_labels)
         frame_size = size if config.stem_layers else config.hidden_size
-        self.embedding = FrameEmbedding(config.feature_size, frame_size)
+        self.embedding = FrameEmbedding(config, frame_size)
         self.write = nn.Sequential(nn.Linear(frame_size, size), nn.LayerNorm(size))
         # Projects the stem's frame to the attention's query. Checkpoints store the weight under this name.
         self.ask = nn.Linear(config.hidden_size, size) if config.stem_layers else None
@@ -47,9 +52,9 @@ class StateMemory(nn.Module):
         self.future_classifier = None if config.shared_classifier else nn.Linear(size, classes)
 
     def forward(
-        self, rows: Tensor, stem_frames: Tensor | None, state: SSMState, lengths: Tensor | None, refit: bool | Tensor
+        self, rows: Tensor, stem_frames: Tensor | None, state: SSMState, lengths: Tensor | None, refit: Refit
     ) -> tuple[MemoryOutput, SSMState]:
-        """Take standardised rows [batch, rows, feature_size], and the stem's frames [batch, rows, hidden_size]."""
+        """Take scaled rows [batch, rows, memory_input_size], and the stem's frames [batch, rows, hidden_size]."""
         written = self.written(rows)
         slots = torch.cat([state.memory, written], 1)
         timeline = Timeline.of(slots, rows.shape[1], state.rows_seen, self.config)
@@ -58,6 +63,9 @@ class StateMemory(nn.Module):
             fits = self.compression.past_of(refit, timeline, kept)
         elif refit:
             fits = self.compression.past(timeline, kept)
+        if callable(refit):
+            is_due = (state.rows_seen % self.config.refit_rows).min() == 0
+            fits = Fits(*refit(is_due, (fits.states, fits.rows), (kept.states, kept.rows)))
         if fits is not kept:
             state = state._replace(
                 critical_states=last_row(kept.states, fits.states, lengths)[:, 0],
@@ -91,7 +99,7 @@ class StateMemory(nn.Module):
     def view(self, output: MemoryOutput) -> tuple[Tensor, Tensor, Tensor]:
         """A chunk's critical rows, attention and memory features, as `SSMOutput` has them."""
         span, timeline = self.config.memory_rows, output.timeline
-        windows = output.attention.unfold(2, span + 1, 1).diagonal(dim1=1, dim2=2).mT
+        windows = output.attention.mean(1).unfold(2, span + 1, 1).diagonal(dim1=1, dim2=2).mT
         points = self.compression.clustered_space(timeline.slots[:, span:])
         return output.fits.rows, timeline.join(windows), timeline.join(points)
 

@@ -1,35 +1,37 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
 """The State-Specific Model (arXiv 2510.10682): what is happening now and what comes next, from the past alone."""
 
-from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import can_return_tuple
+from transformers.utils import can_return_tuple, logging
 
 from .attention import TemporalWeightedAttention
-from .checks import check_inputs
+from .base import SSMPreTrainedModel, imported_class
 from .configuration_ssm import SSMConfig
-from .embedding import Change, Standardiser
-from .fine_tuning import reset_outdated, stored_config
+from .embedding import Standardiser
+from .fine_tuning import transfer
 from .hindsight import Hindsight
 from .losses import UNSCORED, classification_loss, consistency_loss, hindsight_loss, horizon_targets
-from .memory import StateMemory
+from .memory import Refit, StateMemory
 from .outputs import Collected, PartOutputs, SSMOutput
+from .own_model import OwnModel
 from .propos import TARGET_MOMENTUM
 from .state import SSMState, last_row
 from .stem import CausalStem
 from .streaming import SSMStream
 
+_HUB_ARGUMENTS = ("cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token")
 # Long input is worked on in chunks, and wide history in blocks, which stay in a processor's cache.
 CHUNK_ROWS = 1024
 _BLOCK_VALUES = 2**21
 # Where a chunk would hold more rows than this over the whole batch, shorter chunks halve the memory and cost no time.
 _LARGE_BATCH_ROWS, _SHORT_CHUNK_ROWS = 4096, 256
+
+logger = logging.get_logger("transformers.ssm")
 
 
 def _chunk_rows(features: Tensor) -> int:
@@ -38,21 +40,11 @@ def _chunk_rows(features: Tensor) -> int:
     return _SHORT_CHUNK_ROWS if not torch.compiler.is_compiling() and rows > _LARGE_BATCH_ROWS else CHUNK_ROWS
 
 
-class SSMModel(PreTrainedModel):
+class SSMModel(SSMPreTrainedModel):
     """Scores every row of a stream for the action under way, and for those at `config.horizon_seconds` ahead."""
 
-    config_class = SSMConfig
-    config: SSMConfig
-    base_model_prefix = "ssm"
-    main_input_name = "features"
-    # The loss is already a mean, which `Trainer` must divide by the accumulation steps.
-    accepts_loss_kwargs = False
-
     def __init__(self, config: SSMConfig) -> None:
-        config.validate()
-        super().__init__(config)
-        self.standardiser = Standardiser(config.feature_size)
-        self.change = Change(config.feature_size) if config.change_input else None
+        super().__init__(config, None if type(self) is SSMModel else type(self))
         self.stem = CausalStem(config) if config.stem_layers else None
         self.memory = StateMemory(config) if config.memory_rows else None
         self.hindsight = Hindsight(config) if config.hindsight_branches else None
@@ -61,14 +53,41 @@ class SSMModel(PreTrainedModel):
 
     @classmethod
     def from_pretrained(
-        cls, pretrained_model_name_or_path: str | PathLike[str] | None, *args: Any, **kwargs: Any
+        cls,
+        pretrained_model_name_or_path: str | PathLike[str] | None,
+        *args: Any,
+        architecture: type[nn.Module] | None = None,
+        **kwargs: Any,
     ) -> Any:
-        """As in transformers. Weights that new classes, features or horizons outdate start anew, even if they fit."""
-        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        """As in transformers. For other classes, features or horizons, only the weights that still hold are kept.
+
+        Args:
+            architecture: The class of a model of the user's own, if it has another name than when it was saved.
+        """
+        path, hub = pretrained_model_name_or_path, {key: kwargs[key] for key in _HUB_ARGUMENTS if key in kwargs}
+        values = {} if path is None else SSMConfig.get_config_dict(path, **hub)[0]
+        if cls is SSMModel and (architecture or values.get("architecture")):
+            own: Any = architecture or imported_class(values["architecture"])
+            if not issubclass(own, SSMModel):
+                return OwnModel.from_pretrained(path, own, *args, **kwargs)
+            cls = own
+        loaded = super().from_pretrained(path, *args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
-        if (stored := stored_config(pretrained_model_name_or_path, kwargs)) is not None:
-            reset_outdated(model, stored, model.config)
+        if values and (stored := cls.config_class.from_dict(values)).describes_other_data(model.config):
+            source, fresh = super().from_pretrained(path, *args, config=stored, **hub), cls(model.config)
+            taken = transfer(source, fresh, same_input=stored.feature_size == model.config.feature_size)
+            model.load_state_dict(fresh.state_dict())
+            logger.warning("The checkpoint was made for other data, so train the model before use. %s", taken)
         return loaded
+
+    @property
+    def has_hindsight(self) -> bool:
+        return self.hindsight is not None and bool(self.hindsight.trained)
+
+    def forgo_hindsight(self) -> None:
+        """Have the bouts of finished recordings cut from the live scores, until hindsight is trained again."""
+        if self.hindsight is not None:
+            self.hindsight.reset_parameters()
 
     @can_return_tuple
     def forward(
@@ -95,9 +114,8 @@ class SSMModel(PreTrainedModel):
             output_memory: Also return what the memory chose and attended to.
             output_hidden_states: Also return what each classifier reads.
         """
-        mask = None if attention_mask is None else attention_mask.bool()
-        check_inputs(self.config, features, mask, labels)
-        if self.training and torch.is_grad_enabled() and not torch.compiler.is_exporting():
+        mask = self._checked_mask(features, attention_mask, labels)
+        if self._is_learning():
             self._note_training_batch(features, mask, labelled=labels is not None)
         if output_hidden_states is None:
             output_hidden_states = bool(self.config.output_hidden_states)
@@ -108,38 +126,21 @@ class SSMModel(PreTrainedModel):
         loss = None if labels is None else self._loss(collected, labels, mask)
         return collected.output(loss, state)
 
-    def step(self, row: Tensor, state: SSMState, refit: bool | Tensor = True) -> SSMOutput:
-        """`forward` for one row [batch, feature_size].
-
-        To save time, `refit` may be False when no stream is due one, or the indices of those that are.
-        """
+    def step(self, row: Tensor, state: SSMState, refit: Refit = True) -> SSMOutput:
+        """`forward` for one row [batch, feature_size]."""
         parts, state = self._advance(row[:, None], state, None, refit)
         logits = parts.logits(self.config.memory_share)
         return SSMOutput(detection_logits=logits[:, 0, 0], anticipation_logits=logits[:, 0, 1:], state=state)
 
     def hindsight_logits(self, features: Tensor, attention_mask: Tensor | None = None) -> Tensor:
-        """Detection logits [batch, rows, classes] that use later rows too, and so are no online result."""
         if self.hindsight is None:
             raise ValueError("This model has no hindsight network: its hindsight_branches is 0.")
-        mask = None if attention_mask is None else attention_mask.bool()
-        check_inputs(self.config, features, mask, None)
-        rows, _ = self.standardiser.finite_rows(features, self.config.input_limit)
-        return self.hindsight(rows if self.change is None else self.change(rows, rows[:, :1]), mask).mean(0)
+        mask = self._checked_mask(features, attention_mask, None)
+        return self.hindsight(self._whole_inputs(features)[0], mask).mean(0)
 
     def stream(self, batch_size: int | None = None) -> SSMStream:
         """Start live streams, as many as the first step has rows unless `batch_size` says."""
         return SSMStream(self.eval(), batch_size)
-
-    def fit_scaling(self, features: Iterable[Any]) -> None:
-        """Fit the input scaling to an array or tensor [rows, feature_size], or to an iterable of them.
-
-        Without this, a model whose scaling is unfitted fits it to its first training batches.
-        """
-        self.standardiser.fit(features)
-
-    def probabilities(self, logits: Tensor) -> Tensor:
-        """A softmax over the classes, or independent sigmoids where labels overlap."""
-        return logits.sigmoid() if self.config.multi_label else logits.softmax(-1)
 
     def initial_state(self, batch_size: int) -> SSMState:
         config, zeros = self.config, self.standardiser.mean.new_zeros
@@ -155,9 +156,7 @@ class SSMModel(PreTrainedModel):
 
     def _note_training_batch(self, features: Tensor, mask: Tensor | None, labelled: bool) -> None:
         """What training changes besides the gradients is done here, so that any loop trains rightly."""
-        self.standardiser.observe(features, mask)
-        if self.change is not None and self.change.sizes.is_observing:
-            self.change.observe(self.standardiser(features), mask)
+        self._observe(features, mask)
         if self.hindsight is not None and labelled and all(w.requires_grad for w in self.hindsight.parameters()):
             self.hindsight.trained.fill_(1)
         self._move_target()
@@ -173,7 +172,10 @@ class SSMModel(PreTrainedModel):
         real_rows = state.rows_seen + history.shape[1] if real_rows is None else real_rows
         limit, written = self.config.input_limit, []
         for block in history.split(1 + _BLOCK_VALUES // max(1, history[0].numel())):
-            written.append(self.memory.written(self.standardiser.finite_rows(block, limit)[0]))
+            rows, _ = self.standardiser.finite_rows(block, limit)
+            if self.change is not None and self.config.memory_change:
+                rows = self.change(rows, rows[:, :1])
+            written.append(self.memory.written(rows))
         if self.change is not None:
             state = state._replace(last_row=self.standardiser.finite_rows(history[:, -1:], limit)[0])
         return self.memory.remember(torch.cat(written), real_rows, state)
@@ -195,7 +197,7 @@ class SSMModel(PreTrainedModel):
         return state
 
     def _advance(
-        self, features: Tensor, state: SSMState, lengths: Tensor | None, refit: bool | Tensor = True
+        self, features: Tensor, state: SSMState, lengths: Tensor | None, refit: Refit = True
     ) -> tuple[PartOutputs, SSMState]:
         """One chunk through the stem and the memory. Every way of running the model ends here."""
         rows, finite = self.standardiser.finite_rows(features, self.config.input_limit)
@@ -204,7 +206,8 @@ class SSMModel(PreTrainedModel):
         if self.stem is not None:
             branches, frames, state = self.stem(inputs, state, lengths)
         if self.memory is not None:
-            memory, state = self.memory(rows, frames[0] if frames else None, state, lengths, refit)
+            read = inputs if self.config.memory_change else rows
+            memory, state = self.memory(read, frames[0] if frames else None, state, lengths, refit)
         state = state._replace(rows_seen=state.rows_seen + (features.shape[1] if lengths is None else lengths))
         return PartOutputs(inputs, branches, frames, memory, finite), state
 
@@ -257,3 +260,9 @@ class SSMModel(PreTrainedModel):
             init.constant_(module.slopes, -0.5)
         elif isinstance(module, nn.Linear | nn.LayerNorm | nn.Embedding | Standardiser | Hindsight):
             module.reset_parameters()
+
+
+def build_model(config: SSMConfig, architecture: type[nn.Module] | None = None) -> SSMPreTrainedModel:
+    """An untrained `SSMModel`, a subclass of it, or any other network as an `OwnModel`."""
+    architecture = architecture or SSMModel
+    return architecture(config) if issubclass(architecture, SSMModel) else OwnModel(config, architecture)

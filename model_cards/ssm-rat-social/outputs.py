@@ -44,6 +44,12 @@ class SSMOutput(ModelOutput):
         return self.detection_logits
 
     def __getitem__(self, key: str | int | slice) -> Any:
+        if key == "logits" and self.loss is None and getattr(self.detection_logits, "requires_grad", False):
+            # This is how a `Trainer` takes the loss into its own hands, having kept the labels from the model.
+            raise ValueError(
+                "label_smoothing_factor would train detection alone, and neither anticipation nor hindsight. Give "
+                "soft labels [batch, rows, classes] in its place. For a loss of your own, read output.logits."
+            )
         return super().__getitem__("detection_logits" if key == "logits" else key)
 
 

@@ -1,10 +1,35 @@
 # Generated from modeling/ by `python -m scripts.refresh_checkpoints`. Do not edit.
-"""Replaying a function's work on a CUDA GPU. Launching hundreds of small kernels takes far longer than running them."""
+"""Replaying a function's work. Asking for hundreds of small operations takes far longer than doing them."""
 
+import warnings
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+
+
+def can_trace(tensor: Tensor) -> bool:
+    return tensor.is_cpu and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling()
+
+
+class Trace:
+    """A function's operations on a CPU, run without Python between them, for batches of any size.
+
+    It reads the `weights` anew at each call.
+    """
+
+    def __init__(
+        self, function: Callable[..., Sequence[Tensor]], example: Sequence[Tensor], weights: Sequence[Tensor]
+    ) -> None:
+        self._weights = weights
+        with warnings.catch_warnings(action="ignore"):
+            inputs = (*(part[:1] for part in example), *weights)
+            self._graph = torch.jit.trace(lambda *parts: function(*parts[: len(example)]), inputs, check_trace=False)
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        # The optimiser would stall a live stream at each new batch size.
+        with torch.jit.optimized_execution(False):
+            return self._graph(*inputs, *self._weights)
 
 
 def can_record(tensor: Tensor) -> bool:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .configuration_ssm import SSMConfig
 from .linear import Linear
 from .moments import Moments
 
@@ -20,6 +21,9 @@ class Standardiser(nn.Module):
     """Scales each feature by the training data's mean and spread, which the checkpoint keeps.
 
     Means of exactly 0 with spreads of exactly 1 say that it is not fitted yet.
+
+    Attributes:
+        is_refitted: Whether it was fitted since it was made or loaded.
     """
 
     mean: Tensor
@@ -29,7 +33,7 @@ class Standardiser(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("spread", torch.ones(size))
-        self._seen, self._batches_seen = Moments.empty(size), 0
+        self._seen, self._batches_seen, self.is_refitted = Moments.empty(size), 0, False
 
     def forward(self, features: Tensor) -> Tensor:
         return (features.to(self.mean.dtype) - self.mean).div_(self.spread)
@@ -56,14 +60,18 @@ class Standardiser(nn.Module):
                 total = total.merge(Moments.of(block))
         if not total.rows:
             raise ValueError("The features have no finite row to fit the scaling to.")
-        self._adopt(total)
+        self.set(total.mean, total.spread())
+
+    def set(self, mean: Tensor, spread: Tensor) -> None:
+        """Take this scaling for good."""
+        self._adopt(mean, spread)
         self._batches_seen = FITTING_BATCHES
 
     def observe(self, features: Tensor, mask: Tensor | None) -> None:
         """Take in a training batch, if the scaling was unfitted when training began and this is among the first."""
         if not self.is_observing:
             return
-        mean, spread = self._scaling(self._seen)
+        mean, spread = self._scaling(self._seen.mean, self._seen.spread())
         if not (self.mean.equal(mean) and self.spread.equal(spread)):
             # It was loaded or copied in, and so is not ours to change.
             self._batches_seen = FITTING_BATCHES
@@ -71,22 +79,23 @@ class Standardiser(nn.Module):
         batch = Moments.of(features.flatten(0, 1) if mask is None else features[mask]).across_processes()
         if batch.rows:
             self._seen, self._batches_seen = self._seen.merge(batch), self._batches_seen + 1
-            self._adopt(self._seen)
+            self._adopt(self._seen.mean, self._seen.spread())
 
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.mean)
         nn.init.ones_(self.spread)
         self._seen, self._batches_seen = Moments.empty(len(self.mean)), 0
 
-    def _adopt(self, moments: Moments) -> None:
-        mean, spread = self._scaling(moments)
+    def _adopt(self, mean: Tensor, spread: Tensor) -> None:
+        mean, spread = self._scaling(mean, spread)
         self.mean.copy_(mean)
         self.spread.copy_(spread)
+        self.is_refitted = True
 
-    def _scaling(self, moments: Moments) -> tuple[Tensor, Tensor]:
-        """The mean and the spread. A feature that never changed is left at its own scale."""
-        spread = moments.spread().to(self.spread)
-        return moments.mean.to(self.mean), spread.where(spread > 0, 1)
+    def _scaling(self, mean: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
+        """In the buffers' type. A feature that never changed is left at its own scale."""
+        spread = spread.to(self.spread)
+        return mean.to(self.mean), spread.where(spread > 0, 1)
 
 
 class Change(nn.Module):
@@ -107,16 +116,44 @@ class Change(nn.Module):
         # A tracker's jumps are hundreds of usual changes.
         return torch.cat([rows, (changes / usual).asinh()], -1)
 
+    @property
+    def is_refitted(self) -> bool:
+        return self.sizes.is_refitted
+
     def observe(self, rows: Tensor, mask: Tensor | None) -> None:
         """As `Standardiser.observe`, for scaled rows."""
         self.sizes.observe(rows.diff(dim=1).abs(), None if mask is None else mask[:, 1:])
 
 
+class ChannelDropout(nn.Dropout):
+    """Drops the same channels in every row of a window. Averaging over time would undo a mask for each row."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input * super().forward(torch.ones_like(input[:, :1])) if self.training and self.p else input
+
+
+class RowLayers(nn.ModuleList):
+    """The embedding's layers after the first. They let features be combined before they are averaged over time."""
+
+    def __init__(self, config: SSMConfig, size: int) -> None:
+        super().__init__(Linear(size, size) for _ in range(config.embedding_layers - 1))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        for layer in self:
+            frames = F.gelu(layer(frames))
+        return frames
+
+
 class FrameEmbedding(nn.Module):
-    def __init__(self, feature_size: int, size: int) -> None:
+    def __init__(self, config: SSMConfig, size: int) -> None:
         super().__init__()
-        self.linear = Linear(feature_size, size)
+        self.linear = Linear(config.memory_input_size, size)
         self.norm = nn.LayerNorm(size)
+        # Beside a stem the memory only has to keep a cue, for which one layer is enough.
+        self.deeper = (
+            None if config.stem_layers else nn.Sequential(RowLayers(config, size), ChannelDropout(config.dropout))
+        )
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.gelu(self.norm(self.linear(features)))
+        frames = F.gelu(self.norm(self.linear(features)))
+        return frames if self.deeper is None else self.deeper(frames)

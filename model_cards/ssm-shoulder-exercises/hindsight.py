@@ -19,9 +19,9 @@ class HindsightBranch(nn.Module):
         super().__init__()
         size = config.hindsight_size
         self.projection = Linear(config.input_size, size)
-        self.contrast = Contrast(size, config.contrast_rows)
-        self.forwards = nn.ModuleList(RecurrentBlock(size) for _ in range(LAYERS))
-        self.backwards = nn.ModuleList(RecurrentBlock(size) for _ in range(LAYERS))
+        self.contrast = Contrast(config, size)
+        self.forwards = nn.ModuleList(RecurrentBlock(config, size) for _ in range(LAYERS))
+        self.backwards = nn.ModuleList(RecurrentBlock(config, size) for _ in range(LAYERS))
         self.head = Linear(size, cast(int, config.num_labels))
 
     def forward(self, rows: Tensor, mask: Tensor | None) -> Tensor:

@@ -2,7 +2,8 @@
 """Action pattern learning (section III-B): a graph of the critical states yields the intention.
 
 The current state is the last node. The last `receivers` nodes take messages: all of them in the paper's complete
-graph, and the current one alone in a star. Edge [i, j] leads from node j to receiver i.
+graph, and the current one alone in a star, or in the last layer if only that node is read.
+Edge [i, j] leads from node j to receiver i.
 """
 
 import torch
@@ -59,7 +60,8 @@ class ActionPatternLearning(nn.Module):
     def __init__(self, config: SSMConfig) -> None:
         super().__init__()
         size, layers = config.memory_size, config.graph_layers
-        self.receivers = config.clusters + 1 if config.graph == "complete" else 1
+        receivers = config.clusters + 1 if config.graph == "complete" else 1
+        self.receivers = [receivers] * (layers - 1) + [receivers if config.readout == "mean" else 1]
         self.edges = VectorEdges(size) if config.edges == "vector" else ScalarEdges(config.edges, size)
         self.layers = nn.ModuleList(GatedGraphLayer(size, updates_edges=i < layers - 1) for i in range(layers))
         self.horizon_queries = nn.Embedding(len(config.horizon_rows), size)
@@ -68,10 +70,10 @@ class ActionPatternLearning(nn.Module):
     def forward(self, states: Tensor, ages: Tensor) -> Tensor:
         """Critical states [..., clusters + 1, size] and their ages to the intention [..., horizons, size]."""
         order = torch.arange(states.shape[-2], device=states.device)
-        linked = (order[-self.receivers :, None] != order)[..., None]
-        edges = self.edges(states, ages, self.receivers)
-        receivers, edges = self.layers[0](states, edges, linked)
-        for index in range(1, len(self.layers)):
-            nodes = torch.cat([states[..., : -self.receivers, :], receivers], -2)
-            receivers, edges = self.layers[index](nodes, edges, linked)
-        return self.norm(receivers.mean(-2, keepdim=True) + self.horizon_queries.weight)
+        edges, updated = self.edges(states, ages, self.receivers[0]), states
+        for layer, receivers in zip(self.layers, self.receivers, strict=True):
+            if updated is not states:
+                states = torch.cat([states[..., : -updated.shape[-2], :], updated], -2)
+                edges = edges[..., -receivers:, :, :]
+            updated, edges = layer(states, edges, (order[-receivers:, None] != order)[..., None])
+        return self.norm(updated.mean(-2, keepdim=True) + self.horizon_queries.weight)

@@ -2,7 +2,6 @@
 """The default model's view of the recent past: a few small recurrent networks, each with its own logits."""
 
 import math
-from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +9,7 @@ from torch.nn import functional as F
 from transformers import initialization as init
 
 from .configuration_ssm import SSMConfig
+from .embedding import ChannelDropout, RowLayers
 from .linear import Linear
 from .scan import running_average
 from .state import SSMState, last_row
@@ -24,21 +24,24 @@ def normalise(frames: Tensor) -> Tensor:
 
 
 class Contrast(nn.Module):
-    """Adds to each frame how it differs from the last `contrast_rows`.
+    """Adds to each frame how it differs from the last `contrast_rows`, and then finishes its embedding.
 
     A person, camera or sensor shifts all the features of a recording alike. The difference is free of that shift. It
     has to be taken before a nonlinearity mixes the shift with the action.
     """
 
-    def __init__(self, size: int, contrast_rows: int) -> None:
+    def __init__(self, config: SSMConfig, size: int) -> None:
         super().__init__()
-        self.rate = 1 / contrast_rows
+        self.rate = 1 / config.contrast_rows
         self.mix = Linear(size, size, bias=False)
+        self.dropout = ChannelDropout(config.dropout)
+        self.row_layers = RowLayers(config, size)
 
     def forward(self, frames: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         """Frames [batch, rows, size] and the averages before them [batch, 1, size] to new frames and averages."""
         averages = running_average(before.new_full((1, frames.shape[1], 1), self.rate), frames, before)
-        return F.gelu(normalise(frames + CONTRAST_GAIN * self.mix(frames - averages))), averages
+        frames = F.gelu(normalise(frames.add(self.mix(frames - averages), alpha=CONTRAST_GAIN)))
+        return self.row_layers(self.dropout(frames)), averages
 
 
 class RateLogits(Linear):
@@ -54,11 +57,12 @@ class RecurrentBlock(nn.Module):
     The rates do not depend on the averages, so a whole chunk is computed at once, where a GRU goes row by row.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, config: SSMConfig, size: int) -> None:
         super().__init__()
         self.rate = RateLogits(size, size)
         self.value = Linear(size, size)
         self.gate = Linear(size, size)
+        self.dropout = ChannelDropout(config.dropout)
         self.out = Linear(size, size)
 
     def forward(self, frames: Tensor, before: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -66,7 +70,7 @@ class RecurrentBlock(nn.Module):
         normed = normalise(frames)
         rates = self.rate(normed).sigmoid()
         averages = running_average(rates if mask is None else rates * mask[..., None], self.value(normed), before)
-        return frames + self.out(F.silu(self.gate(normed)) * averages), averages
+        return frames + self.out(self.dropout(F.silu(self.gate(normed)) * averages)), averages
 
 
 class Branch(nn.Module):
@@ -74,9 +78,9 @@ class Branch(nn.Module):
         super().__init__()
         size = config.hidden_size
         self.projection = Linear(config.input_size, size)
-        self.layers = nn.ModuleList([Contrast(size, config.contrast_rows)])
-        self.layers.extend(RecurrentBlock(size) for _ in range(config.stem_layers))
-        self.heads = Linear(size, (1 + len(config.horizon_rows)) * cast(int, config.num_labels))
+        self.layers = nn.ModuleList([Contrast(config, size)])
+        self.layers.extend(RecurrentBlock(config, size) for _ in range(config.stem_layers))
+        self.heads = Linear(size, config.output_size)
 
     def forward(self, rows: Tensor, averages: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Standardised rows and each layer's averages [batch, layers, size] to logits, frames and new averages."""

@@ -2,37 +2,31 @@
 """Live streams, stepped one row at a time."""
 
 from collections.abc import Sequence
-from typing import Protocol, cast
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from .configuration_ssm import SSMConfig
+from .base import SSMPreTrainedModel
 from .outputs import SSMOutput
-from .replay import Replay, can_record
+from .replay import Replay, Trace, can_record, can_trace
 from .state import SSMState
-
-
-class LiveModel(Protocol):
-    """What a stream needs of `SSMModel`, whose file imports this one."""
-
-    config: SSMConfig
-
-    @property
-    def device(self) -> torch.device: ...
-
-    def initial_state(self, batch_size: int) -> SSMState: ...
-
-    def step(self, row: Tensor, state: SSMState, refit: bool | Tensor) -> SSMOutput: ...
 
 
 class SSMStream:
     """A batch of live streams, stepped one row at a time. Made by `SSMModel.stream`."""
 
-    def __init__(self, model: LiveModel, batch_size: int | None = None) -> None:
-        self.model = model
+    def __init__(self, model: SSMPreTrainedModel, batch_size: int | None = None) -> None:
+        # An `SSMModel`, whose file imports this one.
+        self.model: Any = model
+        self._traces: dict[torch.dtype, Trace] = {}
         self._replays: dict[tuple[int, torch.dtype, bool], Replay] = {}
-        self.state = None if batch_size is None else model.initial_state(batch_size)
+        self.state = None if batch_size is None else self.model.initial_state(batch_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes its own replays."""
+        return vars(self) | {"_traces": {}, "_replays": {}}
 
     @property
     def state(self) -> SSMState | None:
@@ -98,20 +92,31 @@ class SSMStream:
         """Of these streams, whose rows and state are given."""
         period = self.model.config.refit_rows
         due = [place for place, stream in enumerate(streams) if self.rows_seen[stream] % period == 0]
-        if len(streams) == len(self.rows_seen) and can_record(row):
-            return self._replay(row, state, bool(due))
-        return self.model.step(row, state, self._indices(due) if 0 < len(due) < len(streams) else bool(due))
+        # A subclass's own code may do what cannot be replayed.
+        is_ours = self.model.own_class is None
+        if is_ours and len(streams) == len(self.rows_seen) and can_record(row):
+            detection, anticipation, *parts = self._replay(row, state, bool(due))([row, *state])
+        elif is_ours and not due and can_trace(row):
+            detection, anticipation, *parts = self._trace(row, state)([row, *state])
+        else:
+            return self.model.step(row, state, self._indices(due) if 0 < len(due) < len(streams) else bool(due))
+        return SSMOutput(detection_logits=detection, anticipation_logits=anticipation, state=SSMState(*parts))
 
-    def _replay(self, row: Tensor, state: SSMState, refit: bool) -> SSMOutput:
-        def step(row: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
-            output = self.model.step(row, SSMState(*parts), refit)
-            return output["detection_logits"], output["anticipation_logits"], *output["state"]
-
+    def _replay(self, row: Tensor, state: SSMState, refit: bool) -> Replay:
         if (key := (len(row), row.dtype, refit)) not in self._replays:
             self._replays = {old: replay for old, replay in self._replays.items() if old[0] == len(row)}
-            self._replays[key] = Replay(step, [row, *state])
-        detection, anticipation, *parts = self._replays[key]([row, *state])
-        return SSMOutput(detection_logits=detection, anticipation_logits=anticipation, state=SSMState(*parts))
+            self._replays[key] = Replay(partial(self._plain_step, refit), [row, *state])
+        return self._replays[key]
+
+    def _trace(self, row: Tensor, state: SSMState) -> Trace:
+        if row.dtype not in self._traces:
+            weights = [*self.model.parameters(), *self.model.buffers()]
+            self._traces[row.dtype] = Trace(partial(self._plain_step, False), [row, *state], weights)
+        return self._traces[row.dtype]
+
+    def _plain_step(self, refit: bool, row: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
+        output = self.model.step(row, SSMState(*parts), refit)
+        return output["detection_logits"], output["anticipation_logits"], *output["state"]
 
     def _step_some(self, row: Tensor, state: SSMState, streams: Sequence[int]) -> SSMOutput:
         config, index = self.model.config, self._indices(streams)

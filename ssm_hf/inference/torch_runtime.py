@@ -1,4 +1,4 @@
-"""Running a checkpoint with PyTorch."""
+"""Running a checkpoint with PyTorch. It uses no float64, which Apple's GPU lacks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -242,3 +244,14 @@ def test_hindsight_that_is_far_behind_the_live_scores_cuts_no_bouts(shards, tmp_
     settings |= {"stem_branches": 1, "memory_rows": 0, "hindsight_branches": 1}
     out = ssm_hf.train(shards, tmp_path / "model", settings=settings, callbacks=[Blinding()])
     assert ssm_hf.evaluate(out, shards)["bouts"]["hindsight"]["row_f1"] > 0.7
+
+
+def test_the_manuals_block_for_our_trainer_runs_after_its_first_block(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "huggingface.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", re.sub(r"(max_steps\W+)\d+", r"\g<1>1", page), re.DOTALL)
+    videos = [toy_video(seed, rows=30) for seed in range(5)]
+    labels = [[TOY_CLASSES[i] for i in targets.argmax(1)] for _, targets in videos]
+    monkeypatch.chdir(tmp_path)
+    code = blocks[0] + next(block for block in blocks if "SSMTrainer(" in block)
+    exec(code, {"features": [features for features, _ in videos], "labels": labels})
+    assert AutoModel.from_pretrained("tuned").config.num_labels == len(TOY_CLASSES)
