@@ -62,6 +62,7 @@ class SSMPreTrainedModel(PreTrainedModel):
         Without this, a model whose scaling is unfitted fits it to its first training batches.
         """
         self.standardiser.fit(features)
+        self.config.familiar = None
 
     def set_scaling(self, mean: Any, spread: Any, usual_change: Any) -> None:
         """From arrays [feature_size]. The usual change from row to row is in spreads."""
@@ -92,7 +93,9 @@ class SSMPreTrainedModel(PreTrainedModel):
         return self.training and torch.is_grad_enabled() and not torch.compiler.is_exporting()
 
     def _observe(self, features: Tensor, mask: Tensor | None) -> None:
-        """Fit a scaling that is unfitted to this training batch."""
+        """Fit a scaling that is unfitted to this training batch. What was familiar before no longer holds."""
+        if self.config.familiar:
+            self.config.familiar = None
         self.standardiser.observe(features, mask)
         if self.change is not None and self.change.sizes.is_observing:
             self.change.observe(self.standardiser(features), mask)

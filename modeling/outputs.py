@@ -43,13 +43,24 @@ class SSMOutput(ModelOutput):
         return self.detection_logits
 
     def __getitem__(self, key: str | int | slice) -> Any:
-        if key == "logits" and self.loss is None and getattr(self.detection_logits, "requires_grad", False):
-            # This is how a `Trainer` takes the loss into its own hands, having kept the labels from the model.
+        return super().__getitem__("detection_logits" if key == "logits" else key)
+
+
+@dataclass
+class UnlabelledTrainingOutput(SSMOutput):
+    """Of a training pass without labels, as when a `Trainer` keeps them from the model to smooth them itself."""
+
+    def __getitem__(self, key: str | int | slice) -> Any:
+        if key == "logits":
             raise ValueError(
                 "label_smoothing_factor would train detection alone, and neither anticipation nor hindsight. Give "
                 "soft labels [batch, rows, classes] in its place. For a loss of your own, read output.logits."
             )
-        return super().__getitem__("detection_logits" if key == "logits" else key)
+        return super().__getitem__(key)
+
+
+def output_type(is_learning: bool, loss: Tensor | None) -> type[SSMOutput]:
+    return UnlabelledTrainingOutput if is_learning and loss is None else SSMOutput
 
 
 class PartOutputs(NamedTuple):
@@ -102,11 +113,11 @@ class Collected:
     memory_views: list[Sequence[Tensor]] = field(default_factory=list)
     hidden_states: list[Sequence[Tensor]] = field(default_factory=list)
 
-    def output(self, loss: Tensor | None, state: SSMState) -> SSMOutput:
+    def output(self, loss: Tensor | None, state: SSMState, is_learning: bool) -> SSMOutput:
         logits = torch.cat(self.logits, 1)
         critical_rows, attention, memory_features = _join(self.memory_views) or (None, None, None)
         details = critical_rows, attention, memory_features, _join(self.hidden_states) or None
-        return SSMOutput(loss, logits[:, :, 0], logits[:, :, 1:], state, *details)
+        return output_type(is_learning, loss)(loss, logits[:, :, 0], logits[:, :, 1:], state, *details)
 
 
 def _join(chunks: list[Sequence[Tensor]]) -> tuple[Tensor, ...]:

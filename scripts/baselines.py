@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.modeling import SSMConfig
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 TREES = {"max_iter": 100, "max_features": 0.1, "max_bins": 63, "l2_regularization": 1, "early_stopping": False}
 
@@ -96,7 +96,7 @@ def boosted_trees(shards: Shards, split: str, horizon_rows: int, seed: int) -> d
     return scores
 
 
-def _trailing_statistics(shards: Shards, video: Video) -> np.ndarray:
+def _trailing_statistics(shards: Shards, video: StoredRecording) -> np.ndarray:
     """Each row with the mean and spread of the last 1 s and 4 s."""
     rows = pd.DataFrame(shards.features(video).astype(np.float32))
     windows = [rows.rolling(round(seconds * shards.description.fps), min_periods=1) for seconds in (1, 4)]

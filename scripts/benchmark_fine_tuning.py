@@ -10,17 +10,19 @@ import typer
 import ssm_hf
 from scripts.runs import percent, prepared, ssm_result
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.store import Shards, Video
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.store import Shards, StoredRecording
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 
 SEEDS, STEPS = 3, 200
 
 
-def subset(shards: Shards, folder: Path, videos: Sequence[Video], held_out: Video | None = None) -> Shards:
+def subset(
+    shards: Shards, folder: Path, videos: Sequence[StoredRecording], held_out: StoredRecording | None = None
+) -> Shards:
     if not folder.exists():
         splits = {video: "validation" if video == held_out else video.split for video in videos}
         recordings = [
-            LabelledVideo(v.name, partial(shards.features, v), RowLabels.from_targets(shards.targets(v)), splits[v])
+            LabelledRecording(v.name, partial(shards.features, v), RowLabels.from_targets(shards.targets(v)), splits[v])
             for v in videos
         ]
         write_shards(folder, shards.description, recordings)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 
 CUES, WIDTH, EPISODES, RUN_ROWS = 4, 32, 12, 12
 DISTRACTORS, PROMPT = (CUES, CUES + 1), CUES + 2
@@ -21,7 +21,9 @@ def write_recall_shards(folder: Path) -> Path:
         symbols, labels = np.concatenate([_episode(rng) for _ in range(EPISODES)], axis=1)
         features = (vectors[symbols] + rng.normal(size=(len(symbols), WIDTH))).astype(np.float32)
         targets = RowLabels.from_targets(np.eye(1 + CUES, dtype=np.int8)[labels])
-        recordings.append(LabelledVideo(f"video{index:02d}", features.copy, targets, "train" if index < 40 else "test"))
+        recordings.append(
+            LabelledRecording(f"video{index:02d}", features.copy, targets, "train" if index < 40 else "test")
+        )
     classes = ("background", *(f"cue {number}" for number in range(1, CUES + 1)))
     description = Description(classes, 4.0, {"simulated": WIDTH}, background_class=0, credit="Simulated.")
     return write_shards(folder, description, recordings)

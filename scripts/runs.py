@@ -22,7 +22,8 @@ from ssm_hf.training.defaults import preset_settings
 from ssm_hf.training.settings import MODEL_KEYS, build_config
 from ssm_hf.training.statistics import Statistics
 
-REAL_SETS = ("hapt", "50salads", "gtea", "rat_social", "shrec21", "urfall")
+REAL_SETS = ("hapt", "50salads", "gtea", "rat_social", "shrec21", "urfall", "mouse_3d")
+POSE_FPS = {"rat_social": 30, "mouse_3d": 20}
 BOUT_SCORES = ("row_f1", "bout_f1", "time_error", "found", "false")
 
 
@@ -92,7 +93,7 @@ def prepared(name: str, work: Path) -> Shards:
     source = Path(os.environ["SSM_HF_DATA"], "data", name)
     tables: dict[str, Any] = {"labels": source / "segments.csv", "splits": source / "splits.csv"}
     if (source / "pose").exists():
-        ssm_hf.prepare(source / "pose", out, fps=30, **tables)
+        ssm_hf.prepare(source / "pose", out, fps=POSE_FPS[name], **tables)
     elif (source / "videos").exists():
         ssm_hf.prepare(source / "videos", out, **tables)
     else:

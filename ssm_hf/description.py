@@ -16,6 +16,7 @@ Extractor = dict[str, Any]
 Precision = Literal["float16", "float32"]
 # How a file is read does not change what its rows mean.
 _READING_KEYS = {"columns", "unnamed_columns", "idle_channels", "tracked", "animals_given", "crops", "frame_size"}
+_READING_KEYS |= {"renamed", "absent"}
 # Where one of these is None, it is not known.
 _OPTIONAL_KEYS = {"likelihoods", "digest"}
 

@@ -26,6 +26,13 @@ def walk(frames=300, animals=2, keypoints=4, seed=0, missing=0.2):
     return points.round(2)
 
 
+def walk_in_3d(*arguments, **options):
+    """As `walk`, with a height after the likelihood. The head is highest, and goes up and down."""
+    points = walk(*arguments, **options)
+    heights = np.linspace(20, 5, points.shape[2]) * (1.2 + 0.3 * np.sin(np.arange(len(points)) / 7))[:, None, None]
+    return np.concatenate([points, (heights + 0 * points[..., 0]).round(2)[..., None]], -1)
+
+
 def write_dlc(path, points, keypoints=None, delimiter=","):
     """A DeepLabCut CSV, gzipped if the name says so, with an `individuals` row if there are several animals."""
     frames, animals, count, _ = points.shape

@@ -9,7 +9,7 @@ from ssm_hf.description import Description
 from ssm_hf.modeling import SSMConfig
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 
 
 class Echo(torch.nn.Module):
@@ -38,7 +38,7 @@ def echo_case(folder, videos, horizon_rows=(2,), *, classes=None, split="test", 
     classes = classes or ("Background", *(f"class {i}" for i in range(1, count)))
     description = Description(classes, 4, {"scores": tasks * count}, **{"background_class": 0} | fields)
     recordings = [
-        LabelledVideo(f"v{index}", scores.reshape(len(scores), -1).copy, RowLabels.from_targets(targets), split)
+        LabelledRecording(f"v{index}", scores.reshape(len(scores), -1).copy, RowLabels.from_targets(targets), split)
         for index, (scores, targets) in enumerate(videos)
     ]
     shards = Shards.open(write_shards(folder, description, recordings, recipe=recipe, segments=segments))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 
 TOY_CLASSES = ("Background", "walk", "run", "sit")
 
@@ -31,7 +31,9 @@ def write_toy_shards(
     for split, count in (("train", train), ("validation", validation), ("test", test)):
         for index in range(count):
             features, targets = toy_video(len(recordings) + 1, rows, width, len(classes))
-            recordings.append(LabelledVideo(f"{split}_{index}", features.copy, RowLabels.from_targets(targets), split))
+            recordings.append(
+                LabelledRecording(f"{split}_{index}", features.copy, RowLabels.from_targets(targets), split)
+            )
     return write_shards(
         Path(folder), Description(tuple(classes), fps, **defaults | description), recordings, recipe=recipe
     )

@@ -54,7 +54,7 @@ _FORMAT_2: dict[str, Any] = {
 _LEFT_OUT = {1: _FORMAT_2 | {"hindsight_branches": 0, "input_limit": 1e12}, 2: _FORMAT_2}
 
 # Fields that come of training on one data set. They are cleared when the classes, the width or the timing change.
-FITTED_FIELDS = ("events", "bout_rules", "rare_classes", "class_weights", "credit")
+FITTED_FIELDS = ("events", "bout_rules", "familiar", "rare_classes", "class_weights", "credit")
 # The settings that say what the data is, in the order that overrides are applied, and what else each one outdates.
 _OUTDATES = {
     "id2label": ("label2id", "background_class", "ignored_class", "factors"),
@@ -119,6 +119,7 @@ class SSMConfig(PreTrainedConfig):
         extractor: How rows are made from a recording; None for ready-made features.
         events: For each class name, the rules that turn its live scores into alarms.
         bout_rules: How the scores of a finished recording are cut into bouts.
+        familiar: What the training rows were like, so that the package can leave other rows unscored.
         trained_on: Digests of the recordings that the model was trained and validated on, by split.
         credit: Who made the training data, and on what terms.
         precision: The type that the package rounds rows to, as the training rows were.
@@ -185,6 +186,7 @@ class SSMConfig(PreTrainedConfig):
     extractor: dict[str, Any] | None = None
     events: dict[str, Any] | None = None
     bout_rules: dict[str, Any] | None = None
+    familiar: dict[str, Any] | None = None
     trained_on: dict[str, list[str]] | None = None
     credit: str = ""
     precision: str = "float16"

@@ -29,7 +29,7 @@ class CrossAttention(nn.Module):
 
     def forward(self, cue: Tensor, context: Tensor) -> Tensor:
         """Refine a cue [..., queries, size] by its context [..., keys, size]."""
-        weights = (self.query(cue) @ context.mT * cue.shape[-1] ** -0.5).softmax(-1)
+        weights = (self.query(cue) @ context.mT * self.query.out_features**-0.5).softmax(-1)
         return self.norm(cue + self.value(weights @ context))
 
 

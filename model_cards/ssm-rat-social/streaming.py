@@ -8,7 +8,6 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from .base import SSMPreTrainedModel
 from .outputs import SSMOutput
 from .replay import Replay, Trace, can_record, can_trace
 from .state import SSMState
@@ -17,9 +16,9 @@ from .state import SSMState
 class SSMStream:
     """A batch of live streams, stepped one row at a time. Made by `SSMModel.stream`."""
 
-    def __init__(self, model: SSMPreTrainedModel, batch_size: int | None = None) -> None:
-        # An `SSMModel`, whose file imports this one.
-        self.model: Any = model
+    def __init__(self, model: Any, batch_size: int | None = None) -> None:
+        """`model` is an `SSMModel`, whose file imports this one."""
+        self.model = model
         self._traces: dict[torch.dtype, Trace] = {}
         self._replays: dict[tuple[int, torch.dtype, bool], Replay] = {}
         self.state = None if batch_size is None else self.model.initial_state(batch_size)

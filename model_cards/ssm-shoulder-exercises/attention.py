@@ -56,7 +56,7 @@ class TemporalWeightedAttention(nn.Module):
             within = in_span * filled
             usual = (within @ timeline.detach()) / within.sum(-1, keepdim=True)
             queries = _NOVELTY_QUERY_GAIN * queries - self.novelty * usual
-        queries, keys = self._by_head(queries * (self.heads / queries.shape[-1]) ** 0.5), self._by_head(timeline)
+        queries, keys = self._by_head(queries * (self.heads / self.query.out_features) ** 0.5), self._by_head(timeline)
         # Masks are added, each in its own small shape, which is several times quicker than selecting by them.
         outside, empty = (((part - 1) * _HIDDEN).unsqueeze(-3) for part in (in_span, filled))
         logits, log_kernel = queries @ keys.mT, distance.unsqueeze(-3) * -self._slopes(distance, past)

@@ -124,7 +124,7 @@ class SSMModel(SSMPreTrainedModel):
             state = self._remember(history, history_rows, state)
         state = self._run_chunks(features, mask, state, collected)
         loss = None if labels is None else self._loss(collected, labels, mask)
-        return collected.output(loss, state)
+        return collected.output(loss, state, self._is_learning())
 
     def step(self, row: Tensor, state: SSMState, refit: Refit = True) -> SSMOutput:
         """`forward` for one row [batch, feature_size]."""

@@ -10,7 +10,7 @@ from transformers.utils import can_return_tuple
 from .base import SSMPreTrainedModel
 from .configuration_ssm import SSMConfig
 from .losses import UNSCORED, classification_loss, detection_loss, horizon_targets
-from .outputs import SSMOutput
+from .outputs import SSMOutput, output_type
 
 
 class InterfaceError(ValueError):
@@ -56,7 +56,7 @@ class OwnModel(SSMPreTrainedModel):
                 hindsight = self._shaped(self.network.hindsight(rows, mask), rows, 1)[:, :, 0]
                 loss = loss + detection_loss(hindsight, targets, config, self.training)
         logits = logits.where(finite[..., None], torch.nan)
-        return SSMOutput(loss, logits[:, :, 0], logits[:, :, 1:])
+        return output_type(self._is_learning(), loss)(loss, logits[:, :, 0], logits[:, :, 1:])
 
     def hindsight_logits(self, features: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         mask = self._checked_mask(features, attention_mask, None)

@@ -23,7 +23,7 @@ class VectorEdges(nn.Module):
 
     def forward(self, states: Tensor, ages: Tensor, receivers: int) -> Tensor:
         """States [..., nodes, size] to edges [..., receivers, nodes, size]."""
-        queries = self.query(states[..., -receivers:, :]) * states.shape[-1] ** -0.5
+        queries = self.query(states[..., -receivers:, :]) * self.query.out_features**-0.5
         logits = queries @ states.mT
         values = self.value(states)[..., None, :, :]
         # The context is the mean state, and a softmax over two keys is a sigmoid of their difference.

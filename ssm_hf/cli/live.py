@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Crops, Device, Fps, Model, Revision, arguments
+from ssm_hf.cli.shared import Crops, Device, Fps, Keypoints, Model, Revision, arguments
 
 
 def stream(
@@ -36,6 +36,7 @@ def stream(
     ] = None,
     fps: Fps = None,
     crop: Crops = None,
+    keypoints: Keypoints = None,
     realtime: Annotated[
         bool, Option("--realtime", help="Play a file at its real pace, or time input lines by their arrival.")
     ] = False,

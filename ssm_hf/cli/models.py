@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Data, Device, Revision, arguments
+from ssm_hf.cli.shared import Data, Device, Keypoints, Revision, arguments
 
 RecipeName = Annotated[str | None, Option(help="A name or a YAML file; by default that of the shards.")]
 Preset = Annotated[str | None, Option(metavar="default|paper", help="Which model to train.")]
@@ -81,6 +81,7 @@ def cross_validate(
     architecture: Architecture = None,
     start_from: StartFrom = None,
     revision: Revision = None,
+    keypoints: Keypoints = None,
     freeze: Freeze = None,
     assignments: Assignments = None,
     seed: Seed = 0,

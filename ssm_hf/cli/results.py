@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 import ssm_hf
-from ssm_hf.cli.shared import Crops, Device, Fps, Model, Revision
+from ssm_hf.cli.shared import Crops, Device, Fps, Keypoints, Model, Revision
 
 
 def predict(
@@ -16,6 +16,7 @@ def predict(
     out: Annotated[Path, Option(help="The folder to write.")],
     fps: Fps = None,
     crop: Crops = None,
+    keypoints: Keypoints = None,
     live: Annotated[bool, Option("--live", help="The bouts that stream would give, not hindsight's.")] = False,
     bin_seconds: Annotated[
         float | None, Option("--bin", metavar="SECONDS", help="Also write the totals of each time bin.")

@@ -19,6 +19,9 @@ Crops = Annotated[
         "A model keeps its crops, and 'none' takes whole frames.",
     ),
 ]
+Keypoints = Annotated[
+    str | None, Option(metavar="MODEL=FILE,...", help="Your names for the model's keypoints, where they differ.")
+]
 Revision = Annotated[str | None, Option(help="The branch, tag or commit of a model on the Hub.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps; by default a GPU if there is one.")]
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import ssm_hf
 from ssm_hf.cli.models import Architecture, Assignments, Freeze, Preset, RecipeName, RowRate, Seed, StartFrom
-from ssm_hf.cli.shared import Revision
+from ssm_hf.cli.shared import Keypoints, Revision
 
 
 def train(
@@ -19,6 +19,7 @@ def train(
     architecture: Architecture = None,
     start_from: StartFrom = None,
     revision: Revision = None,
+    keypoints: Keypoints = None,
     freeze: Freeze = None,
     assignments: Assignments = None,
     seed: Seed = 0,
@@ -36,6 +37,7 @@ def train(
         architecture=architecture,
         start_from=start_from,
         revision=revision,
+        keypoints=keypoints,
         freeze=freeze,
         settings=parse_settings(assignments or []),
         seed=seed,

@@ -11,7 +11,7 @@ from ssm_hf.events.sweep import ON_THRESHOLDS, ThresholdSweep
 from ssm_hf.metrics.alarms import Matches, match_alarms, match_warnings
 from ssm_hf.metrics.precision import UNSCORED
 from ssm_hf.metrics.split import SplitScores
-from ssm_hf.shards.store import Video
+from ssm_hf.shards.store import StoredRecording
 
 # People disagree about a bout's edges, and a point event is over before any causal detector can be sure of it.
 TOLERANCE_SECONDS = 1.0
@@ -70,7 +70,9 @@ def raise_alarms(split_scores: SplitScores, makers: Sequence[Callable[[], Deboun
     return [Alarms(each, bouts, hours, row_rate) for each in by_place]
 
 
-def _walk(split_scores: SplitScores, recording: Video, origin: int, makers: Sequence[Callable]) -> list[np.ndarray]:
+def _walk(
+    split_scores: SplitScores, recording: StoredRecording, origin: int, makers: Sequence[Callable]
+) -> list[np.ndarray]:
     """Each class's scored rows, a table of the true bouts, and for each debouncer or sweep a table of its rises."""
     classes, measured = len(split_scores.description.classes), split_scores.shards.measured(recording)
     truth, scored_rows, debouncers = BoutFinder(classes), np.zeros(classes, int), [make() for make in makers]

@@ -8,7 +8,7 @@ import numpy as np
 from ssm_hf.events.decoding import BoutDecoder, BoutRules
 from ssm_hf.metrics.agreement import Counts, Truth
 from ssm_hf.shards.gaps import in_gaps
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 PENALTIES = np.geomspace(0.5, 256, 19)
 # Bout F1 is uncertain by about this much over the square root of the number of bouts.
@@ -18,7 +18,9 @@ BIAS_ROUNDS, BIAS_STEP = 2, 0.5
 MAX_CLASSES = 128
 
 
-def fit_bout_rules(shards: Shards, split: str, scores_of: Callable[[Video], Iterable[np.ndarray]]) -> BoutRules:
+def fit_bout_rules(
+    shards: Shards, split: str, scores_of: Callable[[StoredRecording], Iterable[np.ndarray]]
+) -> BoutRules:
     """One penalty by bout F1, and then biases that bring each class's total time towards the true one.
 
     Args:

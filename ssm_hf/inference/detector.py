@@ -17,6 +17,7 @@ from ssm_hf.events.decoding import BoutDecoder
 from ssm_hf.events.stored import read_rules
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.inference.batching import Named, in_batches
+from ssm_hf.inference.familiarity import Familiar, Judgement
 from ssm_hf.inference.inputs import are_several
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
@@ -27,10 +28,11 @@ from ssm_hf.metrics.split import SplitScores
 from ssm_hf.processes import ALONE, Processes
 from ssm_hf.processing.crops import GivenCrops, cage_name, parse_crops
 from ssm_hf.processing.kinds import stored_processor
+from ssm_hf.processing.pose.renaming import GivenKeypoints, parse_keypoints
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.rows import Rows
 from ssm_hf.shards.gaps import in_gaps
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 if TYPE_CHECKING:
     from ssm_hf.inference.loading import Architecture
@@ -48,6 +50,7 @@ class Detector:
         horizon_rows: How far ahead each anticipation looks.
         rules: When each class switches on and off, live.
         bout_rules: How a finished recording's scores are cut into bouts.
+        familiar: What its training rows were like, if that was kept.
     """
 
     def __init__(self, model: "SSMPreTrainedModel | Runtime") -> None:
@@ -60,6 +63,7 @@ class Detector:
         self.horizon_seconds = tuple(model.config["horizon_seconds"])
         self.horizon_rows = tuple(round(seconds * self.description.fps) for seconds in self.horizon_seconds)
         self.rules, self.bout_rules = read_rules(model.config, self._bout_source)
+        self.familiar = Familiar.stored(model.config)
 
     @classmethod
     def from_pretrained(
@@ -108,7 +112,23 @@ class Detector:
     def processor(self) -> Processor:
         return stored_processor(self.description)
 
-    def __call__(self, recording: Any, *, fps: float | None = None, crop: GivenCrops = None, live: bool = False) -> Any:
+    def processor_for(self, crop: GivenCrops, keypoints: GivenKeypoints) -> Processor:
+        """For recordings with other cages, or other names for their points, than those of training."""
+        cropped = self.processor.with_crops(parse_crops(crop), self.name)
+        return cropped.with_keypoints(parse_keypoints(keypoints), self.name)
+
+    def judge(self, rows: Rows) -> Judgement:
+        return self.familiar.judge(rows) if self.familiar else Judgement(np.zeros(len(rows.measured), bool))
+
+    def __call__(
+        self,
+        recording: Any,
+        *,
+        fps: float | None = None,
+        crop: GivenCrops = None,
+        keypoints: GivenKeypoints = None,
+        live: bool = False,
+    ) -> Any:
         """The `Result` of a recording, with its scores, bouts and totals, or a list for a list. Nothing is written.
 
         A video with several cages is as a list of recordings, one for each cage.
@@ -118,9 +138,10 @@ class Detector:
             fps: The frames a second of a file that does not hold its own; by default that of the training files.
             crop: The cage to take from a video, as (x, y, width, height) or "X,Y,W,H"; several, by name; or "none".
                 By default, those of the training videos.
+            keypoints: The file's name for each of the model's points that it calls otherwise: "MODEL=FILE,...".
             live: Give the bouts that a live detector would have, in place of those of hindsight.
         """
-        processor, several = self.processor.with_crops(parse_crops(crop), self.name), are_several(recording)
+        processor, several = self.processor_for(crop, keypoints), are_several(recording)
         named = (
             (cage_name(recording_name(each) if isinstance(each, str | Path) else "array", cage), rows)
             for each in (recording if several else [recording])
@@ -166,13 +187,15 @@ class Detector:
         classes, shown = len(self.description.classes), 1 + shown_horizon(self.horizon_seconds)
         debouncer, latest = Debouncer(self.rules), LatestAlarm()
         detected, foreseen = BoutFinder(classes), BoutFinder(classes)
-        in_gap = in_gaps(rows.measured, rows.fps)
+        judgement = self.judge(rows)
+        judged = rows.measured & ~judgement.unfamiliar
+        in_gap = in_gaps(judged, rows.fps)
         decoder = BoutDecoder(self.bout_rules, in_gap)
         kept, views, stop = [], [], 0
         for chunk, memory in run:
             scores, start, stop = chunk.stacked(), stop, stop + len(chunk)
             # A live detector needs a moment to tell that its source is lost. The bout ended with the measurements.
-            active = debouncer.run(scores, rows.measured[start:stop]) & ~in_gap[start:stop, None, None]
+            active = debouncer.run(scores, judged[start:stop]) & ~in_gap[start:stop, None, None]
             detected.add(latest.run(active[:, 0]) if self.bout_rules.exclusive_live else active[:, 0], scores[:, 0])
             foreseen.add(active[:, shown])
             kept.append(KeptScores.of(scores, best_only))
@@ -194,13 +217,14 @@ class Detector:
             live_bouts=live_bouts,
             foreseen=foreseen.bouts(),
             memory=MemoryViews.joined(views) if views else None,
+            judgement=judgement,
             hindsight=hindsight,
         )
 
     def fitted_bout_rules(self, split_scores: SplitScores) -> dict[str, Any]:
         """The value for `config.bout_rules`, given this detector's `score_split`."""
 
-        def scores_of(recording: Video) -> Iterable[np.ndarray]:
+        def scores_of(recording: StoredRecording) -> Iterable[np.ndarray]:
             if self.runtime.has_hindsight:
                 return self.runtime.finished_scores(split_scores.shards.features(recording))
             return (scores.detection for scores in split_scores.scores_of(recording))
@@ -211,12 +235,12 @@ class Detector:
     def score_split(
         self, shards: Shards, split: str, processes: Processes = ALONE, show_progress: bool = False
     ) -> SplitScores:
-        def scores_of(recording: Video) -> Iterator[Scores]:
+        def scores_of(recording: StoredRecording) -> Iterator[Scores]:
             return (scores for scores, _ in self.runtime.run(shards.features(recording)))
 
         return SplitScores(shards, split, self.horizon_rows, scores_of, processes, show_progress).cached()
 
-    def bouts_by_view(self, split_scores: SplitScores, recording: Video) -> dict[str, Bouts]:
+    def bouts_by_view(self, split_scores: SplitScores, recording: StoredRecording) -> dict[str, Bouts]:
         """Those that `predict` would write without and with `live`, given this detector's `score_split`."""
         rows, live_scores = split_scores.shards.rows(recording), split_scores.scores_of(recording)
         result = self.detect(rows, recording.name, best_only=True, live_scores=live_scores)

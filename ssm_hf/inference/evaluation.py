@@ -8,6 +8,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.events.rules import EventRules
 from ssm_hf.events.scores import score_events
 from ssm_hf.inference.detector import Detector, ModelSource
+from ssm_hf.inference.result import quality_of
 from ssm_hf.inference.saved import SavedPredictions
 from ssm_hf.inference.submission import Submission
 from ssm_hf.metrics.agreement import Truth
@@ -18,7 +19,7 @@ from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.segments import is_labelled, predict_segments, score_segments, segment_horizon, segments_of
 from ssm_hf.metrics.split import SplitScores
 from ssm_hf.processes import is_main_process
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +48,13 @@ def score_videos(
 def compare_split(predictor: Detector | SavedPredictions, split_scores: SplitScores) -> list[Comparison]:
     """Each recording's bouts beside its truth, given the predictor's `score_split`."""
 
-    def compare(recording: Video) -> Comparison:
+    def compare(recording: StoredRecording) -> Comparison:
         truth = Truth.of(split_scores.shards.labels(recording), split_scores.description)
-        return Comparison(recording, truth, predictor.bouts_by_view(split_scores, recording))
+        bouts = predictor.bouts_by_view(split_scores, recording)
+        if not isinstance(predictor, Detector):
+            return Comparison(recording, truth, bouts)
+        rows = split_scores.shards.rows(recording)
+        return Comparison(recording, truth, bouts, quality_of(recording.name, rows, predictor.judge(rows)))
 
     return sorted(split_scores.map("Finding bouts", compare), key=lambda comparison: comparison.recording.name)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from ssm_hf.bouts import Bouts, runs_of
 from ssm_hf.description import Description
 from ssm_hf.events.tables import annotation_table, bin_table, bout_table, total_table
+from ssm_hf.inference.familiarity import Judgement
 from ssm_hf.processing.rows import Rows
 from ssm_hf.shards.gaps import in_gaps
 
@@ -85,6 +86,7 @@ class Result:
         live_bouts: Those that a live detector would have given.
         foreseen: What was anticipated at the `shown_horizon`.
         memory: If it was inspected, and the model has one.
+        judgement: Where and how the rows differ from those that the model was trained on.
         hindsight: Probabilities [rows, 1, classes] with the whole recording in view, if the bouts come from those.
     """
 
@@ -97,6 +99,7 @@ class Result:
     live_bouts: Bouts
     foreseen: Bouts
     memory: MemoryViews | None
+    judgement: Judgement
     hindsight: KeptScores | None = None
 
     @property
@@ -106,8 +109,13 @@ class Result:
 
     @cached_property
     def in_gaps(self) -> np.ndarray:
-        """[rows] Where nothing was measured. The scores mean nothing there, and there are no bouts."""
-        return in_gaps(self.rows.measured, self.rows.fps)
+        """[rows] Where nothing familiar was measured. The scores mean nothing there, and there are no bouts."""
+        return in_gaps(self.rows.measured & ~self.judgement.unfamiliar, self.rows.fps)
+
+    @property
+    def quality(self) -> dict[str, Any]:
+        """How well the recording was measured, and how familiar it is: a line of recordings.csv."""
+        return quality_of(self.name, self.rows, self.judgement)
 
     @property
     def gap_seconds(self) -> np.ndarray:
@@ -180,6 +188,21 @@ class Result:
 
     def __repr__(self) -> str:
         return f"Result({self.name!r}, {self.duration_seconds:g} s, {len(self.bouts)} bouts)"
+
+
+def quality_of(name: str, rows: Rows, judgement: Judgement) -> dict[str, Any]:
+    unmeasured, unscored = (
+        int(in_gaps(own, rows.fps).sum()) for own in (rows.measured, rows.measured & ~judgement.unfamiliar)
+    )
+    return {
+        "video": name,
+        "seconds": round(len(rows.measured) / rows.fps, 4),
+        "missing_share": round(rows.missing_share, 4),
+        "unmeasured_seconds": round(unmeasured / rows.fps, 4),
+        "unfamiliar_seconds": round((unscored - unmeasured) / rows.fps, 4),
+        "distance": round(judgement.distance, 2),
+        "differs": "; ".join(judgement.differs),
+    }
 
 
 def shown_horizon(horizon_seconds: Sequence[float]) -> int:

@@ -67,11 +67,11 @@ class Runtime(ABC):
         """The best detection probabilities [rows, classes] for a video that is over, in consecutive chunks."""
         return (scores.detection for scores, _ in self.run(features))
 
-    def run_together(self, videos: Sequence[np.ndarray]) -> list[Scores]:
+    def run_together(self, recordings: Sequence[np.ndarray]) -> list[Scores]:
         """The scores of each of some short videos, which fit in `batch_rows` when padded to the longest."""
         raise NotImplementedError
 
-    def hindsight_together(self, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def hindsight_together(self, recordings: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Their `finished_scores`, likewise, if it `has_hindsight`."""
         raise NotImplementedError
 

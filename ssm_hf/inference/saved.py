@@ -17,7 +17,7 @@ from ssm_hf.metrics.comparison import SAVED
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.split import SplitScores
 from ssm_hf.processes import Processes, tell
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 logger = logging.getLogger(__name__)
 
@@ -58,14 +58,14 @@ class SavedPredictions:
     def score_split(self, shards: Shards, split: str, processes: Processes, show_progress: bool) -> SplitScores:
         return SplitScores(shards, split, self.horizon_rows, self._scores_of, processes, show_progress)
 
-    def bouts_by_view(self, split_scores: SplitScores, recording: Video) -> dict[str, Bouts]:
+    def bouts_by_view(self, split_scores: SplitScores, recording: StoredRecording) -> dict[str, Bouts]:
         """Each row as it was predicted, with no smoothing: its likeliest class, or all that reach a half."""
         finder, class_ids = BoutFinder(len(self._description.classes)), np.arange(len(self._description.classes))
         for scores in (chunk.detection for chunk in split_scores.scores_of(recording)):
             finder.add(scores >= 0.5 if self._description.multi_label else scores.argmax(axis=1)[:, None] == class_ids)
         return {SAVED: finder.bouts()}
 
-    def _scores_of(self, recording: Video) -> Iterator[Scores]:
+    def _scores_of(self, recording: StoredRecording) -> Iterator[Scores]:
         values, classes = self._open(recording), len(self._description.classes)
         rows = max(1, CHUNK_VALUES // classes // (1 + len(self.horizon_rows)))
         for start in range(0, len(values), rows):
@@ -77,7 +77,7 @@ class SavedPredictions:
             by_task = chunk.reshape(len(chunk), -1, classes)
             yield Scores(by_task[:, 0], by_task[:, 1:])
 
-    def _open(self, recording: Video) -> np.ndarray:
+    def _open(self, recording: StoredRecording) -> np.ndarray:
         path, classes, tasks = self._paths[recording.name], len(self._description.classes), 1 + len(self.horizon_rows)
         try:
             values = np.asarray(np.lib.format.open_memmap(path, mode="r"))
@@ -94,7 +94,7 @@ class SavedPredictions:
             )
         return values
 
-    def _kind_of(self, recording: Video) -> str:
+    def _kind_of(self, recording: StoredRecording) -> str:
         path, values, classes = self._paths[recording.name], self._open(recording), len(self._description.classes)
         if values.ndim == 1:
             if not np.isin(values, np.arange(classes)).all():

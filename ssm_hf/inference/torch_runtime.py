@@ -66,15 +66,15 @@ class TorchRuntime(Runtime):
             (scores,) = self.hindsight_together([features[first : start + MAX_CHUNK_ROWS + CONTEXT_ROWS]])
             yield scores[start - first :][:MAX_CHUNK_ROWS]
 
-    def run_together(self, videos: Sequence[np.ndarray]) -> list[Scores]:
-        return self._forward(videos)[0]
+    def run_together(self, recordings: Sequence[np.ndarray]) -> list[Scores]:
+        return self._forward(recordings)[0]
 
-    def hindsight_together(self, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
-        features, lengths = self._padded(videos), torch.tensor([len(video) for video in videos])
+    def hindsight_together(self, recordings: Sequence[np.ndarray]) -> list[np.ndarray]:
+        features, lengths = self._padded(recordings), torch.tensor([len(recording) for recording in recordings])
         mask = torch.arange(features.shape[1]) < lengths[:, None]
         with self._evaluating():
             logits = self.model.hindsight_logits(features, None if mask.all() else mask.to(features.device))
-        return self._unpadded(logits, videos)
+        return self._unpadded(logits, recordings)
 
     def _require_causal(self) -> None:
         """A user's own model must give its first rows the same scores, whatever rows follow them."""
@@ -90,20 +90,23 @@ class TorchRuntime(Runtime):
                 "scores. Make `forward` causal; a method `hindsight(rows, mask)` may look ahead."
             )
 
-    def _forward(self, videos: Sequence[np.ndarray], **options: Any) -> tuple[list[Scores], SSMOutput]:
+    def _forward(self, recordings: Sequence[np.ndarray], **options: Any) -> tuple[list[Scores], SSMOutput]:
         """The live model needs no mask, since no row's scores depend on the padding after it."""
         with self._evaluating():
-            output = self.model(self._padded(videos), **options)
-        parts = (self._unpadded(logits, videos) for logits in (output.detection_logits, output.anticipation_logits))
+            output = self.model(self._padded(recordings), **options)
+        parts = (self._unpadded(logits, recordings) for logits in (output.detection_logits, output.anticipation_logits))
         return list(map(Scores, *parts)), output
 
-    def _padded(self, videos: Sequence[np.ndarray]) -> torch.Tensor:
+    def _padded(self, recordings: Sequence[np.ndarray]) -> torch.Tensor:
         # NumPy is several times slower than torch at widening float16.
-        rows = [torch.from_numpy(video.copy()).float() for video in videos]
+        rows = [torch.from_numpy(recording.copy()).float() for recording in recordings]
         return pad_sequence(rows, batch_first=True).to(self.model.device)
 
-    def _unpadded(self, logits: torch.Tensor, videos: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [_probabilities(self.model, each[: len(video)]) for each, video in zip(logits, videos, strict=True)]
+    def _unpadded(self, logits: torch.Tensor, recordings: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [
+            _probabilities(self.model, each[: len(recording)])
+            for each, recording in zip(logits, recordings, strict=True)
+        ]
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:

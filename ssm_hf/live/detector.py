@@ -19,7 +19,8 @@ from ssm_hf.live.saving import SavedStream, encode_streams, read_streams, write_
 from ssm_hf.live.sending import Outputs, Sender, Unsent
 from ssm_hf.live.triggers import Trigger
 from ssm_hf.outputs import locked
-from ssm_hf.processing.crops import ONLY_CAGE, GivenCrops, cage_name, parse_crops
+from ssm_hf.processing.crops import ONLY_CAGE, GivenCrops, cage_name
+from ssm_hf.processing.pose.renaming import GivenKeypoints
 from ssm_hf.processing.recording import Frames
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class LiveDetector:
         fps: Frames a second, for frames that come without times; by default that of the training files.
         realtime: Time such frames by their arrival, for a tracker whose pace varies. `fps` is then a first guess.
         ready_made: Whether `step` is given rows of features, and not the model's raw input.
-        crop, revision, device: As for a `Detector`.
+        crop, keypoints, revision, device: As for a `Detector`.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class LiveDetector:
         false_alarms: float | None = None,
         fps: float | None = None,
         crop: GivenCrops = None,
+        keypoints: GivenKeypoints = None,
         realtime: bool = False,
         ready_made: bool = False,
         revision: str | None = None,
@@ -66,10 +68,9 @@ class LiveDetector:
             raise InputError("--send: passes triggers on, and there is none. Name one with --trigger LABEL.")
         if false_alarms is not None and self._triggers and all(each.threshold for each in self._triggers):
             raise InputError("--false-alarms and --threshold: each sets when a trigger fires. Give only one.")
-        crops = parse_crops(crop)
         self._detector = detector = Detector.from_pretrained(model, revision=revision, device=device)
         self.description, self.horizon_seconds = detector.description, detector.horizon_seconds
-        self._raw_processor = detector.processor.with_crops(crops, detector.name)
+        self._raw_processor = detector.processor_for(crop, keypoints)
         self.processor = self._raw_processor.ready_made() if ready_made else self._raw_processor
         self.fps, self._realtime = self.processor.source_rate(fps, "The source"), realtime
         self._rules = detector.rules if false_alarms is None else detector.rules.within(false_alarms)
@@ -110,8 +111,8 @@ class LiveDetector:
         """Take one frame, and return the rows that it completes: mostly none or one.
 
         Args:
-            frame: For a pose model, keypoints [animals, keypoints, 3] as x, y and likelihood, NaN where lost. For
-                video, uint8 RGB [height, width, 3]. Otherwise one sample or row [width].
+            frame: For a pose model, keypoints [animals, keypoints, 3] as x, y and likelihood, NaN where lost, with
+                z after y in 3D. For video, uint8 RGB [height, width, 3]. Otherwise one sample or row [width].
             seconds: When it was taken. Without it, frames are taken to come evenly at `fps`, unless `realtime`.
             source: Whose frame it is.
         """

@@ -42,6 +42,7 @@ class Log:
         self._frames = self._rows = self._skipped_rows = self._triggers = self._unsent = 0
         self._dropped_frames: dict[str, int] = defaultdict(int)
         self._last: dict[str, Reading] = {}
+        self._unfamiliar: set[str] = set()
         # Kept to within 1%, so that a run of weeks needs no more memory than a short one.
         self._delays = DDSketch(relative_accuracy=0.005)
 
@@ -62,6 +63,9 @@ class Log:
         for kind, events in (("trigger", reading.fired), ("offset", reading.offsets), ("onset", reading.onsets)):
             for event in events:
                 self.write(kind, source, **stamp | _fields(event))
+        if reading.measured and bool(reading.unfamiliar) != (source in self._unfamiliar):
+            self._unfamiliar ^= {source}
+            self.write("unfamiliar" if reading.unfamiliar else "familiar", source, **stamp, differs=reading.unfamiliar)
         if reading.is_lost != bool(last and last.is_lost):
             self.write("lost" if reading.is_lost else "found", source, **stamp, lost_seconds=reading.lost_seconds)
         if self._prints_rows:
@@ -71,7 +75,7 @@ class Log:
                 **stamp,
                 row=reading.row,
                 dropped_frames=self._dropped_frames[source],
-                measured=reading.measured,
+                measured=reading.measured and not reading.unfamiliar,
                 active=reading.active,
                 detection=_printed(reading.detection),
                 anticipation={f"{seconds:g}": _printed(scores) for seconds, scores in reading.anticipation.items()},

@@ -18,8 +18,10 @@ from ssm_hf.live.clock import LONGEST_SILENCE_ROWS, ArrivalClock
 from ssm_hf.live.readings import Event, Reading
 from ssm_hf.live.triggers import Trigger, TriggerState
 from ssm_hf.processing.crops import cage_name
+from ssm_hf.processing.past import Past
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.recording import Frames
+from ssm_hf.processing.rows import MadeRows
 
 
 class Row(NamedTuple):
@@ -27,6 +29,7 @@ class Row(NamedTuple):
     features: np.ndarray
     last_frame_seconds: float
     measured: bool
+    unfamiliar: tuple[str, ...]
     arrival_moment: float
     end_moment: float
 
@@ -63,6 +66,7 @@ class LiveStream:
         # One stimulus ends before the next starts.
         self.triggers.sort(key=lambda trigger: not trigger.is_end)
         self._maker, self._debouncer = processor.new_maker(self._place), Debouncer(rules)
+        self._familiar, self._distances = detector.familiar, Past()
         self.rows: deque[Row] = deque()
         self.fired: list[Firing] = []
         self.until_seconds = self._start_seconds = 0.0
@@ -123,8 +127,14 @@ class LiveStream:
             numbers, last_seconds = made.first_row + np.arange(len(made.features)), made.cut.seconds[made.cut.lasts]
             arrived = moments[np.searchsorted(seconds, last_seconds, side="right") - 1]
             ended = arrived + (numbers + 1) / self._row_rate - last_seconds - (math.inf if are_stale else 0)
-            columns = (each.tolist() for each in (last_seconds, made.cut.measured, arrived, ended))
-            self.rows.extend(map(Row, numbers.tolist(), made.features, *columns))
+            columns = last_seconds.tolist(), made.cut.measured.tolist(), self._unfamiliar(made)
+            self.rows.extend(map(Row, numbers.tolist(), made.features, *columns, arrived.tolist(), ended.tolist()))
+
+    def _unfamiliar(self, made: MadeRows) -> list[tuple[str, ...]]:
+        if self._familiar is None:
+            return [()] * len(made.features)
+        exceeded = self._familiar.check(made.features, made.cut.measured, made.cut.unseen_seconds, self._distances)
+        return [tuple(self._familiar.causes[own]) for own in exceeded]
 
     def skip_to(self, seconds: float) -> None:
         self._maker.skip_to(seconds)
@@ -134,7 +144,7 @@ class LiveStream:
         """Decide on the oldest row, from its probabilities [tasks, classes]."""
         row, self.fired = self.rows.popleft(), []
         ended = self._pass_skipped_rows(row.number, scores)
-        onsets, offsets = self._decide(row.number, scores, row.measured, row.end_moment)
+        onsets, offsets = self._decide(row.number, scores, row.measured and not row.unfamiliar, row.end_moment)
         detection, *anticipation = (dict(zip(self._classes, task, strict=True)) for task in scores.tolist())
         return Reading(
             source=self.name,
@@ -142,6 +152,7 @@ class LiveStream:
             seconds=(row.number + 1) / self._row_rate,
             last_frame_seconds=row.last_frame_seconds,
             measured=row.measured,
+            unfamiliar=row.unfamiliar,
             is_lost=self._debouncer.is_lost,
             lost_seconds=self._lost_rows / self._row_rate,
             detection=detection,
@@ -199,4 +210,4 @@ class LiveStream:
 
     def _parts(self) -> dict[str, Any]:
         triggers = {f"trigger {trigger.key}": trigger for trigger in self.triggers}
-        return {"rows": self._maker, "events": self._debouncer, **triggers}
+        return {"rows": self._maker, "events": self._debouncer, "familiarity": self._distances, **triggers}

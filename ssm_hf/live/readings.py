@@ -27,7 +27,9 @@ class Reading:
         last_frame_seconds: The time of the newest frame that it used.
         measured: Whether it was measured, with no channel dead and no partner long lost. If not, its scores rest on
             older frames, and start nothing.
-        is_lost: Whether nothing has been measured for so long that every behaviour is off.
+        unfamiliar: What is unlike the model's training rows: feature groups, and "no KEYPOINT". If anything is, the
+            row starts nothing.
+        is_lost: Whether nothing familiar has been measured for so long that every behaviour is off.
         lost_seconds: How much time has been lost in this way so far.
         detection: Each class's probability now.
         anticipation: The same for each horizon, by its seconds ahead.
@@ -43,6 +45,7 @@ class Reading:
     seconds: float
     last_frame_seconds: float
     measured: bool
+    unfamiliar: tuple[str, ...]
     is_lost: bool
     lost_seconds: float
     detection: dict[str, float]

@@ -19,6 +19,7 @@ from ssm_hf.live.sources import Addresses, FeedOptions, name_sources
 from ssm_hf.live.triggers import Trigger
 from ssm_hf.outputs import locked
 from ssm_hf.processing.crops import GivenCrops
+from ssm_hf.processing.pose.renaming import GivenKeypoints
 
 _POLL_SECONDS = 0.05
 # Windows has no SIGHUP, and only Windows has SIGBREAK.
@@ -34,6 +35,7 @@ def stream(
     false_alarms: float | None = None,
     fps: float | None = None,
     crop: GivenCrops = None,
+    keypoints: GivenKeypoints = None,
     realtime: bool = False,
     reconnect_seconds: float | None = None,
     state: Path | str | None = None,
@@ -68,6 +70,7 @@ def stream(
         on_unsent=log.add_unsent,
         false_alarms=false_alarms,
         crop=crop,
+        keypoints=keypoints,
         revision=revision,
         device=device,
     )

@@ -10,7 +10,7 @@ from ssm_hf.bouts import Bouts, edges_of
 from ssm_hf.description import Description
 from ssm_hf.metrics.agreement import Counts, Truth, summarise
 from ssm_hf.metrics.precision import mean_or_none
-from ssm_hf.shards.store import Video
+from ssm_hf.shards.store import StoredRecording
 
 HINDSIGHT, LIVE, SAVED = "hindsight", "live", "saved"
 # The "bouts" of a report: the scores of each of those three that there is.
@@ -19,11 +19,15 @@ Views = dict[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Comparison:
-    """`predicted` holds the bouts of each scorer: a model's two views, saved predictions, or another rater."""
+    """`predicted` holds the bouts of each scorer: a model's two views, saved predictions, or another rater.
 
-    recording: Video
+    With a model, `quality` says how well the recording was measured, and how familiar it is.
+    """
+
+    recording: StoredRecording
     truth: Truth
     predicted: dict[str, Bouts]
+    quality: dict[str, Any] | None = None
 
 
 def count_agreement(comparisons: Sequence[Comparison], scorer: str, description: Description) -> Counts:

@@ -15,7 +15,7 @@ from ssm_hf.description import Description
 from ssm_hf.metrics.precision import scored_targets
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.processes import ALONE, Processes
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class SplitScores:
     shards: Shards
     split: str
     horizon_rows: tuple[int, ...]
-    scores_of: Callable[[Video], Iterable[Scores]]
+    scores_of: Callable[[StoredRecording], Iterable[Scores]]
     processes: Processes = ALONE
     show_progress: bool = False
 
@@ -46,11 +46,11 @@ class SplitScores:
         return self.shards.description
 
     @property
-    def recordings(self) -> tuple[Video, ...]:
+    def recordings(self) -> tuple[StoredRecording, ...]:
         return self.shards.split(self.split)
 
     @property
-    def own_recordings(self) -> list[Video]:
+    def own_recordings(self) -> list[StoredRecording]:
         """This process's share of them."""
         return self.processes.share(self.recordings, lambda recording: recording.rows)
 
@@ -65,7 +65,7 @@ class SplitScores:
             kept = np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
 
         @cache
-        def scores_of(recording: Video) -> list[Scores]:
+        def scores_of(recording: StoredRecording) -> list[Scores]:
             chunks = []
             for start, scores in self.chunks(recording):
                 place = kept[starts[recording] + start :][: len(scores)]
@@ -75,21 +75,21 @@ class SplitScores:
 
         return replace(self, scores_of=scores_of)
 
-    def walk(self, activity: str) -> Iterable[Video]:
+    def walk(self, activity: str) -> Iterable[StoredRecording]:
         return with_bar(self.own_recordings, activity) if self.show_progress else self.own_recordings
 
-    def map(self, activity: str, function: Callable[[Video], T]) -> list[T]:
+    def map(self, activity: str, function: Callable[[StoredRecording], T]) -> list[T]:
         """The function's result for every recording, in any order. The processes share the work."""
         return self.processes.gather([function(recording) for recording in self.walk(activity)])
 
-    def chunks(self, recording: Video) -> Iterator[tuple[int, Scores]]:
+    def chunks(self, recording: StoredRecording) -> Iterator[tuple[int, Scores]]:
         """Each chunk of a recording's scores, with the number of its first row."""
         start = 0
         for scores in self.scores_of(recording):
             yield start, scores
             start += len(scores)
 
-    def targets(self, recording: Video, start: int, stop: int) -> np.ndarray:
+    def targets(self, recording: StoredRecording, start: int, stop: int) -> np.ndarray:
         """int8 [rows, classes], cut at the recording's end, with -1 for all that the protocol does not score."""
         targets = self.shards.targets(recording, start, stop)
         return scored_targets(targets, self.description.background_class, self.description.ignored_class)

@@ -14,7 +14,7 @@ from ssm_hf.formats.rulstm import LmdbFeatures, is_lmdb
 from ssm_hf.recipes import Recipe
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Notes
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 
 logger = logging.getLogger(__name__)
 
@@ -88,8 +88,10 @@ class JoinedFeatures:
         rows = self.rows(name)
         return np.hstack([file_to_storage(s.read(name)[:rows], s.place(name)) for s in self.groups])
 
-    def recording(self, name: str, labels: RowLabels, split: str = "train", group: str | None = None) -> LabelledVideo:
-        return LabelledVideo(name, partial(self.read, name), labels, split, group)
+    def recording(
+        self, name: str, labels: RowLabels, split: str = "train", group: str | None = None
+    ) -> LabelledRecording:
+        return LabelledRecording(name, partial(self.read, name), labels, split, group)
 
     def note_unused(self, used: Iterable[str], reason: str, notes: Notes) -> None:
         if unused := sorted(self.names - set(used)):

@@ -12,7 +12,7 @@ from ssm_hf.preparing.matching import match_splits
 from ssm_hf.preparing.source import Collection, Source
 from ssm_hf.shards.label_table import is_labelled
 from ssm_hf.shards.ties import tied_together
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 
 logger = logging.getLogger(__name__)
 
@@ -95,14 +95,14 @@ def require_still_held_out(collection: Collection, source: Source) -> None:
         raise InputError(f"--overwrite: the earlier shards give groups to {some(lost)}, which would lose them. {mend}")
 
 
-def _listed(source: Source, recordings: Mapping[str, LabelledVideo]) -> tuple[dict[str, Placement], list[str]]:
+def _listed(source: Source, recordings: Mapping[str, LabelledRecording]) -> tuple[dict[str, Placement], list[str]]:
     table = source.splits_table
     return match_splits(table.places, recordings, source.options.splits) if table else ({}, [])
 
 
 def _require_undivided(
     groups: Sequence[list[str]],
-    recordings: Mapping[str, LabelledVideo],
+    recordings: Mapping[str, LabelledRecording],
     memberships: Memberships,
     source: Source,
     doubt: str,

@@ -33,7 +33,7 @@ from ssm_hf.recipes import Recipe
 from ssm_hf.shards.label_table import BOUT, OTHER_RATER, TRUTH, UNSCORED, WATCHED, Line, is_labelled, uncovered
 from ssm_hf.shards.marking import mark_rows
 from ssm_hf.shards.store import Notes
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class LabAnnotations:
                 for name, times in self._times.items()
             }
 
-    def labelling(self, recording: LabelledVideo) -> LabelledVideo:
+    def labelling(self, recording: LabelledRecording) -> LabelledRecording:
         """The recording with its lines, if any of its rows is scored."""
         if (name := recording.name) not in self.chosen:
             return recording
@@ -103,7 +103,7 @@ class LabAnnotations:
             lines += self._lines(name, timed_segments(labellings, times, self._clocks), rater, OTHER_RATER)
         return replace(recording, lines=lines, chosen_by_model=all(each.is_spot_check for each in choice.chosen))
 
-    def note_coverage(self, recordings: Mapping[str, LabelledVideo]) -> None:
+    def note_coverage(self, recordings: Mapping[str, LabelledRecording]) -> None:
         scored = [name for name in self.chosen if is_labelled(recordings[name].lines)]
         if unscored := sorted(set(self.chosen) - set(scored)):
             self._notes.add(f"Kept without labels, since nothing in them is scored: {some(unscored)}.")

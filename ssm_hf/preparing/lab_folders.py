@@ -1,6 +1,7 @@
 """The two kinds of folder that a lab brings, each read as recordings that have rows and no labels yet."""
 
 import logging
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,10 +20,11 @@ from ssm_hf.processing.crops import ONLY_CAGE, cage_name, name_cages
 from ssm_hf.processing.kinds import choose_processor
 from ssm_hf.processing.options import KIND_NAMES, require_croppable
 from ssm_hf.processing.processor import Processor, ReadyMadeProcessor
+from ssm_hf.processing.rates import nominal_rate
 from ssm_hf.processing.saved_rows import SavedRows
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Origin
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ class RecordingFiles:
     """
 
     def __init__(self, source: Source, ignore: Sequence[Path]) -> None:
-        self._options, self._cache = source.options, source.cache
+        self._options, self._cache, self._slowest_rate = source.options, source.cache, math.inf
         paths = find_recordings(source.path, ignore=tuple(ignore))
         if not paths:
             raise InputError(f"{source.path}: holds no videos, pose files, sensor tables or .npy features.")
@@ -52,9 +54,19 @@ class RecordingFiles:
         self.paths = {name: path for name, (path, _) in name_cages((p, c) for p in paths for c in cages).items()}
 
     def processor_for(self, paths: Sequence[Path], channels: tuple[str, ...] = ()) -> Processor:
-        return choose_processor(paths, replace(self._options.features, channels=channels or self._options.channels))
+        options = replace(self._options.features, channels=channels or self._options.channels)
+        return choose_processor(paths, replace(options, slowest_rate=self._slowest_rate))
 
-    def read(self, path: Path, processor: Processor) -> list[LabelledVideo]:
+    def slow_down(self, frame_rate: float) -> bool:
+        """Have later processors suit a recording of this rate, and say so, unless the user chose the rows' rate."""
+        options = self._options.features
+        if options.rate or options.recipe_rate or nominal_rate(frame_rate) >= self._slowest_rate:
+            return False
+        self._slowest_rate = nominal_rate(frame_rate)
+        logger.info("A recording has only %g frames a second, so all get that many rows.", self._slowest_rate)
+        return True
+
+    def read(self, path: Path, processor: Processor) -> list[LabelledRecording]:
         """The recordings of one file. This depends on no other file, and what it saves outlives a failure."""
         if isinstance(processor, ReadyMadeProcessor):
             # These take no time to read again, and shards may hold them less exactly than their files do.
@@ -92,7 +104,10 @@ class FeatureFolders:
     def processor_for(self, paths: Sequence[Path], channels: tuple[str, ...] = ()) -> Processor:
         return ReadyMadeProcessor(fps=self._row_rate, streams=self._features.widths)
 
-    def read(self, path: Path, processor: Processor) -> list[LabelledVideo]:
+    def slow_down(self, frame_rate: float) -> bool:
+        return False
+
+    def read(self, path: Path, processor: Processor) -> list[LabelledRecording]:
         return [self._features.recording(path.name, RowLabels.unlabelled(self._features.rows(path.name)))]
 
 
@@ -108,7 +123,9 @@ def open_lab_folder(source: Source, ignore: Sequence[Path]) -> LabFolder:
     return RecordingFiles(source, ignore)
 
 
-def _recording(path: Path, cage: str, features: SavedRows | Callable[[], np.ndarray], rows: int) -> LabelledVideo:
+def _recording(path: Path, cage: str, features: SavedRows | Callable[[], np.ndarray], rows: int) -> LabelledRecording:
     name, video = cage_name(recording_name(path), cage), video_beside(path)
     origin = Origin(str(path.absolute()), str(video.absolute()) if video else None, cage)
-    return LabelledVideo(name, features, RowLabels.unlabelled(rows), fingerprint=fingerprint(path, cage), origin=origin)
+    return LabelledRecording(
+        name, features, RowLabels.unlabelled(rows), fingerprint=fingerprint(path, cage), origin=origin
+    )

@@ -9,7 +9,7 @@ from ssm_hf.errors import InputError, some
 from ssm_hf.preparing.feature_folders import JoinedFeatures
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Notes
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 
 # Keeps a time such as 0.3 s, which binary fractions miss, on the row boundary that it stands for.
 _TOLERANCE_ROWS = 1e-6
@@ -44,7 +44,7 @@ def marked_recordings(
     row_rate: float,
     durations: Mapping[str, float],
     notes: Notes,
-) -> list[LabelledVideo]:
+) -> list[LabelledRecording]:
     """Recordings whose rows are marked by `segments`, which has video, start and end (seconds), and action."""
     rows = {video: features.rows(video) for video in splits}
     segments = segments[segments["video"].isin(list(rows))]

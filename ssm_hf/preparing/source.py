@@ -19,8 +19,8 @@ from ssm_hf.preparing.feature_folders import array_files, feature_folders
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.processing.saved_rows import RowCache
 from ssm_hf.shards.label_table import LABELS, Lines, by_recording, read_lines
-from ssm_hf.shards.store import Notes, Shards, Video
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.store import Notes, Shards, StoredRecording
+from ssm_hf.shards.writer import LabelledRecording
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Earlier:
         added_labels: The lines that `add_labels` has put there.
     """
 
-    recordings: Sequence[Video] = ()
+    recordings: Sequence[StoredRecording] = ()
     splits: Mapping[str, str] = field(default_factory=dict)
     added_labels: Lines = field(default_factory=dict)
 
@@ -100,7 +100,7 @@ class Collection:
     """
 
     description: Description
-    recordings: Sequence[LabelledVideo]
+    recordings: Sequence[LabelledRecording]
     segments: pd.DataFrame | None = None
     animals: Mapping[str, frozenset[Membership]] = field(default_factory=dict)
 

@@ -14,7 +14,7 @@ from ssm_hf.shards.editing import described_with, spelt_as_in
 from ssm_hf.shards.label_table import TRUTH, first_overlap, overlaid
 from ssm_hf.shards.marking import lines_of, mark_rows
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 
 
 def settled(collection: Collection, source: Source) -> Collection:
@@ -53,7 +53,7 @@ def _resampled(collection: Collection, source: Source) -> Collection:
     return replace(collection, description=replace(description, fps=new), recordings=recordings)
 
 
-def _at_lower_rate(recording: LabelledVideo, description: Description, row_rate: float) -> LabelledVideo:
+def _at_lower_rate(recording: LabelledRecording, description: Description, row_rate: float) -> LabelledRecording:
     """Each new row is the last old row that has ended when it ends."""
     read, times = recording.features, recording.times(description.fps)
     assert not isinstance(read, SavedRows), "a processor makes rows at the rate that was asked for"

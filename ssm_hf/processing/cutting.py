@@ -20,12 +20,14 @@ class RowFrames:
         seconds: [frames] When each frame was taken.
         frames: [frames, ...]
         measured: [rows] Whether anything was measured in the row's own time.
+        unseen_seconds: [rows, keypoints] Of pose: for how long no animal has shown each. Infinite if none ever has.
     """
 
     starts: np.ndarray
     seconds: np.ndarray
     frames: np.ndarray
     measured: np.ndarray
+    unseen_seconds: np.ndarray | None = None
 
     @cached_property
     def lasts(self) -> np.ndarray:

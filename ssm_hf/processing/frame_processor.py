@@ -1,7 +1,7 @@
 """What a processor does with frames. A file and a live source both go through this, so they give the same rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -18,6 +18,16 @@ from ssm_hf.processing.past import Past
 from ssm_hf.processing.pose.sketches import Sketches
 from ssm_hf.processing.recording import Frames, require_rate
 from ssm_hf.processing.rows import Features, RowMaker
+
+
+class TooFewFrames(OptionError):
+    def __init__(self, source: str, frame_rate: float, row_rate: float) -> None:
+        super().__init__(
+            f"{source}: has {frame_rate:g} frames a second, too few for {row_rate:g} rows a second.",
+            "--rate",
+            f"Record faster, or use a model prepared with --rate {frame_rate:g} or less.",
+        )
+        self.frame_rate, self.args = frame_rate, (source, frame_rate, row_rate)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +84,12 @@ class FrameProcessor(ABC):
         require_croppable(self.kind, crops, source)
         return self
 
+    def with_keypoints(self, renamed: Mapping[str, str], source: object) -> Self:
+        """For files that have these names for the points."""
+        if renamed:
+            raise InputError(f"{source}: --keypoints applies only to pose tracks, and not to {KIND_NAMES[self.kind]}.")
+        return self
+
     def split(self, piece: Frames, source: object) -> dict[str, Frames]:
         """What each of the `cages` gets of some whole frames."""
         return {ONLY_CAGE: piece}
@@ -106,11 +122,7 @@ class FrameProcessor(ABC):
         """Raise if rows would regularly pass with no new frame. The margin lets 29.97 stand for 30."""
         require_rate(source_fps, "--fps")
         if source_fps < 0.99 * self.fps:
-            raise OptionError(
-                f"{source}: has {source_fps:g} frames a second, too few for {self.fps:g} rows a second.",
-                "--rate",
-                f"Record faster, or use a model prepared with --rate {source_fps:g} or less.",
-            )
+            raise TooFewFrames(str(source), source_fps, self.fps)
 
     def draw(self, thumbnails: Sequence[Any], colors: Sequence[str]) -> list[tuple[str, bytes]] | Sketches:
         """`Rows.thumbnails` as the media type and file of a picture each, or as stick figures in these colours."""

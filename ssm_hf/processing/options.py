@@ -1,5 +1,6 @@
 """What the user asks of the rows that a processor makes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ class FeatureOptions(ReadOptions):
 
     Attributes:
         recipe_rate: The rows a second that the recipe asks for, which `rate` overrules.
+        slowest_rate: The frames a second of the slowest recording that has been met, which the rows' default suits.
         identity: Whether the labels concern one of several animals, which the rows must then tell apart.
     """
 
@@ -27,6 +29,7 @@ class FeatureOptions(ReadOptions):
     streams: Sequence[str] = ()
     identity: bool = False
     crops: tuple[Crop, ...] = ()
+    slowest_rate: float = math.inf
 
     def require_kind(self, kind: Kind, source: object) -> None:
         """Raise if an option is given that has no meaning for recordings of this kind."""
@@ -38,7 +41,7 @@ class FeatureOptions(ReadOptions):
                 )
 
     def choose_row_rate(self, usual: float, frame_rate: float) -> float:
-        return self.rate or self.recipe_rate or min(usual, frame_rate)
+        return self.rate or self.recipe_rate or min(usual, frame_rate, self.slowest_rate)
 
     def rate_of_ready_made_rows(self, source: object) -> float:
         rate = self.fps or self.rate or self.recipe_rate

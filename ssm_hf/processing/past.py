@@ -36,6 +36,15 @@ class Past:
         sums, counts = totals[1:, ..., 0], totals[1:, ..., 1].real
         return sums * (1 / np.where(counts, counts, np.nan))
 
+    def recent_mean(self, name: str, values: np.ndarray, steps: int) -> np.ndarray:
+        """The mean of the last so many steps, leaving out NaN."""
+        joined = self._after_kept(name, values, steps, np.nan)
+        self._kept[name], known = joined[-steps:].copy(), ~np.isnan(joined)
+        sums, counts = (
+            totals[steps:] - totals[:-steps] for totals in (np.where(known, joined, 0).cumsum(0), known.cumsum(0))
+        )
+        return sums / np.where(counts, counts, np.nan)
+
     @property
     def state(self) -> dict[str, np.ndarray]:
         return dict(self._kept)

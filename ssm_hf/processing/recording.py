@@ -56,6 +56,7 @@ class Recording:
         fps_origin: For the user, what gave `fps`, if the recording did: "the column 'time'".
         frame_seconds: The time of each frame number, where that is not simply each frame's in turn.
         tracks: Those that it was read as, if it is pose.
+        frame_step: From one tracked frame's number to the next, usually. A tracker may skip frames to save time.
     """
 
     fps: float
@@ -65,6 +66,7 @@ class Recording:
     fps_origin: str = ""
     frame_seconds: np.ndarray | None = None
     tracks: Tracks | None = None
+    frame_step: float = 1.0
 
 
 def require_rate(value: float | None, option: str) -> None:

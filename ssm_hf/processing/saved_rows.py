@@ -42,7 +42,7 @@ class SavedRows:
         if tracks is not None:
             _save(folder / tracks_file(key), _as_arrays(tracks))
         checks = {"checksum": _checksum(blocks(rows.features)), "has_tracks": tracks is not None}
-        _save(folder / times_file(key), vars(times) | checks)
+        _save(folder / times_file(key), _without_none(vars(times)) | checks)
         parts = in_batches(rows.features, rows.features.dtype)
         write_batches(file, (pa.record_batch({"features": as_column(part)}) for part in parts))
         return cls(file, key, times)
@@ -101,7 +101,7 @@ def cached_rows(key: str) -> Rows | None:
 
 
 def cache_rows(key: str, rows: Rows) -> None:
-    Entry(key).write(vars(rows))
+    Entry(key).write(_without_none(vars(rows)))
 
 
 def _from_users_cache(key: str) -> Rows | SavedRows | None:
@@ -119,7 +119,7 @@ def tracks_file(key: str) -> str:
 
 
 def as_rows(arrays: Arrays) -> Rows:
-    return Rows(**{name: arrays[name] for name in Rows.__annotations__ if name != "thumbnails"})
+    return Rows(**{name: arrays[name] for name in Rows.__annotations__ if name in arrays and name != "thumbnails"})
 
 
 def as_tracks(arrays: Arrays, path: Path) -> Tracks:
@@ -131,6 +131,10 @@ def as_tracks(arrays: Arrays, path: Path) -> Tracks:
 def _as_arrays(tracks: Tracks) -> dict[str, Any]:
     values = {name: value for name, value in vars(tracks).items() if name not in ("path", "skeleton", "clock")}
     values |= {f"skeleton {name}": value for name, value in asdict(tracks.skeleton).items()}
+    return _without_none(values)
+
+
+def _without_none(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 

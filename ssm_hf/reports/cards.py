@@ -29,6 +29,9 @@ class CardScore(NamedTuple):
     value: float
 
 
+_NAMED_ALIKE = ("architecture", "keypoints")
+
+
 def write_model_card(
     folder: Path, name: str, config: SSMConfig, training: dict[str, Any], scores: dict[str, Any] | None
 ) -> Path:
@@ -121,7 +124,7 @@ def _foresight(description: Description, config: SSMConfig) -> list[dict[str, An
 
 def _command(name: str, training: dict[str, Any]) -> str:
     words = ["ssm-hf", "train", training["data"], name]
-    for option, key in (("--recipe", "recipe"), ("--from", "start_from"), ("--architecture", "architecture")):
+    for option, key in (("--recipe", "recipe"), ("--from", "start_from"), *((f"--{key}", key) for key in _NAMED_ALIKE)):
         if value := training.get(key):
             words += [option, value]
     words += ["--preset", training["preset"], "--seed", str(training["seed"])]

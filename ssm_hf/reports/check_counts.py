@@ -10,10 +10,12 @@ from ssm_hf.bouts import runs_of
 from ssm_hf.description import Description
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL
 from ssm_hf.shards.gaps import in_gaps
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 
-def count_recording(shards: Shards, recording: Video, split: str) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
+def count_recording(
+    shards: Shards, recording: StoredRecording, split: str
+) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
     """Its line in the report, its bouts, and its runs of rows that leave some class unscored."""
     description, labels, row_rate = shards.description, shards.labels(recording), shards.description.fps
     is_unscored = np.zeros(recording.rows, bool)

@@ -97,6 +97,8 @@ class Study:
             "rows": _joined(map(self._rows, self.comparisons)),
             "bouts": _joined(map(self._bouts, self.comparisons)),
         }
+        if quality := [each.quality for each in self.comparisons if each.quality]:
+            tables["quality"] = pd.DataFrame(quality)
         if self.fold_of:
             tables["folds"] = by_view(self._by_fold)
         if self.seeds:

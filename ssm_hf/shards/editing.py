@@ -29,7 +29,7 @@ from ssm_hf.shards.label_table import (
     first_overlap,
     overlaid,
 )
-from ssm_hf.shards.store import ETHOGRAM, MANIFEST, PRIVATE, Shards, Video
+from ssm_hf.shards.store import ETHOGRAM, MANIFEST, PRIVATE, Shards, StoredRecording
 
 _COLUMNS = ["video", "start", "end", "label"]
 
@@ -66,9 +66,9 @@ def add_labels(data: Shards | Path | str, table: pd.DataFrame, *, rater: str = "
             replace_file(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
         replace_file(folder / LABELS, as_file(lines))
         new = Shards.open(folder)
-        for video in new.recordings:
-            if changes_all or video.name in added:
-                _copy_labels_to_rows(new, video)
+        for recording in new.recordings:
+            if changes_all or recording.name in added:
+                _copy_labels_to_rows(new, recording)
         write_listing(new)
         _renew_card(old, new)
     return new
@@ -98,7 +98,7 @@ def described_with(added: Lines, description: Description, labels_decide_overlap
 def _new_lines(table: pd.DataFrame, shards: Shards, rater: str, use: str) -> Iterator[Line]:
     if lacking := [name for name in _COLUMNS if name not in table]:
         raise InputError(f"The table of labels has no column {quote(lacking[0])}. It needs {', '.join(_COLUMNS)}.")
-    description, rows = shards.description, {video.name: video.rows for video in shards.recordings}
+    description, rows = shards.description, {recording.name: recording.rows for recording in shards.recordings}
     background = description.background_class
     plain = {BACKGROUND_LABEL} if background is None else {BACKGROUND_LABEL, label_key(description.classes[background])}
     times = table[["start", "end"]].apply(pd.to_numeric, errors="coerce").to_numpy(float).tolist()
@@ -117,11 +117,11 @@ def _new_lines(table: pd.DataFrame, shards: Shards, rater: str, use: str) -> Ite
             yield line._replace(kind=BOUT, label=" ".join(label.split()))
 
 
-def _copy_labels_to_rows(shards: Shards, video: Video) -> None:
-    file, labels, measured = shards.path / video.files[0], shards.labels(video), shards.measured(video)
+def _copy_labels_to_rows(shards: Shards, recording: StoredRecording) -> None:
+    file, labels, measured = shards.path / recording.files[0], shards.labels(recording), shards.measured(recording)
     shards.close()
-    if not has_labels(file, video, labels):
-        write_rows(file, video, read_batches(file), labels, measured)
+    if not has_labels(file, recording, labels):
+        write_rows(file, recording, read_batches(file), labels, measured)
 
 
 def _renew_card(old: Shards, new: Shards) -> None:

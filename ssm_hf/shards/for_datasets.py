@@ -19,7 +19,7 @@ from ssm_hf.recipes import Recipe
 from ssm_hf.shards.label_table import LABELS
 from ssm_hf.shards.old_formats import described_by_row_column
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset
@@ -47,9 +47,9 @@ class Conventions(NamedTuple):
 
 def write_listing(shards: Shards) -> None:
     """Call it once the rows have the labels of the table."""
-    splits = {name: [video.files[0] for video in members] for name, members in shards.parts.items()}
+    splits = {name: [recording.files[0] for recording in members] for name, members in shards.parts.items()}
     # A pattern spares the Hub a request for each file.
-    for split in splits.keys() - {UNLABELLED, *(video.split for video in shards.unlabelled)}:
+    for split in splits.keys() - {UNLABELLED, *(recording.split for recording in shards.unlabelled)}:
         splits[split] = [f"data/{split}-*.arrow"]
     described = {
         "description": shards.description.to_dict(),
@@ -78,7 +78,7 @@ def _write(folder: Path, splits: dict[str, list[str]], described: str) -> None:
 
 
 def write_rows(
-    file: Path, video: Video, features: Iterable[np.ndarray], labels: RowLabels, measured: np.ndarray
+    file: Path, recording: StoredRecording, features: Iterable[np.ndarray], labels: RowLabels, measured: np.ndarray
 ) -> None:
     """`features` come a batch at a time."""
 
@@ -87,25 +87,25 @@ def write_rows(
         for part in features:
             rows, stop = np.arange(stop, stop + len(part)), stop + len(part)
             columns = {
-                "video": pa.repeat(video.name, len(rows)),
+                "video": pa.repeat(recording.name, len(rows)),
                 "features": as_column(part),
                 "labels": _id_lists(labels.active, rows),
                 "unscored": _id_lists(labels.unscored, rows),
                 "measured": measured[rows],
                 "row": rows,
-                "group": pa.repeat(pa.scalar(video.group, pa.string()), len(rows)),
+                "group": pa.repeat(pa.scalar(recording.group, pa.string()), len(rows)),
                 "checksum": pa.array(checksums(part), pa.int64()),
             }
-            yield pa.record_batch(columns, metadata=_digest(video, labels))
+            yield pa.record_batch(columns, metadata=_digest(recording, labels))
             del part, columns  # So that two are never in memory.
 
     write_batches(file, batches())
 
 
-def has_labels(file: Path, video: Video, labels: RowLabels) -> bool:
+def has_labels(file: Path, recording: StoredRecording, labels: RowLabels) -> bool:
     """Whether `write_rows` would write this file of the recording's features as it is."""
     with pa.OSFile(str(file)) as source:
-        return pa.ipc.open_stream(source).schema.metadata == _digest(video, labels)
+        return pa.ipc.open_stream(source).schema.metadata == _digest(recording, labels)
 
 
 def checksums(features: np.ndarray) -> list[int]:
@@ -113,8 +113,8 @@ def checksums(features: np.ndarray) -> list[int]:
     return [zlib.crc32(row) for block in blocks(features) for row in np.ascontiguousarray(block, np.float32)]
 
 
-def _digest(video: Video, labels: RowLabels) -> dict[bytes, bytes]:
-    text = json.dumps([video.name, video.group, len(labels.active)]).encode()
+def _digest(recording: StoredRecording, labels: RowLabels) -> dict[bytes, bytes]:
+    text = json.dumps([recording.name, recording.group, len(labels.active)]).encode()
     return {b"labels": hashlib.sha256(text + labels.active.tobytes() + labels.unscored.tobytes()).hexdigest().encode()}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.shards.store import MANIFEST, Shards, Video
+from ssm_hf.shards.store import MANIFEST, Shards, StoredRecording
 
 DIGEST_LETTERS = 12
 
@@ -15,42 +15,42 @@ DIGEST_LETTERS = 12
 TrainedOn = Mapping[str, Sequence[str]]
 
 
-def digests(shards: Shards, video: Video) -> set[str]:
+def digests(shards: Shards, recording: StoredRecording) -> set[str]:
     """One of its rows, and one of the file that they were made from, which stays the same at another rate."""
-    return {digest[:DIGEST_LETTERS] for digest in (shards.rows_digest(video), video.fingerprint) if digest}
+    return {digest[:DIGEST_LETTERS] for digest in (shards.rows_digest(recording), recording.fingerprint) if digest}
 
 
-def run_digest(shards: Shards, videos: Iterable[Video], weights: Iterable[ArrayLike]) -> str:
+def run_digest(shards: Shards, recordings: Iterable[StoredRecording], weights: Iterable[ArrayLike]) -> str:
     """Changes with a run's videos and first weights. Corrected labels or features can leave the manifest as it was."""
     digest = hashlib.sha256((shards.path / MANIFEST).read_bytes())
-    for video in videos:
-        labels = shards.labels(video)
-        digest.update(f"{video.split} {shards.rows_digest(video)}".encode())
+    for recording in recordings:
+        labels = shards.labels(recording)
+        digest.update(f"{recording.split} {shards.rows_digest(recording)}".encode())
         digest.update(labels.active.tobytes() + labels.unscored.tobytes())
     for weight in weights:
         digest.update(np.asarray(weight).tobytes())
     return digest.hexdigest()
 
 
-def with_videos(
-    earlier: TrainedOn | None, shards: Shards, splits: Mapping[str, Iterable[Video]]
+def with_recordings(
+    earlier: TrainedOn | None, shards: Shards, splits: Mapping[str, Iterable[StoredRecording]]
 ) -> dict[str, list[str]]:
     """A model's `trained_on` once it has seen these videos too."""
     known = {split: set(values) for split, values in (earlier or {}).items()}
-    for split, videos in splits.items():
-        known.setdefault(split, set()).update(*(digests(shards, video) for video in videos))
+    for split, recordings in splits.items():
+        known.setdefault(split, set()).update(*(digests(shards, recording) for recording in recordings))
     return {split: sorted(values) for split, values in known.items()}
 
 
-def seen_videos(trained_on: TrainedOn | None, shards: Shards, split: str) -> list[Video]:
+def seen_recordings(trained_on: TrainedOn | None, shards: Shards, split: str) -> list[StoredRecording]:
     """The videos of a split that the model knows too well for it: trained on, or for a test also validated on."""
     roles = {"validation": ["train"], "test": ["train", "validation"]}.get(split, [])
     known = {digest for role in roles for digest in (trained_on or {}).get(role, ())}
-    return [video for video in shards.split(split) if known & digests(shards, video)] if known else []
+    return [recording for recording in shards.split(split) if known & digests(shards, recording)] if known else []
 
 
 def refuse_seen(trained_on: TrainedOn | None, model_name: object, shards: Shards, split: str) -> None:
-    if seen := [video.name for video in seen_videos(trained_on, shards, split)]:
+    if seen := [recording.name for recording in seen_recordings(trained_on, shards, split)]:
         used = "trained" if split == "validation" else "trained or validated"
         raise InputError(
             f"{shards.name}: its {split} split holds {some(seen)}, which the model {model_name} was {used} on, so "

@@ -41,7 +41,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Video:
+class StoredRecording:
     """One recording. Its rows are those from `offset` on in its `files`.
 
     Attributes:
@@ -117,7 +117,9 @@ class Shards:
         self.recipe = Recipe.model_validate(manifest["recipe"]) if manifest["recipe"] else None
         self.notes = Notes(**manifest["notes"])
         self.labels_decide_overlap = bool(manifest["labels_decide_overlap"])
-        self.recordings = tuple(Video(**each | {"files": tuple(each["files"])}) for each in manifest["videos"])
+        self.recordings = tuple(
+            StoredRecording(**each | {"files": tuple(each["files"])}) for each in manifest["videos"]
+        )
         in_use = {v.name for v in self.recordings if v.split == "challenge" or is_labelled(lines.get(v.name, ()))}
         self.videos = tuple(each for each in self.recordings if each.name in in_use)
         self.unlabelled = tuple(each for each in self.recordings if each.name not in in_use)
@@ -148,72 +150,79 @@ class Shards:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged(path / MANIFEST) from error
-        for file in {file for video in shards.recordings for file in video.files}:
+        for file in {file for recording in shards.recordings for file in recording.files}:
             _require_whole(path / file)
         return shards
 
-    def split(self, name: str) -> tuple[Video, ...]:
+    def split(self, name: str) -> tuple[StoredRecording, ...]:
         """The labelled recordings of a split; none if it is absent."""
-        return tuple(video for video in self.videos if video.split == name)
+        return tuple(recording for recording in self.videos if recording.split == name)
 
     @property
-    def parts(self) -> dict[str, tuple[Video, ...]]:
+    def parts(self) -> dict[str, tuple[StoredRecording, ...]]:
         """Every recording, under the name of its split or else `UNLABELLED`."""
         parts = {split: self.split(split) for split in SPLITS} | {UNLABELLED: self.unlabelled}
         return {name: members for name, members in parts.items() if members}
 
-    def features(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
+    def features(self, recording: StoredRecording, start: int = 0, stop: int | None = None) -> np.ndarray:
         """[rows, width] in the description's precision, cut at the recording's end. Usually a read-only view."""
-        parts = [batch.features[rows] for batch, rows in self._pieces(video, start, stop)]
+        parts = [batch.features[rows] for batch, rows in self._pieces(recording, start, stop)]
         if len(parts) == 1:
             return parts[0]
         return np.concatenate([np.empty((0, self.description.feature_size), self.description.precision), *parts])
 
-    def targets(self, video: Video, start: int = 0, stop: int | None = None) -> np.ndarray:
+    def targets(self, recording: StoredRecording, start: int = 0, stop: int | None = None) -> np.ndarray:
         """int8 [rows, classes]: 1 where a class is active, 0 where it is not and -1 where it is unscored."""
-        return self.labels(video).targets(len(self.description.classes), _rows_of(video, start, stop))
+        return self.labels(recording).targets(len(self.description.classes), _rows_of(recording, start, stop))
 
-    def labels(self, video: Video) -> RowLabels:
+    def labels(self, recording: StoredRecording) -> RowLabels:
         """The same as `targets`, for a whole recording and in little memory."""
-        if video.name not in self._labels:
-            lines, one_a_row = self.lines.get(video.name, ()), self.labels_decide_overlap
-            self._labels[video.name] = training_labels(lines, self.times(video), self.description, one_a_row)
-        return self._labels[video.name]
+        if recording.name not in self._labels:
+            lines, one_a_row = self.lines.get(recording.name, ()), self.labels_decide_overlap
+            self._labels[recording.name] = training_labels(lines, self.times(recording), self.description, one_a_row)
+        return self._labels[recording.name]
 
-    def class_rows(self, video: Video) -> np.ndarray:
+    def class_rows(self, recording: StoredRecording) -> np.ndarray:
         """int64 [classes]: in how many of the recording's rows each class is active."""
-        return self.labels(video).class_rows(len(self.description.classes))
+        return self.labels(recording).class_rows(len(self.description.classes))
 
-    def other_raters(self, video: Video) -> dict[str, RowLabels]:
+    def other_raters(self, recording: StoredRecording) -> dict[str, RowLabels]:
         """The labels that each other rater gave its rows, under a number in place of the rater's name."""
-        lines = self._nameless_lines.get(video.name, ())
+        lines = self._nameless_lines.get(recording.name, ())
         raters, ids = sorted({line.rater for line in lines if line.use == OTHER_RATER}), self.description.label_ids
         return {
-            rater: mark_rows((line for line in lines if line.rater == rater), ids, self.times(video), OTHER_RATER)
+            rater: mark_rows((line for line in lines if line.rater == rater), ids, self.times(recording), OTHER_RATER)
             for rater in raters
         }
 
-    def measured(self, video: Video) -> np.ndarray:
+    def measured(self, recording: StoredRecording) -> np.ndarray:
         """bool [rows]: whether anything was measured in each row."""
-        return np.concatenate([batch.measured[rows] for batch, rows in self._pieces(video, 0, None)])
+        return np.concatenate([batch.measured[rows] for batch, rows in self._pieces(recording, 0, None)])
 
-    def rows(self, video: Video) -> Rows:
+    def rows(self, recording: StoredRecording) -> Rows:
         """The recording as a `Detector` takes it."""
-        return replace(Rows.ready_made(self.features(video), self.description.fps), measured=self.measured(video))
+        rows = replace(
+            Rows.ready_made(self.features(recording), self.description.fps), measured=self.measured(recording)
+        )
+        times = self.times(recording)
+        return replace(rows, missing_share=times.missing_share, unseen_seconds=times.unseen_seconds)
 
-    def times(self, video: Video) -> Rows:
+    def times(self, recording: StoredRecording) -> Rows:
         """The time of each of its frames and rows, without the features. Ready-made rows are a frame each."""
-        if not video.key:
-            return Rows.without_features(self.measured(video), self.description.fps)
-        return as_rows(load_arrays(self.path / times_file(video.key)))
+        if not recording.key:
+            return Rows.without_features(self.measured(recording), self.description.fps)
+        return as_rows(load_arrays(self.path / times_file(recording.key)))
 
-    def tracks(self, video: Video) -> Tracks | None:
+    def has_tracks(self, recording: StoredRecording) -> bool:
+        return (self.path / tracks_file(recording.key)).exists()
+
+    def tracks(self, recording: StoredRecording) -> Tracks | None:
         """A pose recording's tracks as they were read. Published shards have them only if that was asked for."""
-        path = self.path / tracks_file(video.key)
+        path = self.path / tracks_file(recording.key)
         return as_tracks(load_arrays(path), path) if path.exists() else None
 
-    def origin(self, video: Video) -> Origin:
-        return Origin(**self._private.get("origins", {}).get(video.name, {}))
+    def origin(self, recording: StoredRecording) -> Origin:
+        return Origin(**self._private.get("origins", {}).get(recording.name, {}))
 
     @property
     def prepare_arguments(self) -> dict[str, Any] | None:
@@ -225,13 +234,13 @@ class Shards:
         """All the `lines`."""
         return as_table(self.lines).to_pandas()
 
-    def rows_digest(self, video: Video) -> str:
+    def rows_digest(self, recording: StoredRecording) -> str:
         """The same for every copy of a recording. Of a long one it reads evenly spread rows."""
-        if video.name not in self._digests:
-            stride = 1 + video.rows * self.description.feature_size // _DIGESTED_VALUES
-            rows = self.features(video)[::stride].astype(np.float32)
-            self._digests[video.name] = hashlib.sha256(str(video.rows).encode() + rows.tobytes()).hexdigest()
-        return self._digests[video.name]
+        if recording.name not in self._digests:
+            stride = 1 + recording.rows * self.description.feature_size // _DIGESTED_VALUES
+            rows = self.features(recording)[::stride].astype(np.float32)
+            self._digests[recording.name] = hashlib.sha256(str(recording.rows).encode() + rows.tobytes()).hexdigest()
+        return self._digests[recording.name]
 
     @cached_property
     def segments(self) -> pd.DataFrame | None:
@@ -265,12 +274,14 @@ class Shards:
         except ValueError as error:
             raise damaged(self.path / PRIVATE) from error
 
-    def _pieces(self, video: Video, start: int, stop: int | None) -> Iterator[tuple[_Batch, slice]]:
+    def _pieces(self, recording: StoredRecording, start: int, stop: int | None) -> Iterator[tuple[_Batch, slice]]:
         """The batches that hold these rows of the recording, each with the range of its own rows."""
-        rows, batches = _rows_of(video, start, stop), self._batches(video.files)
-        if not batches or not 0 <= video.offset <= batches[-1].stop - video.rows:
-            raise InputError(f"{self.path / MANIFEST}: lists rows that the {video.split} shards lack. Prepare again.")
-        row, end = video.offset + rows.start, video.offset + rows.stop
+        rows, batches = _rows_of(recording, start, stop), self._batches(recording.files)
+        if not batches or not 0 <= recording.offset <= batches[-1].stop - recording.rows:
+            raise InputError(
+                f"{self.path / MANIFEST}: lists rows that the {recording.split} shards lack. Prepare again."
+            )
+        row, end = recording.offset + rows.start, recording.offset + rows.stop
         while row < end:
             batch = batches[bisect_right(batches, row, key=lambda batch: batch.stop)]
             yield batch, slice(row - batch.start, end - batch.start)
@@ -297,10 +308,10 @@ def _map(paths: Iterable[Path], width: int) -> Iterator[_Batch]:
             raise damaged(path) from error
 
 
-def _rows_of(video: Video, start: int, stop: int | None) -> range:
+def _rows_of(recording: StoredRecording, start: int, stop: int | None) -> range:
     if start < 0 or (stop is not None and stop < 0):
         raise IndexError(f"rows are counted from 0, not from {start} to {stop}")
-    return range(video.rows)[start:stop]
+    return range(recording.rows)[start:stop]
 
 
 def _require_whole(path: Path) -> None:

@@ -24,7 +24,17 @@ from ssm_hf.shards.for_datasets import has_labels, write_listing, write_rows
 from ssm_hf.shards.label_table import LABELS, Line, Lines, as_file, is_labelled
 from ssm_hf.shards.marking import lines_of, training_labels
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.store import FORMAT_VERSION, MANIFEST, PRIVATE, SEGMENTS, SPLITS, Notes, Origin, Shards, Video
+from ssm_hf.shards.store import (
+    FORMAT_VERSION,
+    MANIFEST,
+    PRIVATE,
+    SEGMENTS,
+    SPLITS,
+    Notes,
+    Origin,
+    Shards,
+    StoredRecording,
+)
 from ssm_hf.shards.validation import choose_stable_validation, choose_validation
 
 MAX_CLASSES = 20_000
@@ -33,8 +43,8 @@ MAX_LOST_SHARE = 0.02
 
 
 @dataclass(frozen=True)
-class LabelledVideo:
-    """A recording to write. What is not explained here is as in `Video`.
+class LabelledRecording:
+    """A recording to write. What is not explained here is as in `StoredRecording`.
 
     Attributes:
         features: Its saved rows, or what gives its [rows, width] when its turn comes, so that only one is in memory.
@@ -67,7 +77,7 @@ class LabelledVideo:
 def write_shards(
     folder: Path,
     description: Description,
-    recordings: Iterable[LabelledVideo],
+    recordings: Iterable[LabelledRecording],
     *,
     recipe: Recipe | None = None,
     notes: Notes | None = None,
@@ -120,7 +130,7 @@ def write_shards(
     return folder
 
 
-def _check(description: Description, recordings: list[LabelledVideo]) -> None:
+def _check(description: Description, recordings: list[LabelledRecording]) -> None:
     if not recordings:
         raise InputError("There is no video to write.")
     if len(description.classes) > MAX_CLASSES:
@@ -138,7 +148,7 @@ def _check(description: Description, recordings: list[LabelledVideo]) -> None:
 
 
 def _hold_out(
-    labelled: Sequence[LabelledVideo],
+    labelled: Sequence[LabelledRecording],
     labels: Mapping[str, RowLabels],
     classes: int,
     earlier: Mapping[str, str] | None,
@@ -162,24 +172,24 @@ def _hold_out(
     return set(map(_unit, compress(training, held_out)))
 
 
-def _unit(recording: LabelledVideo) -> tuple[str, str]:
+def _unit(recording: LabelledRecording) -> tuple[str, str]:
     """Unlabelled recordings go with their group too, so that none is trained on once it has labels."""
     return ("group", recording.group) if recording.group else ("recording", recording.name)
 
 
-def _as_video(recording: LabelledVideo, number: int, held_out: set[tuple[str, str]]) -> Video:
+def _as_video(recording: LabelledRecording, number: int, held_out: set[tuple[str, str]]) -> StoredRecording:
     split = "validation" if recording.split == "train" and _unit(recording) in held_out else recording.split
     key = recording.features.key if isinstance(recording.features, SavedRows) else ""
     file = f"data/{split}-{number:05d}{'-' if key else ''}{key}.arrow"
     facts = recording.group, recording.fingerprint, recording.chosen_by_model
-    return Video(recording.name, split, 0, recording.labels.rows, *facts, (file,), key)
+    return StoredRecording(recording.name, split, 0, recording.labels.rows, *facts, (file,), key)
 
 
 def _write_all_rows(
     folder: Path,
     description: Description,
-    recordings: Sequence[LabelledVideo],
-    videos: Mapping[str, Video],
+    recordings: Sequence[LabelledRecording],
+    videos: Mapping[str, StoredRecording],
     labels: Mapping[str, RowLabels],
 ) -> bool:
     """False if float16 does not do for them. Watching that meanwhile spares most data sets a second reading."""
@@ -203,7 +213,7 @@ def _write_all_rows(
     return not (lost > MAX_LOST_SHARE * signal).any()
 
 
-def _write_saved_rows(folder: Path, video: Video, saved: SavedRows, labels: RowLabels) -> None:
+def _write_saved_rows(folder: Path, video: StoredRecording, saved: SavedRows, labels: RowLabels) -> None:
     if has_labels(saved.file, video, labels):
         link(saved.file, folder / video.files[0])
     else:
@@ -211,7 +221,7 @@ def _write_saved_rows(folder: Path, video: Video, saved: SavedRows, labels: RowL
     saved.link_times_and_tracks(folder)
 
 
-def _write_segments(folder: Path, segments: pd.DataFrame, videos: Mapping[str, Video]) -> None:
+def _write_segments(folder: Path, segments: pd.DataFrame, videos: Mapping[str, StoredRecording]) -> None:
     """A segment's split is its recording's, which is known only now that validation has been chosen."""
     segments = segments.assign(split=segments["video"].map({name: video.split for name, video in videos.items()}))
     table = pa.Table.from_pandas(segments.dropna(subset="split"), preserve_index=False).replace_schema_metadata()

@@ -12,7 +12,7 @@ from ssm_hf.modeling import SSMConfig
 from ssm_hf.modeling.losses import UNSCORED
 from ssm_hf.preparing.as_shards import DataSource, as_shards
 from ssm_hf.shards.row_labels import EVERY_CLASS
-from ssm_hf.shards.store import SPLITS, Shards, Video
+from ssm_hf.shards.store import SPLITS, Shards, StoredRecording
 
 
 def as_dataset(data: DataSource, config: SSMConfig | None = None, *, fps: float | None = None) -> DatasetDict:
@@ -29,32 +29,36 @@ def as_dataset(data: DataSource, config: SSMConfig | None = None, *, fps: float 
     shards = as_shards(data, fps=fps, like=like, lone_split="train")
     if like is not None:
         like.require_match(shards.description, "that was given", shards.name)
-    by_id = not shards.description.multi_label and all(_has_one_label_a_row(shards, video) for video in shards.videos)
-    return DatasetDict({name: _split(shards, videos, by_id) for name in SPLITS if (videos := shards.split(name))})
+    by_id = not shards.description.multi_label and all(
+        _has_one_label_a_row(shards, recording) for recording in shards.videos
+    )
+    return DatasetDict(
+        {name: _split(shards, recordings, by_id) for name in SPLITS if (recordings := shards.split(name))}
+    )
 
 
-def _has_one_label_a_row(shards: Shards, video: Video) -> bool:
-    labels = shards.labels(video)
+def _has_one_label_a_row(shards: Shards, recording: StoredRecording) -> bool:
+    labels = shards.labels(recording)
     rows = np.concatenate([labels.active[:, 0], labels.unscored[:, 0]])
-    return len(np.unique(rows)) == len(rows) == video.rows and bool((labels.unscored[:, 1] == EVERY_CLASS).all())
+    return len(np.unique(rows)) == len(rows) == recording.rows and bool((labels.unscored[:, 1] == EVERY_CLASS).all())
 
 
-def _split(shards: Shards, videos: tuple[Video, ...], by_id: bool) -> Dataset:
+def _split(shards: Shards, recordings: tuple[StoredRecording, ...], by_id: bool) -> Dataset:
     description = shards.description
     label: Any = ClassLabel(names=list(description.classes)) if by_id else List(Value("int8"), len(description.classes))
-    row = List(Value(str(shards.features(videos[0], 0, 1).dtype)), description.feature_size)
+    row = List(Value(str(shards.features(recordings[0], 0, 1).dtype)), description.feature_size)
     types = Features({"video": Value("string"), "group": Value("string"), "features": List(row), "labels": List(label)})
     batches = []
-    for video in videos:
-        labels = _ids(shards, video) if by_id else shards.targets(video)
-        columns = [[video.name], [video.group], _one_example(shards.features(video)), _one_example(labels)]
+    for recording in recordings:
+        labels = _ids(shards, recording) if by_id else shards.targets(recording)
+        columns = [[recording.name], [recording.group], _one_example(shards.features(recording)), _one_example(labels)]
         batches.append(pa.record_batch(columns, schema=types.arrow_schema))
     # Without a fingerprint the library would make one from every row.
     return Dataset(pa.Table.from_batches(batches), DatasetInfo(features=types), fingerprint=uuid.uuid4().hex)
 
 
-def _ids(shards: Shards, video: Video) -> np.ndarray:
-    ids, (rows, classes) = np.full(video.rows, UNSCORED), shards.labels(video).active.T
+def _ids(shards: Shards, recording: StoredRecording) -> np.ndarray:
+    ids, (rows, classes) = np.full(recording.rows, UNSCORED), shards.labels(recording).active.T
     ids[rows] = classes
     return ids
 

@@ -7,6 +7,16 @@ from ssm_hf.errors import InputError
 from ssm_hf.modeling import SSMPreTrainedModel
 from ssm_hf.modeling.fine_tuning import PARTS, Transfer, freeze_part, transfer
 from ssm_hf.preparing.options import parse_names
+from ssm_hf.processing.pose.renaming import GivenKeypoints, parse_keypoints
+from ssm_hf.shards.remade import in_skeleton_of
+from ssm_hf.shards.store import Shards
+
+
+def shards_to_tune_on(shards: Shards, source: SSMPreTrainedModel | None, keypoints: GivenKeypoints) -> Shards:
+    renamed = parse_keypoints(keypoints)
+    if source is None and renamed:
+        raise InputError("--keypoints: gives the data's names for a checkpoint's points. Name one with --from.")
+    return shards if source is None else in_skeleton_of(Description.from_config(source.config), shards, renamed)
 
 
 def take_over(source: SSMPreTrainedModel, model: SSMPreTrainedModel) -> Transfer:
@@ -46,5 +56,5 @@ def _same_input(old: Description, new: Description) -> bool:
     if len(old.streams) > 1 and len(new.streams) > 1 and list(old.streams.items()) != list(new.streams.items()):
         return False
     differences = old.feature_differences(new)
-    # Version 2 only rounds the image encoder's weights, which moves each column a little. Training makes up for that.
+    # Each column of version 2 measures nearly what it did in version 1. Training makes up for the rest.
     return differences.keys() <= {"source_fps", "version"} and set(differences.get("version", ())) <= {1, 2}

@@ -17,9 +17,10 @@ from ssm_hf.shards.provenance import run_digest
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings
 from ssm_hf.training.fine_tuning import freeze_kept, take_over
+from ssm_hf.training.retracking import TRACK_COPIES
 from ssm_hf.training.settings import MODEL_KEYS, build_config, check_settings
 from ssm_hf.training.statistics import Statistics
-from ssm_hf.training.trainer import training_videos
+from ssm_hf.training.trainer import training_recordings
 
 # With the long-tail loss, a class is rare below this share of the training segments.
 RARE_SHARE = 0.003
@@ -58,21 +59,23 @@ class Plan:
         architecture = architecture or (source.own_class if source else None)
         if architecture and not issubclass(architecture, SSMModel):
             given["memory_rows"] = 0
-        videos = training_videos(shards, given.get("train_on_validation", False))
-        statistics = Statistics.of(shards, videos)
+        recordings = training_recordings(shards, given.get("train_on_validation", False))
+        statistics = Statistics.of(shards, recordings)
         settings = preset_settings(preset, statistics, given) | given
+        if (shards.description.extractor or {}).get("kind") == "pose":
+            settings.setdefault("track_copies", TRACK_COPIES)
         config = build_config(shards.description, preset, settings)
         config.trained_on = source.config.trained_on if source else None
         _tell_of_idle_settings(config, overrides)
         if settings.get("long_tail_loss"):
-            config.rare_classes = _rare_classes(shards, {video.name for video in videos}, statistics)
+            config.rare_classes = _rare_classes(shards, {recording.name for recording in recordings}, statistics)
 
         set_seed(seed)
         model = build_model(config, architecture)
         statistics.apply_to(model)
         taken = None if source is None else take_over(source, model)
         freeze_kept(model, frozen, taken)
-        fingerprint = run_digest(shards, training_videos(shards, with_validation=True), model.state_dict().values())
+        fingerprint = run_digest(shards, training_recordings(shards, with_validation=True), model.state_dict().values())
         return cls(model, from_recipe | dict(overrides), settings, taken, fingerprint)
 
 
@@ -111,10 +114,10 @@ def _tell_of_idle_settings(config: SSMConfig, overrides: Mapping[str, Any]) -> N
             tell("%s has no effect on a model without a stem; see stem_layers.", key)
 
 
-def _rare_classes(shards: Shards, videos: set[str], statistics: Statistics) -> list[int]:
+def _rare_classes(shards: Shards, recordings: set[str], statistics: Statistics) -> list[int]:
     counts = statistics.class_rows
     if shards.segments is not None:
-        actions = shards.segments["action"][shards.segments["video"].isin(videos)]
+        actions = shards.segments["action"][shards.segments["video"].isin(recordings)]
         counts = np.bincount(actions[actions >= 0], minlength=len(counts))
     classes = shards.description.action_classes
     return [i for i, share in zip(classes, counts[classes] / counts[classes].sum(), strict=True) if share < RARE_SHARE]

@@ -56,7 +56,7 @@ _RANGES = {
     **dict.fromkeys(("hidden_size", "memory_size", "projection_size", "hindsight_size"), (1, 8192)),
     **dict.fromkeys(("clusters", "em_steps", "stem_branches", "graph_layers"), (1, 64)),
     **dict.fromkeys(("attention_heads", "embedding_layers"), (1, 16)),
-    **dict.fromkeys(("stem_layers", "hindsight_branches"), (0, 64)),
+    **dict.fromkeys(("stem_layers", "hindsight_branches", "track_copies"), (0, 64)),
     "patience": (0, math.inf),
     "memory_share": (0, 1),
 }

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from ssm_hf.description import Description
+from ssm_hf.inference.familiarity import Familiar
 from ssm_hf.modeling import SSMPreTrainedModel
 from ssm_hf.preparing.as_shards import DataSource, as_shards
 from ssm_hf.shards.folds import with_unseen_validation
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.settings import VALIDATIONS
 from ssm_hf.training.statistics import Statistics
@@ -22,16 +24,20 @@ def shards_for(model: SSMPreTrainedModel, data: DataSource) -> Shards:
     return with_unseen_validation(shards, model.config.trained_on)
 
 
-def fill_in(model: SSMPreTrainedModel, args: SSMTrainingArguments, shards: Shards, videos: Sequence[Video]) -> None:
-    """Fit a scaling that is not fitted, and give a value to each argument that has none."""
-    if not videos or not model.has_scaling:
-        Statistics.of(shards, videos).apply_to(model)
-    class_rows = np.sum([shards.class_rows(video) for video in videos], axis=0)
+def fill_in(
+    model: SSMPreTrainedModel, args: SSMTrainingArguments, shards: Shards, recordings: Sequence[StoredRecording]
+) -> None:
+    """Fit a scaling that is not fitted, note what the rows are like, and give each argument a value."""
+    if not recordings or not model.has_scaling:
+        Statistics.of(shards, recordings).apply_to(model)
+    class_rows = np.sum([shards.class_rows(recording) for recording in recordings], axis=0)
     model.config.class_weights = _class_weights(class_rows, shards.description.action_classes, args.class_balance)
+    scaling = torch.stack(model.scaling).double().cpu().numpy()
+    model.config.familiar = Familiar.fit(lambda: map(shards.rows, recordings), shards.description, scaling).to_config()
     if args.max_steps <= 0:
-        window_rows = min(args.window_rows, max(video.rows for video in videos))
+        window_rows = min(args.window_rows, max(recording.rows for recording in recordings))
         step_rows = window_rows * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-        args.max_steps = math.ceil(args.num_train_epochs * sum(video.rows for video in videos) / step_rows)
+        args.max_steps = math.ceil(args.num_train_epochs * sum(recording.rows for recording in recordings) / step_rows)
     args.eval_steps = args.eval_steps or math.ceil(args.max_steps / VALIDATIONS)
 
 

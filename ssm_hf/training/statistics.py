@@ -8,7 +8,7 @@ import numpy as np
 
 from ssm_hf.errors import InputError
 from ssm_hf.modeling import SSMPreTrainedModel
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 
 BLOCK_ROWS = 1024
 SAMPLE_VALUES = 2**22
@@ -39,12 +39,12 @@ class Statistics:
     smoothness: float
 
     @classmethod
-    def of(cls, shards: Shards, videos: Sequence[Video]) -> Self:
-        class_rows = np.sum([shards.class_rows(video) for video in videos], axis=0)
-        if not videos or not class_rows[shards.description.action_classes].any():
+    def of(cls, shards: Shards, recordings: Sequence[StoredRecording]) -> Self:
+        class_rows = np.sum([shards.class_rows(recording) for recording in recordings], axis=0)
+        if not recordings or not class_rows[shards.description.action_classes].any():
             raise InputError(f"{shards.name}: no training row has an action. 'ssm-hf check' shows what it holds.")
         width, classes = shards.description.feature_size, len(class_rows)
-        sample = _sample(shards, videos)
+        sample = _sample(shards, recordings)
         low, centre, high = np.quantile(sample[:, 0], [0.01, 0.5, 0.99], axis=0, method="nearest")
         margin = np.where(high > low, OUTLIER_RANGES * (high - low), np.inf)
 
@@ -54,7 +54,7 @@ class Statistics:
 
         # The last slot takes the rows with no label.
         sums, counts, squares = np.zeros((classes + 1, width)), np.zeros(classes + 1), np.zeros(width)
-        for features, active in _measured_blocks(shards, videos):
+        for features, active in _measured_blocks(shards, recordings):
             features, labels = centred(features), np.where(active.any(1), active.argmax(1), classes)
             squares += np.einsum("ij,ij->j", features, features)
             for label in np.unique(labels):
@@ -67,29 +67,29 @@ class Statistics:
         between = np.einsum("ij,ij,i->j", sums, sums, 1 / np.maximum(counts, 1)) / counts.sum() - mean**2
         separability = float((between[varies] / variance[varies]).sum() / max(1, varies.sum()))
         changes = np.diff(centred(sample), axis=1) / np.where(varies, spread, 1)
-        rows = sum(video.rows for video in videos)
+        rows = sum(recording.rows for recording in recordings)
         return cls(rows, centre + mean, spread, class_rows, separability, *_usual_change_and_smoothness(changes))
 
     def apply_to(self, model: SSMPreTrainedModel) -> None:
         model.set_scaling(self.mean, self.spread, self.usual_change)
 
 
-def _measured_blocks(shards: Shards, videos: Sequence[Video]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _measured_blocks(shards: Shards, recordings: Sequence[StoredRecording]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Features [rows, width] and which classes are active in them [rows, classes]."""
-    for video in videos:
-        measured = shards.measured(video)
-        for start in range(0, video.rows, BLOCK_ROWS):
+    for recording in recordings:
+        measured = shards.measured(recording)
+        for start in range(0, recording.rows, BLOCK_ROWS):
             stop, kept = start + BLOCK_ROWS, measured[start : start + BLOCK_ROWS]
-            yield shards.features(video, start, stop)[kept], shards.targets(video, start, stop)[kept] == 1
+            yield shards.features(recording, start, stop)[kept], shards.targets(recording, start, stop)[kept] == 1
 
 
-def _sample(shards: Shards, videos: Sequence[Video]) -> np.ndarray:
+def _sample(shards: Shards, recordings: Sequence[StoredRecording]) -> np.ndarray:
     """[samples, 3, width]: evenly spread rows that were measured, each with the two after it."""
-    stride = 1 + sum(video.rows for video in videos) * 3 * shards.description.feature_size // SAMPLE_VALUES
+    stride = 1 + sum(recording.rows for recording in recordings) * 3 * shards.description.feature_size // SAMPLE_VALUES
     parts = []
-    for video in videos:
-        rows = np.flatnonzero(shards.measured(video))[::stride, None] + np.arange(3)
-        parts.append(shards.features(video)[rows.clip(max=video.rows - 1)])
+    for recording in recordings:
+        rows = np.flatnonzero(shards.measured(recording))[::stride, None] + np.arange(3)
+        parts.append(shards.features(recording)[rows.clip(max=recording.rows - 1)])
     return np.concatenate(parts).astype(np.float64)
 
 

@@ -24,11 +24,12 @@ from ssm_hf.modeling import SSMConfig, SSMModel, SSMPreTrainedModel
 from ssm_hf.outputs import refuse_output, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards, removing_afterwards
 from ssm_hf.processes import tell
+from ssm_hf.processing.pose.renaming import GivenKeypoints, parse_keypoints
 from ssm_hf.recipes import PREPARING_KEYS, Recipe, load_recipe
 from ssm_hf.reports.cards import write_model_card
 from ssm_hf.shards.folds import with_unseen_validation
 from ssm_hf.shards.store import Shards
-from ssm_hf.training.fine_tuning import parse_parts
+from ssm_hf.training.fine_tuning import parse_parts, shards_to_tune_on
 from ssm_hf.training.plan import Plan
 from ssm_hf.training.run_folder import RECORD, last_checkpoint, running, saving
 from ssm_hf.training.settings import build_arguments, check_settings, explaining_setup_errors
@@ -49,6 +50,7 @@ def train(
     architecture: Architecture | None = None,
     start_from: SSMPreTrainedModel | Path | str | None = None,
     revision: str | None = None,
+    keypoints: GivenKeypoints = None,
     freeze: str | Iterable[str] | None = None,
     callbacks: Sequence[TrainerCallback] = (),
     settings: Mapping[str, Any] | None = None,
@@ -67,6 +69,7 @@ def train(
             or a network as docs/own-model.md describes. When fine-tuning, that of the checkpoint.
         start_from: The folder or Hub id of a checkpoint to fine-tune, or a model, which is left as it is.
         revision: The branch, tag or commit of that Hub id.
+        keypoints: The data's name for each of its points that is called otherwise, as a mapping or "MODEL=FILE,...".
         freeze: Its parts that are not trained: "input", "stem" or "memory".
         callbacks: As a `transformers.Trainer` takes them.
         settings: Fields of `SSMConfig` and `SSMTrainingArguments`. They overrule the recipe, as it does the preset.
@@ -80,7 +83,8 @@ def train(
     refuse_output(out, "train", overwrite, (data, start_from))
     architecture = find_architecture(architecture)
     frozen, source = parse_parts(freeze), starting_model(start_from, revision, architecture)
-    shards = with_unseen_validation(as_shards(data, fps=fps), source.config.trained_on if source else None)
+    shards = shards_to_tune_on(as_shards(data, fps=fps), source, keypoints)
+    shards = with_unseen_validation(shards, source.config.trained_on if source else None)
     if recipe is not None:
         shards = copy.copy(shards)
         shards.recipe = training_recipe(recipe, shards)
@@ -98,6 +102,7 @@ def train(
         "seed": seed,
         "start_from": None if start_from is None else public_name(start_from),
         "revision": revision,
+        "keypoints": ",".join(map("=".join, parse_keypoints(keypoints).items())),
         "frozen": frozen,
         "settings": plan.settings,
         "overrides": overrides,
@@ -140,11 +145,11 @@ def _try_with_validation(
 
 def _tell_of_start(trainer: SSMTrainer) -> None:
     args, config = trainer.args, trainer.model.config
-    videos = trainer.videos["train"]
-    rows = sum(video.rows for video in videos)
+    recordings = trainer.videos["train"]
+    rows = sum(recording.rows for recording in recordings)
     where = f"{args.world_size} processes" if args.world_size > 1 else args.device.type.upper()
     name = config.architecture or f"the {config.preset} model"
-    tell("Training %s on %s rows of %d videos (%s).", name, f"{rows:,}", len(videos), where)
+    tell("Training %s on %s rows of %d videos (%s).", name, f"{rows:,}", len(recordings), where)
     if not trainer.validates and not config.events:
         tell("No video is kept for validation, so the last weights are kept and the rules for bouts stay at defaults.")
 
@@ -192,8 +197,8 @@ def _save(model: SSMPreTrainedModel, folder: Path, name: str, trainer: SSMTraine
         model.config.events, scores = fit_events(validation), report_of(validation)
         _fit_bout_rules(model, validation)
     record = record | {
-        "videos": {split: len(videos) for split, videos in splits.items()},
-        "rows": {split: sum(video.rows for video in videos) for split, videos in splits.items()},
+        "videos": {split: len(recordings) for split, recordings in splits.items()},
+        "rows": {split: sum(recording.rows for recording in recordings) for split, recordings in splits.items()},
         "validation": scores,
     }
     with quiet_transformers(), saving(folder):

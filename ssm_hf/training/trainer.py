@@ -21,8 +21,8 @@ from ssm_hf.inference.evaluation import report_of
 from ssm_hf.metrics.split import SplitScores
 from ssm_hf.modeling import SSMPreTrainedModel
 from ssm_hf.preparing.as_shards import DataSource
-from ssm_hf.shards.provenance import with_videos
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.provenance import with_recordings
+from ssm_hf.shards.store import Shards, StoredRecording
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.augmentation import augment
 from ssm_hf.training.cuda_graphs import Loss, can_capture, captured_loss
@@ -39,7 +39,7 @@ TIE_MARGIN = 0.01
 logger = logging.getLogger(__name__)
 
 
-def training_videos(shards: Shards, with_validation: bool) -> tuple[Video, ...]:
+def training_recordings(shards: Shards, with_validation: bool) -> tuple[StoredRecording, ...]:
     return shards.split("train") + (shards.split("validation") if with_validation else ())
 
 
@@ -65,7 +65,7 @@ class SSMTrainer(Trainer):
         callbacks: Sequence[TrainerCallback] = (),
     ) -> None:
         shards = shards_for(model, data)
-        videos = training_videos(shards, args.train_on_validation)
+        videos = training_recordings(shards, args.train_on_validation)
         fill_in(model, args, shards, videos)
         self.shards, self.folder = shards, Path(str(args.output_dir))
         self.validates = bool(shards.split("validation")) and not args.train_on_validation
@@ -82,7 +82,7 @@ class SSMTrainer(Trainer):
             callbacks=list(callbacks),
         )
         self.videos = {"train": videos} | ({"validation": shards.split("validation")} if self.validates else {})
-        model.config.trained_on = with_videos(model.config.trained_on, shards, self.videos)
+        model.config.trained_on = with_recordings(model.config.trained_on, shards, self.videos)
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
         # Kept from step to step, since the system takes longer to hand out this much memory than it takes to fill.

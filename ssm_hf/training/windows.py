@@ -9,8 +9,9 @@ from torch.utils.data import Dataset, default_collate
 
 from ssm_hf.modeling import SSMConfig
 from ssm_hf.modeling.losses import UNSCORED
-from ssm_hf.shards.store import Shards, Video
+from ssm_hf.shards.store import Shards, StoredRecording
 from ssm_hf.training.arguments import SSMTrainingArguments
+from ssm_hf.training.retracking import Copies
 
 
 class Windows(Dataset):
@@ -20,16 +21,19 @@ class Windows(Dataset):
     learn. With `warm_memory` the features begin with a memory's worth of earlier rows, `history_rows` of them real.
     """
 
-    def __init__(self, shards: Shards, videos: Sequence[Video], config: SSMConfig, args: SSMTrainingArguments) -> None:
-        self.shards, self.videos = shards, videos
+    def __init__(
+        self, shards: Shards, recordings: Sequence[StoredRecording], config: SSMConfig, args: SSMTrainingArguments
+    ) -> None:
+        self.shards, self.videos = shards, recordings
         self.seed, self.time_stretch = args.seed, args.time_stretch
-        self.rows = min(args.window_rows, max(video.rows for video in videos))
+        self.rows = min(args.window_rows, max(recording.rows for recording in recordings))
         self.rows_before = config.memory_rows if args.warm_memory else 0
         self.rows_after = config.horizon_rows[-1]
         self.count = args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+        self.copies = Copies(shards, recordings, args.track_copies, self.count * self.rows, args.seed)
         # Long-tail training leaves background out of the loss, but not out of the rows.
         self.unscored_class = shards.description.background_class if args.long_tail_loss else None
-        lengths = np.array([video.rows for video in videos], np.float64)
+        lengths = np.array([recording.rows for recording in recordings], np.float64)
         self.shares = lengths / lengths.sum()
 
     def __len__(self) -> int:
@@ -37,14 +41,15 @@ class Windows(Dataset):
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
         rng = np.random.default_rng([self.seed, index])
-        video, start, pace = self._place(rng)
+        recording, start, pace = self._place(rng)
         wanted = start + np.floor(np.arange(-self.rows_before, self.rows + self.rows_after) * pace).astype(np.int64)
-        rows = wanted.clip(0, video.rows - 1)
+        rows = wanted.clip(0, recording.rows - 1)
         exists = (rows == wanted)[self.rows_before :]
 
         first, stop = int(rows[0]), int(rows[-1]) + 1
-        features = self.shards.features(video, first, stop)[rows[: -self.rows_after] - first]
-        labels = self.shards.targets(video, start, stop)[rows[self.rows_before :] - start]
+        copy = int(rng.integers(1 + self.copies.count))
+        features = self.copies.features(recording, copy, first, stop)[rows[: -self.rows_after] - first]
+        labels = self.shards.targets(recording, start, stop)[rows[self.rows_before :] - start]
         labels[~exists] = UNSCORED
         if self.unscored_class is not None:
             labels[labels[:, self.unscored_class] == 1] = UNSCORED
@@ -53,12 +58,12 @@ class Windows(Dataset):
             window["history_rows"] = np.array(int(start / pace))
         return {name: torch.from_numpy(values) for name, values in window.items()}
 
-    def _place(self, rng: np.random.Generator) -> tuple[Video, int, float]:
+    def _place(self, rng: np.random.Generator) -> tuple[StoredRecording, int, float]:
         """A video, a first row and a pace."""
-        video = self.videos[rng.choice(len(self.videos), p=self.shares)]
+        recording = self.videos[rng.choice(len(self.videos), p=self.shares)]
         pace = np.exp(rng.uniform(-self.time_stretch, self.time_stretch))
-        span = min(int((self.rows - 1) * pace) + 1, video.rows)
-        return video, first_row(int(rng.integers(video.rows)), span, video.rows), pace
+        span = min(int((self.rows - 1) * pace) + 1, recording.rows)
+        return recording, first_row(int(rng.integers(recording.rows)), span, recording.rows), pace
 
 
 def first_row(centre: int, span: int, rows: int) -> int:

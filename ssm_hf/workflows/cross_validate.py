@@ -20,13 +20,14 @@ from ssm_hf.metrics.comparison import Comparison, Views, over_seeds, score_views
 from ssm_hf.modeling.base import class_name
 from ssm_hf.outputs import refuse_output, resumable_folder, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards
+from ssm_hf.processing.pose.renaming import GivenKeypoints, parse_keypoints
 from ssm_hf.recipes import Recipe
 from ssm_hf.reports.study import Study, require_bouts
 from ssm_hf.reports.study_page import PAGE, write_study
 from ssm_hf.shards.folds import Fold, make_folds
-from ssm_hf.shards.provenance import TrainedOn, run_digest, seen_videos
+from ssm_hf.shards.provenance import TrainedOn, run_digest, seen_recordings
 from ssm_hf.shards.store import Shards
-from ssm_hf.training.fine_tuning import parse_parts
+from ssm_hf.training.fine_tuning import parse_parts, shards_to_tune_on
 from ssm_hf.training.settings import check_settings
 from ssm_hf.training.train import public_name, starting_model, train, training_recipe
 from ssm_hf.workflows.side_by_side import possible_jobs, side_by_side
@@ -63,6 +64,7 @@ def cross_validate(
     architecture: Architecture | None = None,
     start_from: Path | str | None = None,
     revision: str | None = None,
+    keypoints: GivenKeypoints = None,
     freeze: str | Iterable[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -89,13 +91,16 @@ def cross_validate(
     refuse_output(out, _COMMAND, overwrite, (data, start_from))
     shards = as_shards(data, fps=fps)
     require_bouts(shards)
-    parts = {f"fold-{number}": fold for number, fold in enumerate(make_folds(shards, folds), 1)}
     architecture = find_architecture(architecture)
-    if source := starting_model(start_from, revision, architecture):
+    source = starting_model(start_from, revision, architecture)
+    shards = shards_to_tune_on(shards, source, keypoints)
+    parts = {f"fold-{number}": fold for number, fold in enumerate(make_folds(shards, folds), 1)}
+    if source:
         _refuse_known_recordings(start_from, source.config.trained_on, shards, parts)
     _tell_of_weak_folds(shards, parts)
     recipe = shards.recipe if recipe is None else training_recipe(recipe, shards)
     options: dict[str, Any] = {"recipe": recipe, "preset": preset, "start_from": start_from, "revision": revision}
+    options |= {"keypoints": parse_keypoints(keypoints) or None}
     options |= {"architecture": architecture, "freeze": parse_parts(freeze), "settings": settings, "seed": seed}
     fingerprint = run_digest(shards, shards.videos, source.state_dict().values() if source else ())
     plan = options | {
@@ -158,7 +163,7 @@ def _in_words(options: dict[str, Any]) -> dict[str, object]:
 def _refuse_known_recordings(
     name: object, trained_on: TrainedOn | None, shards: Shards, parts: Mapping[str, Fold]
 ) -> None:
-    if seen := sorted(each.name for fold in parts.values() for each in seen_videos(trained_on, fold, "test")):
+    if seen := sorted(each.name for fold in parts.values() for each in seen_recordings(trained_on, fold, "test")):
         raise InputError(
             f"--from {name}: was trained or validated on {some(seen)}, so no fold could hold them out. "
             f"Leave out --from, or prepare {shards.name} without them."

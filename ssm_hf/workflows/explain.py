@@ -18,7 +18,7 @@ from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.memory_pictures import MIN_TSNE_ROWS, draw_memory, draw_tsne
 from ssm_hf.reports.timeline import Strips, Timelines
-from ssm_hf.shards.store import MANIFEST, Shards, Video
+from ssm_hf.shards.store import MANIFEST, Shards, StoredRecording
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def _is_recording(path: Path) -> bool:
     return path.is_file() or find_format(path) is not None
 
 
-def _choose_recording(shards: Shards, name: str | None) -> Video:
+def _choose_recording(shards: Shards, name: str | None) -> StoredRecording:
     if name is None:
         recording = (shards.split("validation") or shards.videos)[0]
         logger.info("Drawing %s of the %s split. Choose another with --name.", recording.name, recording.split)

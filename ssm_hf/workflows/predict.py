@@ -18,7 +18,8 @@ from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.doubt import choose_to_check, doubtful_stretches
 from ssm_hf.inference.result import Result
 from ssm_hf.outputs import output_folder, refuse_output
-from ssm_hf.processing.crops import GivenCrops, cage_name, name_cages, parse_crops
+from ssm_hf.processing.crops import GivenCrops, cage_name, name_cages
+from ssm_hf.processing.pose.renaming import GivenKeypoints
 from ssm_hf.processing.processor import Processor
 from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
@@ -28,7 +29,7 @@ from ssm_hf.shards.store import MANIFEST
 
 logger = logging.getLogger(__name__)
 
-MOSTLY_MISSING = 0.75
+MOSTLY_MISSING, NOTABLY_UNFAMILIAR = 0.75, 0.02
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,13 @@ class Prediction:
     bouts: pd.DataFrame
     totals: pd.DataFrame
     to_check: pd.DataFrame
+    recordings: pd.DataFrame
     totals_by_bin: pd.DataFrame | None = None
 
     def __str__(self) -> str:
-        unmeasured = self.totals.groupby("video")["unmeasured_seconds"].first()
-        lost = f" Unmeasured: {unmeasured.sum():,.1f} s." if unmeasured.any() else ""
-        return f"Bouts: {len(self.bouts):,}. Recordings: {len(unmeasured):,}.{lost} Written to {self.folder}."
+        seconds = {kind: self.recordings[f"{kind.lower()}_seconds"].sum() for kind in ("Unmeasured", "Unfamiliar")}
+        lost = "".join(f" {kind}: {total:,.1f} s." for kind, total in seconds.items() if total)
+        return f"Bouts: {len(self.bouts):,}. Recordings: {len(self.recordings):,}.{lost} Written to {self.folder}."
 
 
 @remembering()
@@ -55,6 +57,7 @@ def predict(
     *,
     fps: float | None = None,
     crop: GivenCrops = None,
+    keypoints: GivenKeypoints = None,
     live: bool = False,
     bin_seconds: float | None = None,
     video: bool = False,
@@ -62,26 +65,26 @@ def predict(
     device: str | None = None,
     overwrite: bool = False,
 ) -> Prediction:
-    """Write bouts.csv, totals.csv, to_check.csv and ethogram.png, and for each recording its scores/ and timelines/.
+    """Write bouts.csv, totals.csv, recordings.csv, to_check.csv, ethogram.png, scores/ and timelines/.
 
     Args:
         model: A checkpoint's folder or Hub id, or a loaded model.
         input: A video, pose file, sensor table or .npy file of features, or a folder of them.
         out: The folder to make.
-        fps, crop, live: As for a call of a `Detector`.
+        fps, crop, keypoints, live: As for a call of a `Detector`.
         bin_seconds: Also write totals_by_bin.csv, with the totals of each stretch of this length.
         video: Also write videos/ with the labels drawn on. A pose file's video must lie beside it.
         revision, device: As for `Detector.from_pretrained`.
         overwrite: Whether an earlier prediction in `out` may be replaced.
     """
-    source, out, crops = Path(input), Path(out), parse_crops(crop)
+    source, out = Path(input), Path(out)
     if not source.exists():
         raise InputError(f"{source}: no such file or folder.")
     if (source / MANIFEST).is_file():
         raise InputError(f"{source}: holds shards, but predict takes recordings. Use evaluate or explain for shards.")
     refuse_output(out, "predict", overwrite, (source, model))
     detector = Detector.from_pretrained(model, revision=revision, device=device)
-    description, processor = detector.description, detector.processor.with_crops(crops, detector.name)
+    description, processor = detector.description, detector.processor_for(crop, keypoints)
     if bin_seconds is not None:
         require_bin(bin_seconds, description.fps)
     paths = processor.find(source, ignore=tuple(out.rglob("*")))
@@ -129,7 +132,11 @@ def _tables(result: Result, bin_seconds: float | None) -> dict[str, pd.DataFrame
     tables = {"bouts": result.bouts, "annotations": result.annotations, "totals": result.totals}
     if bin_seconds is not None:
         tables["totals_by_bin"] = result.totals_by_bin(bin_seconds)
-    return tables | {"to_check": doubtful_stretches(result)}
+    quality = result.quality
+    if quality["unfamiliar_seconds"] > NOTABLY_UNFAMILIAR * quality["seconds"]:
+        message = "%s: %g s are unlike what the model was trained on (%s), and are unscored."
+        logger.warning(message, result.name, quality["unfamiliar_seconds"], quality["differs"])
+    return tables | {"to_check": doubtful_stretches(result), "recordings": pd.DataFrame([quality])}
 
 
 def _footage(path: Path) -> Path:

@@ -80,7 +80,9 @@ def test_a_batch_size_changes_no_result():
 
 
 def test_live_gives_the_bouts_of_a_live_detector():
-    model, features = tiny_model(), np.random.default_rng(0).normal(size=(80, 6))
+    rule = {"on": 0.01, "off": 0.001, "off_rows": 1}
+    eager = {"LABEL_1": {"detection": rule, "anticipation": [rule] * 3}}
+    model, features = tiny_model(events=eager), np.random.default_rng(0).normal(size=(80, 6))
     live, later = (
         ssm_hf.Detector(model)(features, live=live).bouts.drop(columns="video").to_dict("records")
         for live in (True, False)

@@ -16,7 +16,7 @@ from ssm_hf.recipes import Recipe
 from ssm_hf.reports.score_tables import print_scores
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from ssm_hf.workflows.evaluate import evaluate
 from ssm_hf.workflows.predict import predict
 from tests.builders import tiny_model
@@ -154,7 +154,7 @@ def test_thousands_of_classes_never_take_rows_by_classes_of_memory(tmp_path, mon
     features = np.random.default_rng(0).normal(size=(rows, 4))
     labels = RowLabels.from_targets(one_hot(np.arange(rows) // 100, classes))
     shards = Shards.open(
-        write_shards(tmp_path / "data", description, [LabelledVideo("v", features.copy, labels, "test")])
+        write_shards(tmp_path / "data", description, [LabelledRecording("v", features.copy, labels, "test")])
     )
     np.save(tmp_path / "v.npy", features)
     model = tiny_model(description, horizon_seconds=[1.0], memory_rows=0)

@@ -15,7 +15,7 @@ from ssm_hf.description import Description
 from ssm_hf.inference.detector import Detector
 from ssm_hf.live.pipes import parse_line
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from tests.builders import scores_of, tiny_model
 from tests.live.builders import AT_ONCE, CLASSES, STORED, Case, Printed, field, run, start
 from tests.recording_builders import KEYPOINTS, moving_square, walk, write_dlc
@@ -55,23 +55,30 @@ def test_stream_predict_live_and_evaluate_give_the_same_onsets(pose, tmp_path):
     assert onsets == sorted((classes[i], row) for i, row in zip(bouts.class_id, bouts.start, strict=True))
     # With what was streamed as the truth, evaluate must find every bout at its first row, and nothing else.
     truth = np.array([[not active, *(name in active for name in classes[1:])] for active in field(lines, "active")])
-    video = LabelledVideo("long", result.rows.features.copy, RowLabels.from_targets(truth.astype(np.int8)), "test")
+    video = LabelledRecording("long", result.rows.features.copy, RowLabels.from_targets(truth.astype(np.int8)), "test")
     events = ssm_hf.evaluate(detector.model, write_shards(tmp_path / "data", detector.description, [video]))["events"]
     figures = [events[name] for name in ("bouts", "recall", "onset_delay_seconds", "false_alarms_per_hour")]
     assert figures == [len(onsets), 1, 0, 0]
+
+
+def always_grooming(pose):
+    rule, model = {"on": 1e-6, "off": 1e-7, "off_rows": 1}, copy.deepcopy(pose.model)
+    model.config.events = {"groom": {"detection": rule, "anticipation": [rule] * 3}}
+    return model
 
 
 def test_lost_time_gives_no_onset_or_trigger_and_is_told(pose, tmp_path):
     frames = walk(200)
     frames[50:150] = np.nan
     path = write_dlc(tmp_path / "lost.csv", frames)
-    lines = run(pose.model, path, triggers=[Trigger("groom", refractory_seconds=0), Trigger("rear", threshold=0.5)])
+    model = always_grooming(pose)
+    lines = run(model, path, triggers=[Trigger("groom", refractory_seconds=0), Trigger("rear", threshold=0.5)])
     assert (field(lines, "seconds", "lost"), field(lines, "seconds", "found")) == ([2.6], [6.1])
     assert not [line for line in lines if line["type"] in ("onset", "trigger") and 2 < line["seconds"] <= 6]
     assert field(lines, "active")[19] and not any(field(lines, "active")[25:60])
     assert field(lines, "measured") == [True] * 20 + [False] * 40 + [True] * 20
     assert lines[-1]["lost_seconds"] == 4
-    assert len(onsets_of(lines)) == len(Detector(pose.model)(path, live=True).detected.start)
+    assert len(onsets_of(lines)) == len(Detector(model)(path, live=True).detected.start)
 
 
 def test_the_rats_that_vanish_raise_no_trigger(real_data):
@@ -82,7 +89,7 @@ def test_the_rats_that_vanish_raise_no_trigger(real_data):
 
 
 def test_no_bout_spans_a_pause_that_was_skipped(pose):
-    detector = LiveDetector(pose.model)
+    detector = LiveDetector(always_grooming(pose))
     *_, last = (reading for frame in walk(50) for reading in detector.step(frame))
     detector.skip_to(60)
     (first,) = (reading for frame in walk(3) for reading in detector.step(frame))

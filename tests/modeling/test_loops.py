@@ -54,7 +54,7 @@ def test_the_stock_trainer_trains_evaluates_and_predicts(tmp_path):
 
 
 def test_accumulated_gradients_equal_those_of_one_large_batch(tmp_path):
-    models = [tiny_model(propos_weight=0.0), tiny_model(propos_weight=0.0)]
+    models = [tiny_model(propos_weight=0.0, dropout=0.0) for _ in range(2)]
     for model, parts in zip(models, (1, 4), strict=True):
         model.fit_scaling(FEATURES)
         batch = {"per_device_train_batch_size": 16 // parts, "gradient_accumulation_steps": parts}

@@ -75,6 +75,8 @@ def test_streams_out_of_phase_take_no_more_arithmetic_than_in_phase():
     for seen in (torch.zeros(8, dtype=torch.long), torch.arange(8)):
         stream = model.stream()
         stream.state = model.initial_state(8)._replace(rows_seen=seen)
+        for _ in range(model.config.refit_rows):  # The step is traced in the first round.
+            stream.step(torch.zeros(8, 6))
         with FlopCounterMode(display=False) as counter:
             for _ in range(model.config.refit_rows):
                 stream.step(torch.zeros(8, 6))

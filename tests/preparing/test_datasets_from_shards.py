@@ -9,7 +9,7 @@ from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.recipes import load_recipe
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from tests.shard_builders import TOY_CLASSES, toy_video
 
 
@@ -20,7 +20,7 @@ def shards(tmp_path_factory):
         features, targets = toy_video(seed, rows=40)
         targets[:2], targets[2:4, 3] = -1, -1
         labels, measured = RowLabels.from_targets(targets), np.arange(40) != 30
-        videos.append(LabelledVideo(f"v{seed}", features.copy, labels, split, f"rat {seed}", measured))
+        videos.append(LabelledRecording(f"v{seed}", features.copy, labels, split, f"rat {seed}", measured))
     description = Description(TOY_CLASSES, 5, {"pose": 8}, 0, extractor={"kind": "pose"}, credit="A lab")
     folder = tmp_path_factory.mktemp("toy") / "data"
     return Shards.open(write_shards(folder, description, videos, recipe=load_recipe("thumos")))

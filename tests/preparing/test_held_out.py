@@ -12,7 +12,7 @@ from ssm_hf.preparing.prepare import prepare
 from ssm_hf.shards.folds import make_folds
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from tests.lab_builders import FPS, HEADER, prepare_lab, write_recordings, write_rows
 from tests.shard_builders import TOY_CLASSES, toy_video, write_lstr_source
 
@@ -125,7 +125,9 @@ def test_copies_in_stored_shards_tie_their_groups_together_in_every_fold(tmp_pat
     videos = []
     for number, seed in enumerate([0, 1, 2, 0, 4, 5, 6, 7]):
         features, targets = toy_video(seed)
-        videos.append(LabelledVideo(NAMES[number], features.copy, RowLabels.from_targets(targets), group=PAIRS[number]))
+        videos.append(
+            LabelledRecording(NAMES[number], features.copy, RowLabels.from_targets(targets), group=PAIRS[number])
+        )
     shards = Shards.open(write_shards(tmp_path, Description(TOY_CLASSES, 4, {"features": 8}, 0), videos))
     for fold in make_folds(shards, 3):
         assert len({video.split for video in fold.videos if video.name in NAMES[:4]}) == 1

@@ -10,7 +10,7 @@ from ssm_hf.formats.annotations.segment import AnnotationFormat, Labelling, Play
 from ssm_hf.preparing.source import Collection, Layout
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 from tests.lab_builders import marked_rows, prepare_lab, write_rows
 
 
@@ -28,7 +28,9 @@ def test_a_new_annotation_format_is_found_under_a_title(tmp_path, monkeypatch):
 
 def test_a_new_layout_gets_its_splits_and_rate(tmp_path, monkeypatch):
     def read(source):
-        videos = [LabelledVideo(name, np.ones((20, 2)).copy, RowLabels.from_spans(20, [(4, 8, 1)])) for name in "ab"]
+        videos = [
+            LabelledRecording(name, np.ones((20, 2)).copy, RowLabels.from_spans(20, [(4, 8, 1)])) for name in "ab"
+        ]
         return Collection(Description(("background", "eat"), 10, {"ours": 2}, 0), videos)
 
     module = importlib.import_module("ssm_hf.preparing.prepare")

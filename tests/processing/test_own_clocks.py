@@ -74,7 +74,8 @@ def test_poses_are_placed_by_their_times(tmp_path, file, fps):
     WRITERS[file](tmp_path / "rec" / file)
     _, features, gap, label = prepared(tmp_path, file.split(".")[0], 10, 12, fps=fps, streams=["motion"])
     assert (len(features), gap) == (200, list(range(140, 160)))
-    assert np.flatnonzero(features[:, 0] > 1).tolist() == label == list(range(100, 120))
+    # A speed is measured over two rows.
+    assert np.flatnonzero(features[:, 0] > 1).tolist() == [*label, 120] == list(range(100, 121))
 
 
 def test_rounded_times_give_the_rate_and_the_rows_of_an_even_pace(tmp_path):

@@ -6,19 +6,20 @@ from hypothesis import strategies as st
 from ssm_hf.formats.pose.tracks import Skeleton
 from ssm_hf.processing.pose.features import pose_feature_groups
 from ssm_hf.processing.pose.processor import PoseProcessor
-from tests.recording_builders import walk
+from tests.recording_builders import walk, walk_in_3d
 
 pytestmark = pytest.mark.filterwarnings("error")
 ALIKE = ("posture", "motion", "social", "visibility", "place")
 
 
 def rows(points, streams=None, fps=30, piece=10_000, landmarks=0):
-    frames, animals, keypoints, _ = points.shape
+    frames, animals, keypoints, values = points.shape
     names = {"keypoints": [f"k{k}" for k in range(keypoints)], "landmarks": [f"l{k}" for k in range(landmarks)]}
-    streams = streams or pose_feature_groups(Skeleton(tuple(names["keypoints"]), animals))
+    streams = streams or pose_feature_groups(Skeleton(tuple(names["keypoints"]), animals), values == 4)
+    names |= {"version": 2, "height_axis": "z" * (values == 4)}
     processor = PoseProcessor(fps=10, streams=dict.fromkeys(streams, 0), animals=animals, **names)
     maker, made = processor.new_maker("test"), []
-    flat = np.concatenate([points.reshape(frames, -1, 3), np.ones((frames, landmarks, 3))], axis=1)
+    flat = np.concatenate([points.reshape(frames, -1, values), np.ones((frames, landmarks, values))], axis=1)
     for start in range(0, frames, piece):
         stop = min(start + piece, frames)
         maker.add(processor.frames(np.arange(start, stop) / fps, flat[start:stop], stop / fps))
@@ -34,11 +35,12 @@ def rows(points, streams=None, fps=30, piece=10_000, landmarks=0):
     fps=st.sampled_from([10, 25, 29.97]),
     piece=st.integers(1, 9),
     cut=st.integers(4, 40),
+    is_3d=st.booleans(),
 )
 def test_rows_depend_neither_on_later_frames_nor_on_how_frames_arrive(
-    animals, keypoints, landmarks, missing, fps, piece, cut
+    animals, keypoints, landmarks, missing, fps, piece, cut, is_3d
 ):
-    points = walk(60, animals, keypoints, missing=missing)
+    points = (walk_in_3d if is_3d else walk)(60, animals, keypoints, missing=missing)
     early = rows(points[:cut], fps=fps, piece=piece, landmarks=landmarks)
     assert len(early) == int(cut / fps * 10 + 1e-6)
     np.testing.assert_array_equal(early, rows(points, fps=fps, landmarks=landmarks)[: len(early)])
@@ -69,9 +71,22 @@ def test_speed_and_distance_are_in_body_sizes_at_any_frame_rate(fps):
     points = np.ones((2 * fps, 2, 2, 3))
     points[..., 0] = 30 * np.arange(2 * fps)[:, None, None] / fps + [10, -10]
     points[..., 1] = [[0], [50]]
-    np.testing.assert_allclose(rows(points, ["motion"], fps)[1:, 0], np.log(0.1 + 3), atol=0.002)
+    np.testing.assert_allclose(rows(points, ["motion"], fps)[2:, 0], np.log(0.6 + 3), atol=0.002)
     np.testing.assert_allclose(rows(points, ["social"], fps)[:, 6], np.log(0.2 + 5), atol=0.002)
 
 
 def test_width_is_bounded_for_big_skeletons_and_groups():
     assert rows(walk(3, 8, 200)).shape[1] == rows(walk(3, 4, 24)).shape[1] < 450
+
+
+@given(st.integers(1, 2), st.sampled_from([1, 4]), st.floats(0, 6), st.sampled_from([1, -1]))
+def test_turning_mirroring_or_moving_a_3d_arena_changes_no_row(animals, keypoints, angle, mirror):
+    points = walk_in_3d(60, animals, keypoints)
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]) * [mirror, 1]
+    moved = np.concatenate([points[..., :2] @ turn + 900, points[..., 2:3], points[..., 3:] - 70], -1)
+    np.testing.assert_allclose(rows(moved), rows(points), atol=0.01)
+
+
+def test_the_body_group_holds_distances_in_space():
+    still = np.array([[3.0, 1, 1, 0], [-3, 1, 1, 8]])  # 10 apart, and each 3 from the centre on the floor
+    assert rows(np.tile(still, (9, 1, 1, 1)), ["body"])[-1, -1] == pytest.approx(np.log(0.2 + 10 / 3), abs=1e-3)

@@ -131,7 +131,9 @@ def test_scores_that_training_did_not_use_are_not_used_live(tmp_path):
 
 
 def test_a_model_that_reads_likelihoods_is_not_run_without_them(tmp_path):
-    processor = stored([write_dlc(tmp_path / "a.csv", walk(30))])
+    path = write_dlc(tmp_path / "a.csv", walk(30))
+    stored([path]).as_frame(walk(1)[0, ..., :2], "test")
+    processor = stored([path], streams=["motion", "visibility"])
     for each in (processor, replace(processor, likelihoods=None)):
         with pytest.raises(InputError, match="x and y only"):
             each.as_frame(walk(1)[0, ..., :2], "test")

@@ -40,7 +40,7 @@ def test_keypoints_are_matched_by_name(tmp_path):
     processor = processor_for([path], fps=30)
     backwards = write_dlc(tmp_path / "b.csv", walk(30)[:, :, ::-1], KEYPOINTS[::-1])
     np.testing.assert_array_equal(processor.process(backwards).features, processor.process(path).features)
-    with pytest.raises(InputError, match=r"c\.csv.*differ in paw, tail"):
+    with pytest.raises(InputError, match=r"c\.csv.*paw, and lacks tail"):
         processor.process(write_dlc(tmp_path / "c.csv", walk(30), ("nose", "neck", "hip", "paw")))
     with pytest.raises(InputError, match=r"holds 1 animal .* 2 animals"):
         processor.process(write_dlc(tmp_path / "d.csv", walk(30, 1)))

@@ -10,9 +10,9 @@ import ssm_hf
 from ssm_hf import InputError, Shards
 from ssm_hf.description import Description
 from ssm_hf.shards.folds import with_unseen_validation
-from ssm_hf.shards.provenance import with_videos
+from ssm_hf.shards.provenance import with_recordings
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from tests.builders import QUICK_TRAINING
 from tests.shard_builders import TOY_CLASSES, toy_video
 
@@ -22,7 +22,7 @@ SETTINGS = QUICK_TRAINING | {"max_steps": 1}
 def shards_of(folder, **splits):
     """Recordings by their seeds, and named for the folder, so that no name comes twice."""
     videos = [
-        LabelledVideo(f"{folder.name}{seed}", features.copy, RowLabels.from_targets(targets), split)
+        LabelledRecording(f"{folder.name}{seed}", features.copy, RowLabels.from_targets(targets), split)
         for split, seeds in splits.items()
         for seed, (features, targets) in zip(seeds, map(toy_video, seeds), strict=True)
     ]
@@ -66,5 +66,5 @@ def test_fine_tuning_validates_on_none_of_them_and_remembers_them_all(model, tmp
 def test_an_animal_leaves_validation_with_all_of_its_recordings(tmp_path):
     shards = shards_of(tmp_path / "rat", train=[5], validation=[1, 6, 7])
     shards.videos = tuple(replace(v, group="twice" if v.name in ("rat1", "rat6") else None) for v in shards.videos)
-    trained_on = with_videos(None, shards, {"train": [video for video in shards.videos if video.name == "rat1"]})
+    trained_on = with_recordings(None, shards, {"train": [video for video in shards.videos if video.name == "rat1"]})
     assert [video.name for video in with_unseen_validation(shards, trained_on).split("validation")] == ["rat7"]

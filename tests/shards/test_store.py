@@ -13,7 +13,7 @@ from ssm_hf.errors import InputError
 from ssm_hf.processing import saved_rows
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from tests.shard_builders import toy_video, write_toy_shards
 
 
@@ -23,7 +23,7 @@ def test_any_window_reads_back_wherever_batches_end(tmp_path_factory, lengths, b
     features = [rng.normal(size=(rows, 3)).astype(np.float16) for rows in lengths]
     targets = [rng.integers(-1, 2, (rows, 2), np.int8) for rows in lengths]
     recordings = [
-        LabelledVideo(f"v{i}", features[i].copy, RowLabels.from_targets(targets[i]), "test")
+        LabelledRecording(f"v{i}", features[i].copy, RowLabels.from_targets(targets[i]), "test")
         for i in range(len(lengths))
     ]
     with pytest.MonkeyPatch.context() as patch:
@@ -39,7 +39,7 @@ def test_any_window_reads_back_wherever_batches_end(tmp_path_factory, lengths, b
 
 def test_background_fills_empty_rows_and_is_unscored_where_an_action_may_hide(tmp_path):
     targets = np.array([[0, 0, 0], [0, 1, 0], [0, -1, 0], [0, -1, 1], [-1, -1, -1]], np.int8)
-    recording = LabelledVideo("v", np.ones((5, 1)).copy, RowLabels.from_targets(targets), "test")
+    recording = LabelledRecording("v", np.ones((5, 1)).copy, RowLabels.from_targets(targets), "test")
     shards = Shards.open(write_shards(tmp_path, Description(("none", "a", "b"), 4, {"x": 1}, 0), [recording]))
     assert shards.targets(shards.videos[0]).tolist() == [[1, 0, 0], [0, 1, 0], [-1, -1, 0], [0, -1, 1], [-1, -1, -1]]
 
@@ -51,7 +51,7 @@ def test_background_fills_empty_rows_and_is_unscored_where_an_action_may_hide(tm
 def test_rows_are_float32_only_if_float16_would_lose_them(tmp_path, offset, size, precision):
     features = np.random.default_rng(0).normal(size=(2, 300, 3)).astype(np.float32)
     features[..., 1] = offset + size * features[..., 1]
-    videos = [LabelledVideo(f"v{i}", rows.copy, RowLabels(300), "test") for i, rows in enumerate(features)]
+    videos = [LabelledRecording(f"v{i}", rows.copy, RowLabels(300), "test") for i, rows in enumerate(features)]
     shards = Shards.open(write_shards(tmp_path, Description(("a",), 4, {"x": 3}), videos))
     assert shards.description.precision == precision
     np.testing.assert_array_equal(shards.features(shards.videos[1]), features[1].astype(precision), strict=True)

@@ -13,7 +13,7 @@ from ssm_hf.inference.loading import load_model
 from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.shards.folds import Fold
-from ssm_hf.shards.provenance import seen_videos
+from ssm_hf.shards.provenance import seen_recordings
 from tests.builders import scores_of
 
 VERSIONS = sorted(Path(__file__).parent.glob("format*"))
@@ -101,5 +101,5 @@ def test_shards_keep_what_format_3_added(stored, tmp_path):
 @holding("default")
 def test_a_checkpoint_knows_what_it_was_trained_on(stored):
     shards, is_new = ssm_hf.Shards.open(stored / "shards"), stored.name != "format1"
-    seen = seen_videos(load_model(stored / "default").config.trained_on, Fold(shards, {"m0": "test"}), "test")
+    seen = seen_recordings(load_model(stored / "default").config.trained_on, Fold(shards, {"m0": "test"}), "test")
     assert len(seen) == is_new

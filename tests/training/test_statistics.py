@@ -4,7 +4,7 @@ import pytest
 from ssm_hf import Shards
 from ssm_hf.description import Description
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from ssm_hf.training.statistics import Statistics
 
 NOISE = np.random.default_rng(0).normal(size=(5000, 1))
@@ -12,7 +12,7 @@ NOISE = np.random.default_rng(0).normal(size=(5000, 1))
 
 def statistics_of(folder, features, measured=None):
     labels = RowLabels.from_spans(len(features), [(0, 50, 0)])
-    video = LabelledVideo("v", features.astype(np.float32).copy, labels, measured=measured)
+    video = LabelledRecording("v", features.astype(np.float32).copy, labels, measured=measured)
     description = Description(("a",), 10, {"features": features.shape[1]}, precision="float32")
     shards = Shards.open(write_shards(folder, description, [video]))
     return Statistics.of(shards, shards.videos)

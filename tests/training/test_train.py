@@ -92,10 +92,15 @@ def test_can_train_on_the_validation_videos_too(data, tmp_path):
     assert (record["videos"], record["validation"], record["best_step"]) == ({"train": 6}, None, 4)
 
 
+PAPERS_OPTIMISER = {"learning_rate": 3e-4, "weight_decay": 1e-4, "decoupled_weight_decay": False}
+
+
 def test_the_papers_optimiser_is_adam_with_coupled_decay(data, tmp_path, monkeypatch):
     made, real = [], trainer.SSMTrainer.create_optimizer
     monkeypatch.setattr(trainer.SSMTrainer, "create_optimizer", lambda *a: made.append(real(*a)) or made[-1])
-    ssm_hf.train(data, tmp_path / "model", preset="paper", settings=QUICK_TRAINING | {"max_steps": 1})
+    ssm_hf.train(
+        data, tmp_path / "model", preset="paper", settings=QUICK_TRAINING | {"max_steps": 1} | PAPERS_OPTIMISER
+    )
     group = made[0].param_groups[0]
     assert type(made[0]) is torch.optim.Adam
     assert (group["initial_lr"], group["weight_decay"], group["decoupled_weight_decay"]) == (3e-4, 1e-4, False)
@@ -201,7 +206,7 @@ def test_a_typed_value_is_read_as_its_settings_type():
 
 def test_an_optimiser_that_the_papers_would_replace_is_refused(data, tmp_path):
     with pytest.raises(InputError, match="decoupled_weight_decay=true"):
-        ssm_hf.train(data, tmp_path / "model", preset="paper", settings={"optim": "sgd"})
+        ssm_hf.train(data, tmp_path / "model", preset="paper", settings={"optim": "sgd"} | PAPERS_OPTIMISER)
 
 
 def test_the_model_to_start_from_is_never_replaced(data, tmp_path):

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from ssm_hf import Shards, SSMConfig
 from ssm_hf.description import Description
-from ssm_hf.modeling.embedding import Standardiser
 from ssm_hf.shards.row_labels import RowLabels
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from ssm_hf.training.statistics import Statistics
 from ssm_hf.training.windows import Windows
+from tests.builders import tiny_model
 
 LENGTHS = (3, 40, 200)
 
@@ -26,7 +26,7 @@ def shards(tmp_path_factory):
         features = np.stack([numbers, numbers % 3, np.full(rows, rows)], 1).astype(np.float32)
         labels = RowLabels.from_targets(np.eye(3, dtype=np.int8)[numbers % 3])
         recordings.append(
-            LabelledVideo(f"v{rows}", features.copy, labels, "train" if rows in LENGTHS else "validation")
+            LabelledRecording(f"v{rows}", features.copy, labels, "train" if rows in LENGTHS else "validation")
         )
     description = Description(("a", "b", "c"), 4, {"features": 3})
     return Shards.open(write_shards(tmp_path_factory.mktemp("rows") / "data", description, recordings))
@@ -36,6 +36,7 @@ def windows(shards, **settings):
     counts = dict.fromkeys(("max_steps", "train_batch_size", "gradient_accumulation_steps", "world_size"), 1)
     plain = {
         "seed": 0,
+        "track_copies": 0,
         "time_stretch": 0,
         "window_rows": 16,
         "warm_memory": False,
@@ -66,11 +67,9 @@ def test_first_and_last_rows_are_seen_at_least_half_as_often_as_the_rest(shards)
 
 
 def test_a_constant_feature_is_centred_and_not_divided_by_zero(shards):
-    standardiser = Standardiser(3)
-    Statistics.of(shards, [video for video in shards.videos if video.rows == 200]).apply_to(
-        torch.nn.Sequential(standardiser)
-    )
-    assert standardiser(torch.tensor([99.5, 0, 203]))[[0, 2]].tolist() == [0, 3]
+    model = tiny_model(shards.description)
+    Statistics.of(shards, [video for video in shards.videos if video.rows == 200]).apply_to(model)
+    assert model.standardiser(torch.tensor([99.5, 0, 203]))[[0, 2]].tolist() == [0, 3]
 
 
 def test_separability_is_the_share_of_variance_between_classes(shards):

@@ -14,10 +14,10 @@ from ssm_hf.errors import InputError
 from ssm_hf.inference.detector import Detector
 from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.shards.folds import make_folds
-from ssm_hf.shards.provenance import with_videos
+from ssm_hf.shards.provenance import with_recordings
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from ssm_hf.workflows import cross_validate as module
 from ssm_hf.workflows.cross_validate import cross_validate
 from tests.builders import QUICK_TRAINING, tiny_model
@@ -34,7 +34,7 @@ def write_animals(folder, first_seed=0):
     for index in range(12):
         features, targets = toy_video(first_seed + index, rows=60 + index)
         split, labels = ("train", "validation", "test")[index // 4], RowLabels.from_targets(targets)
-        videos.append(LabelledVideo(f"v{index:02}", features.copy, labels, split, f"rat {index // 2}"))
+        videos.append(LabelledRecording(f"v{index:02}", features.copy, labels, split, f"rat {index // 2}"))
     return Shards.open(write_shards(folder, DESCRIPTION, videos))
 
 
@@ -66,7 +66,7 @@ def test_a_rare_class_is_spread_and_copies_of_a_recording_stay_together(tmp_path
     for index in range(12):
         labels = RowLabels.from_targets(one_hot(runs((0, 10), (1, 18), (2 if index % 3 == 0 else 1, 2)), 4))
         features = np.full((30, 8), float(index))
-        videos.append(LabelledVideo(f"v{index:02}", features.copy, labels, fingerprint=str(min(index, 10))))
+        videos.append(LabelledRecording(f"v{index:02}", features.copy, labels, fingerprint=str(min(index, 10))))
     folds = make_folds(Shards.open(write_shards(tmp_path, DESCRIPTION, videos)), 4)
     assert [sum(fold.class_rows(video)[2] for video in fold.split("test")) for fold in folds] == [2] * 4
     for fold in make_folds(Shards.open(tmp_path), 11):
@@ -158,7 +158,7 @@ def test_seeds_give_the_mean_and_spread_of_separate_runs(shards, done, tmp_path)
 
 
 def test_a_starting_model_that_knows_a_recording_is_refused(shards, tmp_path):
-    trained_on = with_videos(None, shards, {"validation": shards.videos[3:4]})
+    trained_on = with_recordings(None, shards, {"validation": shards.videos[3:4]})
     tiny_model(DESCRIPTION, trained_on=trained_on).save_pretrained(tmp_path / "model")
     with pytest.raises(InputError, match="was trained or validated on v03, so no fold"):
         cross_validate(shards, tmp_path / "out", start_from=tmp_path / "model")

@@ -16,7 +16,7 @@ from ssm_hf.inference.detector import Detector
 from ssm_hf.shards.label_table import Line
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Shards
-from ssm_hf.shards.writer import LabelledVideo, write_shards
+from ssm_hf.shards.writer import LabelledRecording, write_shards
 from ssm_hf.workflows.evaluate import evaluate
 from tests.builders import tiny_model
 from tests.lab_builders import HEADER, prepare_lab, write_rows
@@ -31,7 +31,7 @@ def case(folder, truth, hindsight, live, groups=None, measured=None, **fields):
     """A detector and shards. Each of the first three holds [rows, classes] for each recording, by name."""
     description = Description(CLASSES, 4, {"scores": 8}, background_class=0, **fields)
     videos = [
-        LabelledVideo(
+        LabelledRecording(
             name,
             np.tile(live[name], 2).astype(np.float32).copy,
             RowLabels.from_targets(targets),
@@ -218,6 +218,6 @@ def test_the_page_stands_alone_fits_a_phone_and_keeps_names_as_text(study):
         lefts = page.locator("th[scope]").evaluate_all("all => all.map(th => th.getBoundingClientRect().left)")
         assert min(lefts) >= 0
         page.locator("details").evaluate_all("all => all.forEach(each => each.open = false)")
-        assert page.locator("details").bounding_box()["height"] < 50
+        assert page.locator("details").first.bounding_box()["height"] < 50
         page.emulate_media(media="print")
-        assert page.locator("details").bounding_box()["height"] > 500
+        assert page.locator("details").first.bounding_box()["height"] > 500

@@ -10,14 +10,15 @@ import pandas as pd
 import pyarrow as pa
 
 from ssm_hf.errors import InputError, quote
-from ssm_hf.formats.pose.tracks import MAX_POINTS, FrameClock, require_points
+from ssm_hf.formats.pose.tracks import LIKELIHOOD, MAX_POINTS, FrameClock, Z, require_points
 from ssm_hf.formats.tables.clocks import find_clocks
 from ssm_hf.formats.tables.table import Table, name_key
 from ssm_hf.formats.tables.times import time_columns
 from ssm_hf.formats.tables.timing import Timing, time_samples
 
-_LIKELIHOODS = ("likelihood", "p", "prob", "probability", "confidence", "conf")
-AXES = {"x": 0, "y": 1, **dict.fromkeys(_LIKELIHOODS, 2), "score": 3}
+_LIKELIHOODS = ("likelihood", "p", "prob", "probability", "confidence", "conf", "visibility")
+CONFIDENCES = (*_LIKELIHOODS, "score")
+AXES = {"x": 0, "y": 1, **dict.fromkeys(_LIKELIHOODS, LIKELIHOOD), "z": Z, "score": Z + 1}
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -27,25 +28,24 @@ def point_columns(path: Path, header: Iterable[tuple[Name, str]]) -> dict[Name, 
     columns: dict[Name, dict[int, int]] = {}
     for column, (name, written) in enumerate(header):
         axis = name_key(written)
-        if axis == "z":
-            raise InputError(f"{path}: holds 3D points, and pose features are 2D. Use one camera's tracks.")
         if axis in AXES and columns.setdefault(name, {}).setdefault(AXES[axis], column) != column:
             raise InputError(f"{path}: has two {axis} columns for {quote(str(name))}. Delete one.")
     if not columns:
         raise InputError(f"{path}: has no x and y columns. Export the tracks again.")
+    needed = "xyz" if any(Z in found for found in columns.values()) else "xy"
     for name, found in columns.items():
-        if not {0, 1} <= found.keys():
-            raise InputError(f"{path}: {quote(str(name))} lacks its x or y column. Export the tracks again.")
+        if not all(AXES[axis] in found for axis in needed):
+            raise InputError(f"{path}: {quote(str(name))} lacks its {' or '.join(needed)} column. Export it again.")
     return columns
 
 
 def read_points(table: Table, columns: Sequence[Mapping[int, int]]) -> np.ndarray:
-    """[rows, points, 3]. SLEAP's scores are left out: they are no probabilities, and it drops the points it doubts."""
+    """[rows, points, values]. Scores are left out: they are no probabilities, and SLEAP drops the points it doubts."""
     require_points(table.path, len(table.cells) * len(columns))
-    nothing = len(table.header)
+    nothing, count = len(table.header), 3 + any(Z in own for own in columns)
     table = table.with_column(nothing, pd.array(pa.nulls(len(table.cells), pa.float64()), "float64[pyarrow]"))
-    values = table.numbers([own.get(axis, nothing) for own in columns for axis in range(3)], missing=True)
-    return values.reshape(len(values), -1, 3)
+    values = table.numbers([own.get(axis, nothing) for own in columns for axis in range(count)], missing=True)
+    return values.reshape(len(values), -1, count)
 
 
 def time_column(table: Table) -> int | None:

@@ -70,6 +70,7 @@ def _tracks(table: Table, frame_column: int, first_level: _Names, individuals: _
     def points(names: list[tuple[str, str]]) -> np.ndarray:
         return taken(read_points(table, [columns.get(name, {}) for name in names]), order)
 
+    bodies = points([(animal, part) for animal in animals for part in keypoints])
     landmarks = [(_UNIQUE, name) for name in skeleton.landmarks]
     # pandas puts the name of a column that was added later in the first of the header's rows.
     added = replace(table, header=tuple(name if first_level.count(name) == 1 else "" for name in first_level))
@@ -79,7 +80,7 @@ def _tracks(table: Table, frame_column: int, first_level: _Names, individuals: _
         frame_count,
         frames=frames[order].repeat(len(animals)),
         tracks=np.tile(np.arange(len(animals), dtype=np.int16), len(frames)),
-        points=points([(animal, part) for animal in animals for part in keypoints]).reshape(-1, len(keypoints), 3),
+        points=bodies.reshape(-1, len(keypoints), bodies.shape[-1]),
         landmarks=at_frames(points(landmarks), frames[order], range(frame_count)) if landmarks else None,
         are_named=True,
         reaches_end=True,

@@ -1,15 +1,15 @@
-"""Tables with columns such as `nose_x`, `nose_y` and `nose_p`: SimBA's, and SLEAP's CSV. No other column is a point."""
+"""Tables with columns such as `nose_x`, `nose_y` and `nose_p` or `nose_z`, as SimBA, SLEAP and Anipose write."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, quote
-from ssm_hf.formats.pose.columns import AXES, frame_numbers, point_columns, read_clock, read_points, time_column
+from ssm_hf.formats.pose.columns import CONFIDENCES, frame_numbers, point_columns, read_clock, read_points, time_column
 from ssm_hf.formats.pose.sleap import rate_in_metadata
 from ssm_hf.formats.pose.tracks import UNTRACKED, Skeleton, Tracks
 from ssm_hf.formats.recording_format import ReadOptions, RecordingFormat
@@ -22,27 +22,44 @@ from ssm_hf.formats.tables.times import is_time_name
 from ssm_hf.formats.tables.timing import rate_columns, rate_in_column, stated_rate
 
 _INDEX_COLUMNS = ("", "unnamed 0", "index", "coords", "scorer")  # What pandas, and SimBA through it, call the index.
+_FRAME_COLUMNS = (*FRAME_COLUMNS, "fnum")
+_ANIMAL_COLUMNS = ("track", "track id", "id", "animal", "animal id", "individual", "particle")
+_SENSOR = r"\b(acc|gyr|mag|grav|rot|orient|quat|euler|ang|vel|force|torque|imu|[agmqw]\b)|accel|gyro"
+_BODY_END = r"\b(nose|snout|beak|neck|tail)"
 _SUMMARY = r"(?:grand )?(?:totals?|sum|mean|average|median|min|max):?"  # A spreadsheet's last rows, and no tracks.
 
 
 def _points(keys: Sequence[str]) -> set[str]:
-    """What has an x, a y and a likelihood or score. A sensor's axes have neither. SLEAP may leave its scores out."""
+    """What has an x, a y and a likelihood or score. A sensor's axes have neither. SLEAP may leave its scores out.
+
+    3D points often have none either. They are told from a sensor's axes by their names, and by counting frames.
+    """
     present = set(keys)
+    names = {key[:-2] for key in keys if key.endswith(" x") and f"{key[:-2]} y" in present}
+    in_3d = {name for name in names if f"{name} z" in present}
+    with_confidence = {name for name in names if any(f"{name} {word}" in present for word in CONFIDENCES)}
     is_sleaps = "frame idx" in present and not present.isdisjoint(("track", "inst0 track"))
-    names = {key[:-2] for key in keys if key.endswith(" x")}
-    return {
-        name
-        for name in names
-        if f"{name} y" in present
-        and f"{name} z" not in present
-        and (is_sleaps or any(f"{name} {axis}" in present for axis, place in AXES.items() if place > 1))
-    }
+    is_tracked = not present.isdisjoint(_FRAME_COLUMNS) or any(re.search(_BODY_END, name) for name in in_3d)
+    if in_3d and not any(re.search(_SENSOR, name) for name in in_3d) and (is_tracked or in_3d <= with_confidence):
+        return in_3d
+    return (names if is_sleaps else with_confidence) - in_3d
+
+
+def _with_centres(keys: Sequence[str]) -> list[str]:
+    """A tracker of one point for each animal writes a frame, an animal, x and y. Those get SLEAP's names."""
+    frame, animal = (next((key for key in known if key in keys), None) for known in (_FRAME_COLUMNS, _ANIMAL_COLUMNS))
+    if not (frame and animal and {"x", "y"} <= set(keys)):
+        return list(keys)
+    names = {frame: "frame idx", animal: "track"} | {axis: f"centre {axis}" for axis in "xyz"}
+    return [names.get(key, key) for key in keys]
 
 
 def _is_header(keys: Sequence[str]) -> bool:
+    keys = _with_centres(keys)
     points = _points(keys)
-    is_timed_body = len(points) > 2 and "track" not in keys and any(map(is_time_name, keys))
-    return is_timed_body or (bool(points) and not set(keys).isdisjoint((*_INDEX_COLUMNS, *FRAME_COLUMNS)))
+    is_3d = any(f"{name} z" in keys for name in points)
+    is_body = len(points) > 2 and "track" not in keys and (is_3d or any(map(is_time_name, keys)))
+    return is_body or (bool(points) and not set(keys).isdisjoint((*_INDEX_COLUMNS, *_FRAME_COLUMNS)))
 
 
 @dataclass(frozen=True)
@@ -56,6 +73,8 @@ class _Detection:
 
 def read_point_table(path: Path, _: ReadOptions) -> Tracks:
     table = read_table(path, _is_header, compact=True)
+    if (keys := _with_centres(table.keys)) != list(table.keys):
+        table = replace(table, header=tuple(keys))
     detections = _detections(table)
     keypoints, track_column = tuple(detections[0].points), detections[0].track_column
     if track_column is not None and (is_summary := table.text(track_column).str.fullmatch(_SUMMARY, case=False)).any():
@@ -74,7 +93,7 @@ def read_point_table(path: Path, _: ReadOptions) -> Tracks:
         int(frames.max()) + 1,
         frames[order // len(detections)],
         tracks[order],
-        taken(points.reshape(-1, len(keypoints), 3), order),
+        taken(points.reshape(-1, len(keypoints), points.shape[-1]), order),
         reaches_end=track_column is None and len(detections) == 1,
         fps=_stated_rate(table, has_times=clock is not None),
         clock=clock,
@@ -83,7 +102,7 @@ def read_point_table(path: Path, _: ReadOptions) -> Tracks:
 
 
 def _frame_column(table: Table) -> int | None:
-    if (named := table.find(*FRAME_COLUMNS)) is not None:
+    if (named := table.find(*_FRAME_COLUMNS)) is not None:
         return named
     unnamed = [column for column, key in enumerate(table.keys) if key in _INDEX_COLUMNS]
     return min(unnamed, key=lambda column: table.first_filled(column).empty, default=None)

@@ -15,6 +15,8 @@ MAX_ANIMALS = 32
 MAX_KEYPOINTS = 256
 MAX_POINTS = 100_000_000  # Frames times points: two days of two animals with ten keypoints at 30 frames a second.
 UNTRACKED = -1
+# A point's values are x, y and its likelihood, and then z if it has one.
+LIKELIHOOD, Z = 2, 3
 
 # From the rate that is expected, which tells the unit of bare numbers, to the times and `frames` of a file's rows.
 FrameClock = Callable[[float | None], Timing | None]
@@ -32,6 +34,10 @@ class Skeleton:
     def points(self) -> int:
         return self.animals * len(self.keypoints) + len(self.landmarks)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.keypoints + self.landmarks
+
     def __str__(self) -> str:
         landmarks = f" and the landmarks {some(self.landmarks)}" if self.landmarks else ""
         return f"{self.animals} animal{'s' * (self.animals != 1)} with the keypoints {some(self.keypoints)}{landmarks}"
@@ -46,8 +52,8 @@ class Tracks:
         frame_count: The frames from number 0 to the last that the file mentions.
         frames: [detections] The number of each one's frame.
         tracks: [detections] The number of its track, or `UNTRACKED`.
-        points: [detections, keypoints, 3] x, y and likelihood, NaN where the tracker gave nothing.
-        landmarks: [frame_count, landmarks, 3] The points that the file gives to no animal, if it has any.
+        points: [detections, keypoints, values] x, y, likelihood and perhaps z, NaN where the tracker gave nothing.
+        landmarks: [frame_count, landmarks, values] The points that the file gives to no animal, if it has any.
         are_named: Whether each track stands for one individual throughout.
         reaches_end: Whether the file goes on to the video's last frame, even if nothing was detected there.
         fps: The frames a second, if they are stated.
@@ -69,7 +75,7 @@ class Tracks:
     names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        names = self.skeleton.keypoints + self.skeleton.landmarks
+        names = self.skeleton.names
         if len(names) > MAX_KEYPOINTS:
             raise InputError(f"{self.path}: has more than the {MAX_KEYPOINTS} keypoints allowed. Export fewer.")
         if twice := [name for name in names if names.count(name) > 1]:
@@ -79,8 +85,17 @@ class Tracks:
             raise InputError(f"{self.path}: holds no frames. Export the tracks again.")
 
     @property
+    def is_3d(self) -> bool:
+        return self.points.shape[-1] > Z
+
+    @property
     def has_likelihoods(self) -> bool:
-        return not all(np.isnan(block[..., 2]).all() for block in blocks(self.points))
+        return not all(np.isnan(block[..., LIKELIHOOD]).all() for block in blocks(self.points))
+
+
+def coordinates(points: np.ndarray) -> list[int]:
+    """Where x, y and perhaps z are along the last axis."""
+    return [axis for axis in range(points.shape[-1]) if axis != LIKELIHOOD]
 
 
 def without_likelihoods(xy: np.ndarray) -> np.ndarray:
@@ -103,9 +118,9 @@ def detections_in(path: Path, parts: Iterable[np.ndarray]) -> tuple[np.ndarray, 
 def at_frames(
     values: np.ndarray, frames: np.ndarray, wanted: range, places: np.ndarray | None = None, count: int = 1
 ) -> np.ndarray:
-    """[wanted frames, count × any, 3], NaN where there are no `values` [n, any, 3] with such `frames` [n], in order.
+    """[wanted frames, count × any, values], NaN where there are no `values` [n, any, values] with such `frames` [n].
 
-    `places` [n] says which of a frame's `count` places each takes, or is negative for none.
+    Those are in order. `places` [n] says which of a frame's `count` places each takes, or is negative for none.
     """
     step = max(1, BLOCK_VALUES // (count * math.prod(values.shape[1:]) * wanted.step))
 
@@ -118,7 +133,7 @@ def at_frames(
             part = np.full((len(own), count, *values.shape[1:]), np.nan)
             part[rows[kept], at[kept]] = values[first + kept]
             unload(values)
-            yield part.reshape(len(own), -1, 3)
+            yield part.reshape(len(own), -1, values.shape[-1])
 
     return spooled(parts())
 

@@ -24,7 +24,7 @@ from ssm_hf.preparing.dataset_rows import USUAL_COLUMNS, DatasetRows, Run, on_di
 from ssm_hf.preparing.renaming import renamed
 from ssm_hf.preparing.source import Collection, Layout, Source
 from ssm_hf.shards.for_datasets import Conventions, checksums
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
@@ -142,7 +142,7 @@ def _read(source: Source) -> Collection:
         ids = class_ids(own, np.unique(split.labels.labels.active[:, 1]), description, source.path)
         parts = zip(split.runs, split.labels.of_runs(split.runs, ids), _measured(split), strict=True)
         recordings += [
-            LabelledVideo(
+            LabelledRecording(
                 run.name, partial(split.rows.all_features, run), labels, split.rows.split, run.group, measured
             )
             for run, labels, measured in parts

@@ -13,11 +13,12 @@ from ssm_hf.preparing.lab_annotations import LabAnnotations
 from ssm_hf.preparing.lab_folders import LabFolder, open_lab_folder
 from ssm_hf.preparing.label_copies import channels_to_keep
 from ssm_hf.preparing.source import Collection, Layout, Source
+from ssm_hf.processing.frame_processor import TooFewFrames
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.sensors import SensorProcessor
 from ssm_hf.shards.gaps import in_gaps
 from ssm_hf.shards.store import Notes
-from ssm_hf.shards.writer import LabelledVideo
+from ssm_hf.shards.writer import LabelledRecording
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,8 @@ def _without_labels(source: Source) -> Collection:
     processor = folder.processor_for(paths)
     source.require_columns(_clock_columns(source, processor), f"no sensor table in {source.path} has such a column")
     logger.warning("No labels were given, and a model needs some. Give annotations with --labels.")
-    return _collected(_read_files(folder, paths, processor), (BACKGROUND_LABEL,), processor, source.notes)
+    processor, recordings = _read_files(folder, paths, processor)
+    return _collected(recordings, (BACKGROUND_LABEL,), processor, source.notes)
 
 
 def _with_labels(source: Source, labels: Path) -> Collection:
@@ -49,11 +51,10 @@ def _with_labels(source: Source, labels: Path) -> Collection:
     processor = folder.processor_for(paths)
     used = {*annotations.columns, *_clock_columns(source, processor)}
     source.require_columns(used, f"neither {labels} nor a sensor table in {source.path} has such a column")
-    recordings = _read_files(folder, paths, processor)
+    processor, recordings = _read_files(folder, paths, processor)
     annotations.place({name: each.times(processor.fps) for name, each in recordings.items()}, processor.kind == "pose")
     if channels := channels_to_keep(processor, folder.paths, annotations.readings(), source):
-        processor = folder.processor_for(paths, channels)
-        recordings = _read_files(folder, paths, processor)
+        processor, recordings = _read_files(folder, paths, folder.processor_for(paths, channels))
     recordings = {name: annotations.labelling(each) for name, each in recordings.items()}
     annotations.note_coverage(recordings)
     others = [path for name, path in folder.paths.items() if name not in recordings]
@@ -66,13 +67,29 @@ def _clock_columns(source: Source, processor: Processor) -> list[tuple[str, str]
     return [(role, name) for role, name in source.options.column if role in roles]
 
 
-def _read_files(folder: LabFolder, paths: Sequence[Path], processor: Processor) -> dict[str, LabelledVideo]:
-    return {each.name: each for path in with_bar(paths, "Making features") for each in folder.read(path, processor)}
+def _read_files(
+    folder: LabFolder, paths: Sequence[Path], processor: Processor
+) -> tuple[Processor, dict[str, LabelledRecording]]:
+    """Only reading a table shows how often it has a sample. If a later one is slower, all start again at its rate."""
+    recordings: dict[str, LabelledRecording] = {}
+    for path in with_bar(paths, "Making features"):
+        try:
+            own = folder.read(path, processor)
+            times = own[0].times(processor.fps)
+            rate, refusal = times.source_fps / times.frame_step, None
+        except TooFewFrames as error:
+            rate, refusal = error.frame_rate, error
+        if rate < 0.99 * processor.fps and folder.slow_down(rate):
+            return _read_files(folder, paths, folder.processor_for(paths))
+        if refusal:
+            raise refusal
+        recordings |= {each.name: each for each in own}
+    return processor, recordings
 
 
 def _read_unlabelled(
     folder: LabFolder, paths: Sequence[Path], processor: Processor, notes: Notes
-) -> dict[str, LabelledVideo]:
+) -> dict[str, LabelledRecording]:
     """A file that nobody annotated may be no recording at all, so one that does not fit stops nothing."""
     recordings, unread = [], []
     for path in with_bar(paths, "Making features of the unlabelled"):
@@ -87,7 +104,7 @@ def _read_unlabelled(
 
 
 def _collected(
-    recordings: Mapping[str, LabelledVideo], classes: tuple[str, ...], processor: Processor, notes: Notes
+    recordings: Mapping[str, LabelledRecording], classes: tuple[str, ...], processor: Processor, notes: Notes
 ) -> Collection:
     gappy = []
     for name, recording in recordings.items():

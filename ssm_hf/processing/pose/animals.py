@@ -55,7 +55,7 @@ def require_animals(tracks: Tracks, wanted: Skeleton) -> None:
 
 
 def as_animals(tracks: Tracks, animals: int, frames: range) -> np.ndarray:
-    """[frames, points, 3]: each animal's points, then the landmarks. What the file skips is NaN."""
+    """[frames, points, values]: each animal's points, then the landmarks. What the file skips is NaN."""
     is_plain = tracks.skeleton.animals <= animals and (tracks.tracks != UNTRACKED).all()
     places = tracks.tracks if is_plain else _follow(tracks, animals)
     bodies = at_frames(tracks.points, tracks.frames, frames, places, animals)
@@ -113,11 +113,11 @@ def _runs(detections: np.ndarray, frames: np.ndarray, ids: np.ndarray, animals: 
 
 
 def place_listed_animals(frames: np.ndarray, skeleton: Skeleton, past: Past) -> np.ndarray:
-    """The frames [frames, points, 3], with the animals of each short list put where the nearest ones were before."""
+    """The frames, with the animals of each short list put where the nearest ones were before."""
     if skeleton.animals == 1:
         return frames
     frames, tracked = frames.copy(), skeleton.animals * len(skeleton.keypoints)
-    bodies = frames[:, :tracked].reshape(len(frames), skeleton.animals, -1, 3)
+    bodies = frames[:, :tracked].reshape(len(frames), skeleton.animals, -1, frames.shape[-1])
     listed = bodies[:, :, 0, 2] != UNLISTED
     for start, stop in pairwise([0, *np.flatnonzero(~listed[1:].all(-1)) + 1, len(frames)]):
         if not listed[start].all():
@@ -126,7 +126,7 @@ def place_listed_animals(frames: np.ndarray, skeleton: Skeleton, past: Past) -> 
             bodies[start] = np.nan
             bodies[start, _nearest_places(known_mean(positions(own), -1), last)] = own
         past.hold("centres", known_mean(positions(bodies[start:stop]), -1))
-    frames[:, :tracked] = bodies.reshape(len(frames), tracked, 3)
+    frames[:, :tracked] = bodies.reshape(len(frames), tracked, -1)
     return frames
 
 

@@ -1,14 +1,15 @@
 """Which of a tracker's points are whose body, and which mark the arena. It is chosen once, for all recordings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
+from types import MappingProxyType
 
 import numpy as np
 
-from ssm_hf.errors import InputError, quote, some
+from ssm_hf.errors import InputError, OptionError, quote, some
 from ssm_hf.formats.pose.tracks import MAX_ANIMALS, Skeleton, Tracks
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.spool import blocks, spooled
@@ -40,27 +41,39 @@ class Arrangement:
         own_landmarks = tuple(name for name in self.skeleton.landmarks if name not in self.tracked)
         return Skeleton(self.tracked, self.skeleton.animals // len(self._bodies), own_landmarks)
 
-    def require_names(self, tracks: Tracks) -> Tracks:
-        """The tracks with their points in the order of `given`."""
+    def require_names(
+        self, tracks: Tracks, renamed: Mapping[str, str] = MappingProxyType({}), absent: Collection[str] = ()
+    ) -> Tracks:
+        """The tracks with just the points of `given`, in its order.
+
+        Args:
+            renamed: The file's name for each point that it calls otherwise.
+            absent: The points that it may lack, which are then never seen.
+        """
         own, given = tracks.skeleton, self.given
-        if differing := (set(own.keypoints) ^ set(given.keypoints)) | (set(own.landmarks) ^ set(given.landmarks)):
-            raise InputError(
-                f"{tracks.path}: has other points than the rows are made from: they differ in "
-                f"{some(sorted(differing))}. Track every recording with the same skeleton: {given}."
-            )
-        if (own.keypoints, own.landmarks) == (given.keypoints, given.landmarks):
+        if (own.keypoints, own.landmarks) == (given.keypoints, given.landmarks) and not (renamed or absent):
             return tracks
-        keypoints = [own.keypoints.index(name) for name in given.keypoints]
-        landmarks = [own.landmarks.index(name) for name in given.landmarks]
+        found = dict(zip(given.names, chain(*find_points(given, own, renamed)), strict=True))
+        places = [None if name in absent else place for name, place in found.items()]
+        if lacking := [renamed.get(name, name) for name in found if found[name] is None and name not in absent]:
+            raise OptionError(
+                f"{tracks.path}: has {some(own.names, 40)}, and lacks {some(lacking)}. The rows are made from {given}.",
+                "--keypoints",
+                "If a model's points have other names in it, give them as --keypoints MODEL=FILE. If they were not "
+                "tracked, fine-tune the model with train --from.",
+            )
+        marks = (
+            np.empty((tracks.frame_count, 0, tracks.points.shape[-1])) if tracks.landmarks is None else tracks.landmarks
+        )
         return replace(
             tracks,
             skeleton=replace(given, animals=own.animals),
-            points=spooled(block[:, keypoints] for block in blocks(tracks.points)),
-            landmarks=None if tracks.landmarks is None else spooled(b[:, landmarks] for b in blocks(tracks.landmarks)),
+            points=_taken(tracks.points, places[: len(given.keypoints)]),
+            landmarks=_taken(marks, places[len(given.keypoints) :]) if given.landmarks else None,
         )
 
     def apply(self, frames: np.ndarray) -> np.ndarray:
-        """From [..., given.points, 3] to [..., skeleton.points, 3]."""
+        """From [..., given.points, values] to [..., skeleton.points, values]."""
         given = self.given
         if given == self.skeleton:
             return frames
@@ -73,6 +86,30 @@ class Arrangement:
                 copies = frames[..., starts + self.tracked.index(name), :]
             parts.append(np.take_along_axis(copies, np.isnan(positions(copies)).argmin(-1)[..., None, None], -2))
         return np.concatenate(parts, axis=-2)
+
+
+def find_points(
+    wanted: Skeleton, own: Skeleton, renamed: Mapping[str, str]
+) -> tuple[list[int | None], list[int | None]]:
+    """Where each of the wanted keypoints is among a file's own, and each landmark. Letter case may differ."""
+
+    def place(name: str, names: Sequence[str]) -> int | None:
+        sought, folded = renamed.get(name, name), [each.casefold() for each in names]
+        if name not in renamed and name in renamed.values():
+            return None
+        if sought in names:
+            return names.index(sought)
+        return folded.index(sought.casefold()) if folded.count(sought.casefold()) == 1 else None
+
+    return [place(name, own.keypoints) for name in wanted.keypoints], [
+        place(n, own.landmarks) for n in wanted.landmarks
+    ]
+
+
+def _taken(points: np.ndarray, places: Sequence[int | None]) -> np.ndarray:
+    """These of the points [n, any, values], with NaN for None."""
+    index, padding = [-1 if place is None else place for place in places], ((0, 0), (0, 1), (0, 0))
+    return spooled(np.pad(block, padding, constant_values=np.nan)[:, index] for block in blocks(points))
 
 
 def choose_arrangement(samples: Sequence[Tracks], options: ReadOptions) -> Arrangement:
@@ -96,12 +133,12 @@ def choose_arrangement(samples: Sequence[Tracks], options: ReadOptions) -> Arran
         markers = [name for name in markers if name not in in_bodies]
     else:
         possible = list(own.keypoints)
-    keypoints = tuple(dict.fromkeys(_spelled(name, possible, path) for name in options.keypoints)) or head_first(parts)
+    keypoints = tuple(dict.fromkeys(spelled(name, possible, path) for name in options.keypoints)) or head_first(parts)
     landmarks = (*(name for name in markers if name not in keypoints), *own.landmarks)
     return Arrangement(Skeleton(keypoints, animals, landmarks), own.keypoints)
 
 
-def _spelled(typed: str, names: Sequence[str], path: object) -> str:
+def spelled(typed: str, names: Sequence[str], path: object) -> str:
     alike = [name for name in names if name == typed] or [n for n in names if n.casefold() == typed.strip().casefold()]
     if len(alike) != 1:
         raise InputError(f"{path}: has no keypoint {quote(typed)}. Choose --keypoints from {some(names, 40)}.")

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssm_hf.formats.pose.tracks import Skeleton
+from ssm_hf.formats.pose.tracks import Skeleton, Z
 from ssm_hf.formats.spool import blocks
 from ssm_hf.processing.cutting import RowFrames
 from ssm_hf.processing.past import Past, known_mean
 
-MIN_LIKELIHOOD = 0.1  # Low, since the model is told each likelihood and some trackers rarely pass 0.7.
+MIN_LIKELIHOOD = 0.1  # Low, since some trackers rarely pass 0.7.
 STALE_SECONDS = 0.5  # A lost point is taken to be where it was for this long.
 _LONGEST_AGE_SECONDS = 10.0
 _FARTHEST_PIXELS = 1e9
@@ -29,6 +29,7 @@ class Bodies:
         seen_seconds: [rows, animals, keypoints] When each point was last seen.
         age_seconds: [rows, animals, keypoints] How long ago that was.
         likelihood: [rows, animals, keypoints] The mean over the row's frames, counting 0 for a missing point.
+        heights: [rows, animals, keypoints] Of 3D tracks, whose `points` are those on the floor below.
     """
 
     points: np.ndarray
@@ -39,6 +40,7 @@ class Bodies:
     seen_seconds: np.ndarray
     age_seconds: np.ndarray
     likelihood: np.ndarray
+    heights: np.ndarray | None
 
     def in_sizes(self, values: np.ndarray) -> np.ndarray:
         """Values [rows, ...] divided by the size of a body."""
@@ -46,16 +48,18 @@ class Bodies:
 
 
 def is_seen(frames: np.ndarray) -> np.ndarray:
-    """Which of the points [..., (x, y, likelihood)] count. A likelihood of NaN means that the tracker gives none."""
+    """Which of the points [..., values] count. A likelihood of NaN means that the tracker gives none."""
     x, y, likelihood = frames[..., 0], frames[..., 1], frames[..., 2]
     seen = (np.abs(x) < _FARTHEST_PIXELS) & (np.abs(y) < _FARTHEST_PIXELS) & ~(likelihood < MIN_LIKELIHOOD)
+    if frames.shape[-1] > Z:
+        seen &= np.abs(frames[..., Z]) < _FARTHEST_PIXELS
     if (alike := x == y).any():
         seen[alike] &= ~np.isin(x[alike], _NOWHERE)
     return seen
 
 
 def count_seen(points: np.ndarray) -> np.ndarray:
-    """[n] How many count of the points [n, any, 3], which may be very many."""
+    """[n] How many count of the points [n, any, values], which may be very many."""
     return np.concatenate([is_seen(block).sum(-1, np.uint16) for block in blocks(points)])
 
 
@@ -83,7 +87,10 @@ def locate_bodies(cut: RowFrames, skeleton: Skeleton, past: Past) -> Bodies:
 
     # The margin keeps a point of exactly this age from depending on how its time was rounded.
     points = by_animal(np.where(age_seconds < STALE_SECONDS - 1e-4, held, np.nan))
-    centres = known_mean(points, -1)
+    centres, heights = known_mean(points, -1), None
+    if cut.frames.shape[-1] > Z:
+        heights = by_animal(past.hold("heights", np.where(seen, cut.frames[..., Z], np.nan))[lasts])
+        heights = np.where(np.isnan(points), np.nan, heights)
     offsets = points - centres[..., None]
     radii = np.abs(offsets).reshape(len(points), -1)
     size = past.mean("size", known_mean(np.where(radii > 0, radii, np.nan), -1))
@@ -96,6 +103,7 @@ def locate_bodies(cut: RowFrames, skeleton: Skeleton, past: Past) -> Bodies:
         seen_seconds=by_animal(seen_seconds),
         age_seconds=by_animal(age_seconds),
         likelihood=by_animal(likelihood),
+        heights=heights,
     )
 
 
