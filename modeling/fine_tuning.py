@@ -1,5 +1,6 @@
 """Fine-tuning: what a new model takes over from a checkpoint, and which of its parts stay as they are."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatch
 
@@ -34,6 +35,7 @@ PARTS = {
     "stem": ("the stem", "the stem"),
     "memory": ("the memory", "the memory"),
 }
+_INPUTS = ("input", "hindsight's input")
 _MOST_NAMES = 12
 
 
@@ -76,13 +78,16 @@ _WHOLE = _Blocks({0: 0}, 1, 1)
 
 
 @torch.no_grad()
-def transfer(source: SSMPreTrainedModel, model: SSMPreTrainedModel, same_input: bool) -> Transfer:
+def transfer(
+    source: SSMPreTrainedModel, model: SSMPreTrainedModel, same_input: bool, columns: Mapping[int, int] | None = None
+) -> Transfer:
     """Copy into `model` each weight of `source` that means the same to both.
 
     Classes are matched by name and horizons by their seconds, never by position.
 
     Args:
         same_input: Whether each feature means what it did.
+        columns: Otherwise, the old place of each feature that does.
     """
     old, new = source.config, model.config
     matches, alike = _match_classes(old, new), _scorer(old) == _scorer(new)
@@ -92,7 +97,7 @@ def transfer(source: SSMPreTrainedModel, model: SSMPreTrainedModel, same_input: 
     blocks |= {"heads": _heads(horizons, classes), "horizon queries": horizons}
     # Wholly other classes come with other data, whose features may have the same width and quite other units.
     related = bool(matches.keys() - {new.background_class, new.ignored_class})
-    outdated = dict.fromkeys(("input", "hindsight's input"), not same_input)
+    outdated = dict.fromkeys(_INPUTS, not same_input)
     outdated["scaling"] = not (same_input and related and source.has_scaling)
     outdated["hindsight's record"] = not same_input or len(classes.matches) < classes.new_count
 
@@ -102,6 +107,8 @@ def transfer(source: SSMPreTrainedModel, model: SSMPreTrainedModel, same_input: 
         role = _role_of(name)
         usable = name in old_weights and not outdated.get(role)
         fits = usable and blocks.get(role, _WHOLE).copy(old_weights[name], weight)
+        if columns and role in _INPUTS and name in old_weights and len(old_weights[name]) == len(weight):
+            fits = _copy_columns(old_weights[name], weight, columns)
         (copied if fits else fresh).add(role)
 
     unused = {_role_of(name) for name in old_weights.keys() - new_weights.keys()}
@@ -123,6 +130,15 @@ def freeze_part(model: nn.Module, part: str) -> bool:
     for weight in weights:
         weight.requires_grad_(False)
     return bool(weights)
+
+
+def _copy_columns(old: torch.Tensor, new: torch.Tensor, columns: Mapping[int, int]) -> bool:
+    """Of an input layer's weights. Its bias has none, and is copied whole."""
+    if old.dim() == 1:
+        new.copy_(old)
+    else:
+        new[:, list(columns)] = old[:, list(columns.values())].to(new)
+    return True
 
 
 def _role_of(weight_name: str) -> str:

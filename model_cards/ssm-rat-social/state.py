@@ -46,4 +46,6 @@ def latest(values: Tensor, keep: int, lengths: Tensor | None) -> Tensor:
 
 def last_row(before: Tensor, values: Tensor, lengths: Tensor | None) -> Tensor:
     """The last real row of values [batch, rows, ...], or `before` [batch, 1, ...] for a stream that has none."""
-    return values[:, -1:] if lengths is None else latest(torch.cat([before, values], 1), 1, lengths)
+    if lengths is not None:
+        return latest(torch.cat([before, values], 1), 1, lengths)
+    return values if values.shape[1] == 1 else values[:, -1:]

@@ -20,7 +20,7 @@ CONTRAST_GAIN = 2
 
 
 def normalise(frames: Tensor) -> Tensor:
-    return F.layer_norm(frames, frames.shape[-1:])
+    return F.layer_norm(frames, (int(frames.shape[-1]),))
 
 
 class Contrast(nn.Module):

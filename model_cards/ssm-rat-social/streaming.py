@@ -19,6 +19,8 @@ class SSMStream:
     def __init__(self, model: Any, batch_size: int | None = None) -> None:
         """`model` is an `SSMModel`, whose file imports this one."""
         self.model = model
+        # Each of these takes as long to look up as an operation of the step takes to run.
+        self._device, self._width, self._period = model.device, model.config.feature_size, model.config.refit_rows
         self._traces: dict[torch.dtype, Trace] = {}
         self._replays: dict[tuple[int, torch.dtype, bool], Replay] = {}
         self.state = None if batch_size is None else self.model.initial_state(batch_size)
@@ -34,7 +36,7 @@ class SSMStream:
 
     @state.setter
     def state(self, state: SSMState | None) -> None:
-        self._state = None if state is None else SSMState(*(part.to(self.model.device) for part in state))
+        self._state = None if state is None else SSMState(*(part.to(self._device) for part in state))
         # Counted here as well as in the state, so that a step never waits on the device to learn if a refit is due.
         self.rows_seen: list[int] = [] if self._state is None else self._state.rows_seen.tolist()
 
@@ -46,11 +48,11 @@ class SSMStream:
             active: [batch] booleans, which streams advance; all by default. The others' rows are not read, and
                 their logits are NaN.
         """
-        row = torch.as_tensor(row, device=self.model.device)
+        row = torch.as_tensor(row, device=self._device)
         if self._state is None and row.dim() == 2:
             self.state = self.model.initial_state(len(row))
-        if self._state is None or row.shape != (len(self.rows_seen), self.model.config.feature_size):
-            expected = f"[{'batch' if self._state is None else len(self.rows_seen)}, {self.model.config.feature_size}]"
+        if self._state is None or row.shape != (len(self.rows_seen), self._width):
+            expected = f"[{'batch' if self._state is None else len(self.rows_seen)}, {self._width}]"
             raise ValueError(f"A step takes one row for each stream, shaped {expected}, not {list(row.shape)}.")
         streams = range(len(row)) if active is None else self._chosen(active)
         if len(streams) == len(row) > 0:
@@ -89,8 +91,7 @@ class SSMStream:
 
     def _step(self, row: Tensor, state: SSMState, streams: Sequence[int]) -> SSMOutput:
         """Of these streams, whose rows and state are given."""
-        period = self.model.config.refit_rows
-        due = [place for place, stream in enumerate(streams) if self.rows_seen[stream] % period == 0]
+        due = [place for place, stream in enumerate(streams) if self.rows_seen[stream] % self._period == 0]
         # A subclass's own code may do what cannot be replayed.
         is_ours = self.model.own_class is None
         if is_ours and len(streams) == len(self.rows_seen) and can_record(row):
@@ -131,4 +132,4 @@ class SSMStream:
         return SSMOutput(detection_logits=logits[:, 0], anticipation_logits=logits[:, 1:], state=state)
 
     def _indices(self, streams: Sequence[int]) -> Tensor:
-        return torch.tensor(streams, dtype=torch.long, device=self.model.device)
+        return torch.tensor(streams, dtype=torch.long, device=self._device)

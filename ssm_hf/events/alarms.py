@@ -74,7 +74,7 @@ def _walk(
     split_scores: SplitScores, recording: StoredRecording, origin: int, makers: Sequence[Callable]
 ) -> list[np.ndarray]:
     """Each class's scored rows, a table of the true bouts, and for each debouncer or sweep a table of its rises."""
-    classes, measured = len(split_scores.description.classes), split_scores.shards.measured(recording)
+    classes, measured = len(split_scores.description.classes), split_scores.judged(recording)
     truth, scored_rows, debouncers = BoutFinder(classes), np.zeros(classes, int), [make() for make in makers]
     lasts = np.zeros((len(makers), 1 + len(split_scores.horizon_rows), classes), np.int8)
     rises = [[np.zeros((0, 4), int)] for _ in makers]

@@ -1,7 +1,7 @@
 """From a checkpoint and a recording to a result. Every command, the pipeline and the demo go through here."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -238,7 +238,10 @@ class Detector:
         def scores_of(recording: StoredRecording) -> Iterator[Scores]:
             return (scores for scores, _ in self.runtime.run(shards.features(recording)))
 
-        return SplitScores(shards, split, self.horizon_rows, scores_of, processes, show_progress).cached()
+        unfamiliar_in = cache(lambda recording: self.judge(shards.rows(recording)).unfamiliar)
+        return SplitScores(
+            shards, split, self.horizon_rows, scores_of, processes, show_progress, unfamiliar_in
+        ).cached()
 
     def bouts_by_view(self, split_scores: SplitScores, recording: StoredRecording) -> dict[str, Bouts]:
         """Those that `predict` would write without and with `live`, given this detector's `score_split`."""

@@ -1,17 +1,19 @@
 """Whether rows are like those that a model was trained on. It cannot judge others, so their time is unscored."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.processing.past import Past, known_mean
 from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.store import Shards, StoredRecording
 
 SPAN_SECONDS = 2.0
 # A group has two distances, in spreads: from the training mean, and from the row before. Noise with the training
@@ -19,7 +21,7 @@ SPAN_SECONDS = 2.0
 LEAST_LIMITS, MARGIN = (3.0, 1.2), 1.25
 # One wild feature, such as that of a saturated sensor, must not outweigh the others.
 _MOST_DEVIATION = 6.0
-_RARELY, _LEAST_USUAL = 0.999, 0.2
+_RARELY, _RARELY_IN_A_CLASS, _LEAST_USUAL = 0.999, 0.99, 0.2
 _COLUMNS_A_GROUP = 64
 # A keypoint is needed unless training went without it for longer than the last of these.
 _UNSEEN_SECONDS, _UNSEEN_MARGIN = (10.0, 120.0), 3
@@ -68,20 +70,29 @@ class Familiar:
     needed: list[tuple[str, int, float]]
 
     @classmethod
-    def fit(cls, recordings: Callable[[], Iterable[Rows]], description: Description, scaling: np.ndarray) -> Self:
+    def fit(cls, shards: Shards, recordings: Sequence[StoredRecording], scaling: np.ndarray) -> Self:
         """`scaling` is each feature's mean and spread, [2, width]."""
+        description = shards.description
         groups, start = {}, 0
         for name, width in description.streams.items():
             columns = start + np.unique(np.linspace(0, width - 1, _COLUMNS_A_GROUP).round().astype(int))
             groups[name], start = Group(columns.tolist(), *scaling[:, columns].tolist()), start + width
         plain = cls(max(1, round(SPAN_SECONDS * description.fps)), groups, [])
-        distances = np.concatenate([plain._distances_of(rows)[rows.measured] for rows in recordings()])
-        usual, rare = np.quantile(distances, [0.5, _RARELY], 0).reshape(2, 2, -1).mT
+        overall, by_class = [], []
+        for recording in recordings:
+            rows, (places, classes) = shards.rows(recording), shards.labels(recording).active.T
+            distances = plain._distances_of(rows)
+            overall.append(distances[rows.measured])
+            by_class.append(pd.DataFrame(distances[places], classes))
+        usual, rare = np.quantile(np.concatenate(overall), [0.5, _RARELY], 0)
+        # A class such as a fall is both rare and far from all else, and must be familiar all the same.
+        rare = np.fmax(rare, pd.concat(by_class).groupby(level=0).quantile(_RARELY_IN_A_CLASS).max().to_numpy())
+        usual, rare = usual.reshape(2, -1).T, rare.reshape(2, -1).T
         for name, own, limits in zip(
             groups, usual.clip(_LEAST_USUAL), np.fmax(LEAST_LIMITS, MARGIN * rare), strict=True
         ):
             groups[name] = replace(groups[name], usual=tuple(own.tolist()), limits=tuple(limits.tolist()))
-        return cls(plain.span_rows, groups, _needed(recordings(), description))
+        return cls(plain.span_rows, groups, _needed(map(shards.rows, recordings), description))
 
     @classmethod
     def stored(cls, config: Mapping[str, Any]) -> Self | None:

@@ -32,6 +32,7 @@ class SplitScores:
         scores_of: Gives a recording's scores, in consecutive chunks.
         processes: Who shares the work.
         show_progress: Whether a walk draws a bar on a terminal.
+        unfamiliar_in: Gives the rows of a recording that the predictor cannot judge.
     """
 
     shards: Shards
@@ -40,6 +41,7 @@ class SplitScores:
     scores_of: Callable[[StoredRecording], Iterable[Scores]]
     processes: Processes = ALONE
     show_progress: bool = False
+    unfamiliar_in: Callable[[StoredRecording], np.ndarray] | None = None
 
     @property
     def description(self) -> Description:
@@ -88,6 +90,11 @@ class SplitScores:
         for scores in self.scores_of(recording):
             yield start, scores
             start += len(scores)
+
+    def judged(self, recording: StoredRecording) -> np.ndarray:
+        """bool [rows]: those that may start a bout or an alarm."""
+        measured = self.shards.measured(recording)
+        return measured if self.unfamiliar_in is None else measured & ~self.unfamiliar_in(recording)
 
     def targets(self, recording: StoredRecording, start: int, stop: int) -> np.ndarray:
         """int8 [rows, classes], cut at the recording's end, with -1 for all that the protocol does not score."""

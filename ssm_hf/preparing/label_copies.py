@@ -16,9 +16,12 @@ import numpy as np
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import UNSCORED_LABEL, Segment
 from ssm_hf.preparing.source import Source
+from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.recording import Frames
 from ssm_hf.processing.sensors import SensorProcessor
+from ssm_hf.shards.label_table import BOUT, LABELS, WATCHED
+from ssm_hf.shards.store import Shards
 
 MAX_SHIFT_SECONDS = 2.0
 _TOLERANCE_SECONDS = 0.1
@@ -70,6 +73,40 @@ def channels_to_keep(
         raise InputError(f"{paths[next(iter(segments))]}: {cause}, and there is no other channel. {mend}")
     source.notes.add(f"Not taken as input: {cause}. {mend}")
     return tuple(name for name in channels if name not in copies)
+
+
+def refuse_copies_of_added_labels(shards: Shards) -> None:
+    """`prepare` could not compare the channels with labels that came after it."""
+    arguments, added = shards.prepare_arguments or {}, any(line.added for own in shards.lines.values() for line in own)
+    processor = stored_processor(shards.description) if added and not arguments.get("channels") else None
+    if not isinstance(processor, SensorProcessor):
+        return
+
+    def pieces(path: Path) -> Iterator[Frames]:
+        with processor.open(path, arguments.get("fps")) as recording:
+            yield from recording.pieces
+
+    paths = {each.name: Path(shards.origin(each).path or "") for each in shards.videos}
+    places = label_copies(
+        (partial(pieces, path), _as_segments(shards, name))
+        for name, path in paths.items()
+        if path.name and path.exists()
+    )
+    if copies := [processor.channels[at] for at in places]:
+        raise InputError(
+            f"{shards.name}: {some(map(quote, copies))} repeat{'s' * (len(copies) == 1)} the labels. Prepare it again "
+            "with --overwrite, and name the real measurements with --channels."
+        )
+
+
+def _as_segments(shards: Shards, name: str) -> list[Segment]:
+    """The bouts, and as unscored all time that was not watched."""
+    lines = shards.lines[name]
+    watched = sorted((line.start, line.end) for line in lines if line.kind == WATCHED)
+    edges = np.r_[0, np.ravel(watched), np.inf].reshape(-1, 2)
+    unwatched = [(start, end, UNSCORED_LABEL) for start, end in edges.tolist() if start < end]
+    bouts = [(line.start, line.end, str(line.label)) for line in lines if line.kind == BOUT]
+    return [Segment(name, *each, LABELS, 0) for each in (*bouts, *unwatched)]
 
 
 def label_copies(recordings: Iterable[tuple[Callable[[], Iterable[Frames]], Sequence[Segment]]]) -> list[int]:

@@ -70,7 +70,7 @@ def in_version_of(model: Description, shards: Shards) -> Shards:
 def in_skeleton_of(model: Description, shards: Shards, renamed: Mapping[str, str]) -> Shards:
     """For fine-tuning a pose model: rows in which each column means what it did, as far as the points are shared.
 
-    Unless names are given, that is done only if it leaves out no feature group and at most half of the keypoints.
+    Unless names are given, that is done only if it changes no choice of `prepare`, and keeps half of the keypoints.
     """
     if renamed:
         stored_processor(model).with_keypoints(renamed, "--from")
@@ -85,13 +85,14 @@ def in_skeleton_of(model: Description, shards: Shards, renamed: Mapping[str, str
     ours = ours.for_tracks(tracks)
     if mistyped := [name for model_name, name in ours.renamed.items() if renamed and model_name in ours.absent]:
         raise InputError(f"--keypoints: {shards.name} has no {some(mistyped)}, but {some(tracks.skeleton.names, 40)}.")
-    if not renamed and not ours.can_stand_for(theirs):
-        if model.feature_differences(shards.description):
+    if not renamed and ((shards.prepare_arguments or {}).get("keypoints") or not ours.can_stand_for(theirs)):
+        if set(ours.skeleton.names) != set(theirs.skeleton.names):
             logger.info("The skeletons differ. If they share points under other names, give --keypoints MODEL=FILE.")
         return shards
-    if ours == theirs:
+    if (ours := ours.in_order_of(theirs)) == theirs:
         return shards
-    logger.info("The rows are made for the model's skeleton. The tracks lack %s.", some(ours.absent) or "none of it")
+    lacking = f", without {some(ours.absent)}" * bool(ours.absent)
+    logger.info("The rows are made as the model's are: %s of %s%s.", some(ours.streams), ours.skeleton, lacking)
     return Remade(shards, ours)
 
 

@@ -1,6 +1,7 @@
 """Starting a run from a checkpoint, with some of its parts kept as they are."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
@@ -21,7 +22,9 @@ def shards_to_tune_on(shards: Shards, source: SSMPreTrainedModel | None, keypoin
 
 def take_over(source: SSMPreTrainedModel, model: SSMPreTrainedModel) -> Transfer:
     """Copy into `model` each weight of `source` that means the same to both."""
-    return transfer(source, model, _same_input(*(Description.from_config(each.config) for each in (source, model))))
+    old, new = (Description.from_config(each.config) for each in (source, model))
+    same_input = _same_input(old, new)
+    return transfer(source, model, same_input, None if same_input else _shared_columns(old, new))
 
 
 def freeze(model: SSMPreTrainedModel, parts: str | Iterable[str]) -> None:
@@ -55,6 +58,21 @@ def _same_input(old: Description, new: Description) -> bool:
         return False
     if len(old.streams) > 1 and len(new.streams) > 1 and list(old.streams.items()) != list(new.streams.items()):
         return False
+    return _made_alike(old, new)
+
+
+def _made_alike(old: Description, new: Description) -> bool:
     differences = old.feature_differences(new)
     # Each column of version 2 measures nearly what it did in version 1. Training makes up for the rest.
     return differences.keys() <= {"source_fps", "version"} and set(differences.get("version", ())) <= {1, 2}
+
+
+def _shared_columns(old: Description, new: Description) -> dict[int, int]:
+    """From new columns to old, where features that were made alike differ only in which groups they have."""
+    if not (old.extractor and new.extractor and _made_alike(old, new)):
+        return {}
+    old_starts, new_starts = (
+        dict(zip(each.streams, accumulate(each.streams.values(), initial=0), strict=False)) for each in (old, new)
+    )
+    shared = old.streams.items() & new.streams.items()
+    return {new_starts[name] + i: old_starts[name] + i for name, width in shared for i in range(width)}

@@ -58,7 +58,8 @@ class Plan:
         given = from_recipe | _shape_of(source, shards, from_recipe) | dict(overrides)
         architecture = architecture or (source.own_class if source else None)
         if architecture and not issubclass(architecture, SSMModel):
-            given["memory_rows"] = 0
+            # It has none of our parts, and a config needs a stem to go without a memory.
+            given |= {"memory_rows": 0, "stem_layers": 1}
         recordings = training_recordings(shards, given.get("train_on_validation", False))
         statistics = Statistics.of(shards, recordings)
         settings = preset_settings(preset, statistics, given) | given

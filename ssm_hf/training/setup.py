@@ -33,7 +33,7 @@ def fill_in(
     class_rows = np.sum([shards.class_rows(recording) for recording in recordings], axis=0)
     model.config.class_weights = _class_weights(class_rows, shards.description.action_classes, args.class_balance)
     scaling = torch.stack(model.scaling).double().cpu().numpy()
-    model.config.familiar = Familiar.fit(lambda: map(shards.rows, recordings), shards.description, scaling).to_config()
+    model.config.familiar = Familiar.fit(shards, recordings, scaling).to_config()
     if args.max_steps <= 0:
         window_rows = min(args.window_rows, max(recording.rows for recording in recordings))
         step_rows = window_rows * args.train_batch_size * args.gradient_accumulation_steps * args.world_size

@@ -23,6 +23,7 @@ from ssm_hf.metrics.split import SplitScores
 from ssm_hf.modeling import SSMConfig, SSMModel, SSMPreTrainedModel
 from ssm_hf.outputs import refuse_output, work_folder
 from ssm_hf.preparing.as_shards import DataSource, as_shards, removing_afterwards
+from ssm_hf.preparing.label_copies import refuse_copies_of_added_labels
 from ssm_hf.processes import tell
 from ssm_hf.processing.pose.renaming import GivenKeypoints, parse_keypoints
 from ssm_hf.recipes import PREPARING_KEYS, Recipe, load_recipe
@@ -85,6 +86,7 @@ def train(
     frozen, source = parse_parts(freeze), starting_model(start_from, revision, architecture)
     shards = shards_to_tune_on(as_shards(data, fps=fps), source, keypoints)
     shards = with_unseen_validation(shards, source.config.trained_on if source else None)
+    refuse_copies_of_added_labels(shards)
     if recipe is not None:
         shards = copy.copy(shards)
         shards.recipe = training_recipe(recipe, shards)

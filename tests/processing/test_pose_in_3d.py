@@ -59,6 +59,34 @@ def test_a_sensors_axes_are_no_points(names, tmp_path):
     assert require_format(tmp_path / "a.csv").kind == "table"
 
 
+@pytest.mark.parametrize(
+    ("names", "kind"),
+    [
+        (("top", "tail-m"), "pose"),
+        (("mouse_a_nose", "jaw_angle"), "pose"),
+        (("FreeAcc",), "table"),
+        (("linear", "a"), "table"),
+    ],
+)
+def test_with_frame_numbers_the_names_tell_points_from_sensors(names, kind, tmp_path):
+    flat(np.ones((9, 2, 3)), names).to_csv(tmp_path / "a.csv", index_label="frame")
+    assert require_format(tmp_path / "a.csv").kind == kind
+
+
+def test_z_is_the_height_of_an_animal_that_keeps_its_heading(tmp_path):
+    body = np.array([[30, 0, 9], [10, 0, 7], [-10, 0, 5], [-30, 0, 2]]) + np.arange(90)[:, None, None] * [1, 0, 0]
+    flat(body + 1.5).to_csv(tmp_path / "a.csv", index_label="frame")
+    assert stored([tmp_path / "a.csv"]).height_axis == "z"
+
+
+def test_a_typographic_minus_is_a_minus(tmp_path):
+    text = flat(XYZ - 300).to_csv(index_label="frame")
+    for name, own in (("a", text), ("b", text.replace("-", "\N{MINUS SIGN}"))):
+        (tmp_path / f"{name}.csv").write_text(own, encoding="utf-8")
+    processor = stored([tmp_path / "a.csv"])
+    np.testing.assert_array_equal(*(processor.process(tmp_path / f"{name}.csv").features for name in "ab"))
+
+
 def test_2d_and_3d_never_stand_for_each_other(tmp_path):
     as_deeplabcut(tmp_path / "a.csv")
     paths = [tmp_path / "a.csv", write_dlc(tmp_path / "b.csv", walk(30, 1))]

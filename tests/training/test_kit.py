@@ -3,9 +3,11 @@
 import json
 import pickle
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from accelerate.data_loader import prepare_data_loader
@@ -21,6 +23,7 @@ from ssm_hf import InputError, Shards, SSMDataCollator
 from ssm_hf.description import Description
 from tests.builders import QUICK_TRAINING, tiny_model
 from tests.hub_server import Repo, running_hub
+from tests.lab_builders import write_rows
 from tests.shard_builders import TOY_CLASSES, toy_video, write_toy_shards
 
 # Each row holds its own number, which is also its label.
@@ -255,3 +258,18 @@ def test_the_manuals_block_for_our_trainer_runs_after_its_first_block(tmp_path, 
     code = blocks[0] + next(block for block in blocks if "SSMTrainer(" in block)
     exec(code, {"features": [features for features, _ in videos], "labels": labels})
     assert AutoModel.from_pretrained("tuned").config.num_labels == len(TOY_CLASSES)
+
+
+@pytest.mark.parametrize("channels", [None, "noise,truth"])
+def test_a_channel_that_repeats_labels_which_were_added_later_is_refused(channels, tmp_path):
+    bouts = [(start, start + 3, "walk") for start in (2, 9, 15.5, 24)]
+    seconds, source = np.arange(900) / 30, tmp_path / "source"
+    truth = sum((start <= seconds) & (seconds < end) for start, end, _ in bouts)
+    write_rows(
+        source / "a.csv", [("noise", "truth"), *zip(np.random.default_rng(0).normal(size=900), truth, strict=True)]
+    )
+    data = ssm_hf.prepare(source, tmp_path / "data", fps=30, channels=channels)
+    for lines in ([(0, 30, "background")], bouts):
+        ssm_hf.add_labels(data, pd.DataFrame(lines, columns=["start", "end", "label"]).assign(video="a"))
+    with nullcontext() if channels else pytest.raises(InputError, match="'truth' repeats the labels"):
+        ssm_hf.train(data, tmp_path / "model", settings=QUICK_TRAINING | BRIEF)

@@ -3,10 +3,12 @@
 import io
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,7 +17,7 @@ from ssm_hf import Detector, InputError, LiveDetector, Shards
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.processing.pose.disturbing import CHANCES, Disturber, names_a_side
 from ssm_hf.training.retracking import Copies
-from tests.builders import QUICK_TRAINING
+from tests.builders import QUICK_TRAINING, tiny_model
 from tests.lab_builders import HEADER, write_rows
 from tests.recording_builders import KEYPOINTS, processor_for, walk, write_dlc
 
@@ -155,7 +157,7 @@ def test_a_mirror_swaps_left_and_right(tmp_path, monkeypatch):
     processor = processor_for([write_dlc(tmp_path / "a.csv", points, ("nose", "Ear_L", "Ear_R", "tail"))], fps=30)
     piece = processor.frames(np.arange(30) / 30, points[:, 0], 1)
     mirrored = Disturber(processor, True, np.random.default_rng(0))(piece)
-    np.testing.assert_array_equal(mirrored.values, points[:, 0, [0, 2, 1, 3]] * [-1, 1, 1])
+    np.testing.assert_array_equal(mirrored.values, points[:, 0, [0, 2, 1, 3]])
     assert [names_a_side(name) for name in ("Turn left", "paw_R", "rear", "fighting")] == [True, True, False, False]
 
 
@@ -166,3 +168,42 @@ def test_a_disturbed_stretch_keeps_its_start_and_its_end(model, seed, missing, f
     changed = Disturber(processor, True, np.random.default_rng(seed))(piece)
     assert (changed.seconds[0], changed.until_seconds) == (0, frames / 30)
     assert changed.values.shape[1:] == (2 * len(KEYPOINTS), 3) and np.diff(changed.seconds).max(initial=0) < 0.101
+
+
+def test_a_model_that_is_tuned_on_another_order_of_points_takes_live_arrays_in_that_order(model, tmp_path):
+    order = [0, 2, 1, 3]
+    data = prepare(tmp_path, lambda path, points: write_dlc(path, points[:, :, order], [KEYPOINTS[i] for i in order]))
+    tuned = ssm_hf.train(data, tmp_path / "tuned", start_from=model, settings={"max_steps": 1, "window_rows": 48})
+    live, frames = LiveDetector(tuned), walk(600, seed=0, missing=0.05)[:60, :, order]
+    scores = [list(reading.detection.values()) for frame in frames for reading in live.step(frame)]
+    np.testing.assert_allclose(
+        scores, Detector.from_pretrained(tuned)(tmp_path / "pose/m0.csv").detection[:20], atol=1e-4
+    )
+
+
+def test_a_model_that_read_likelihoods_is_tuned_without_them_and_keeps_its_other_inputs(model, tmp_path):
+    description = Shards.open(model.parent / "data").description
+    before = description.streams["posture"]
+    streams = {"posture": before, "visibility": 7} | description.streams
+    old = tiny_model(replace(description, streams=streams, extractor=description.extractor | {"version": 1}))
+    settings = {"max_steps": 1, "learning_rate": 0, "window_rows": 48}
+    new = Detector.from_pretrained(
+        ssm_hf.train(model.parent / "data", tmp_path / "new", start_from=old, settings=settings)
+    )
+    assert (new.processor.version, new.description.streams) == (2, description.streams)
+    weights = old.stem.branches[0].projection.weight
+    assert new.model.stem.branches[0].projection.weight.equal(weights[:, np.r_[:before, before + 7 : weights.shape[1]]])
+
+
+def test_a_rare_class_that_is_far_from_all_else_is_familiar_and_alarms_are_scored_as_they_would_fire(tmp_path):
+    rng, labels = np.random.default_rng(0), np.zeros(20_000, int)
+    labels[900:908] = 1
+    features = [rng.normal(size=(len(labels), 3)) + 12 * labels[:, None] for _ in range(3)]
+    data = Dataset.from_dict({"features": features, "labels": [np.array(["background", "fall"])[labels].tolist()] * 3})
+    model = ssm_hf.train(data, tmp_path / "model", fps=4, settings=SETTINGS | {"max_steps": 1, "track_copies": 0})
+    detector = Detector.from_pretrained(model)
+    assert not detector(rng.normal(size=(1000, 3)) + 12 * labels[:1000, None]).in_gaps.any()
+    rule = {"on": 1e-9, "off": 1e-10, "off_rows": 1}
+    detector.model.config.events = {"fall": {"detection": rule, "anticipation": [rule] * 3}}
+    far_off = Dataset.from_dict({"features": [features[0][890:920] - 99], "labels": [labels[890:920].tolist()]})
+    assert ssm_hf.evaluate(detector.model, far_off)["events"]["recall"] == 0

@@ -24,7 +24,7 @@ from ssm_hf.formats.tables.timing import rate_columns, rate_in_column, stated_ra
 _INDEX_COLUMNS = ("", "unnamed 0", "index", "coords", "scorer")  # What pandas, and SimBA through it, call the index.
 _FRAME_COLUMNS = (*FRAME_COLUMNS, "fnum")
 _ANIMAL_COLUMNS = ("track", "track id", "id", "animal", "animal id", "individual", "particle")
-_SENSOR = r"\b(acc|gyr|mag|grav|rot|orient|quat|euler|ang|vel|force|torque|imu|[agmqw]\b)|accel|gyro"
+_SENSOR = r"acc(el\w*)?\b|gyr|\b(mag|grav|rot|orient|quat|euler|angular|vel|force|torque|moment|imu|linear)|^[agmqw]$"
 _BODY_END = r"\b(nose|snout|beak|neck|tail)"
 _SUMMARY = r"(?:grand )?(?:totals?|sum|mean|average|median|min|max):?"  # A spreadsheet's last rows, and no tracks.
 
@@ -40,7 +40,8 @@ def _points(keys: Sequence[str]) -> set[str]:
     with_confidence = {name for name in names if any(f"{name} {word}" in present for word in CONFIDENCES)}
     is_sleaps = "frame idx" in present and not present.isdisjoint(("track", "inst0 track"))
     is_tracked = not present.isdisjoint(_FRAME_COLUMNS) or any(re.search(_BODY_END, name) for name in in_3d)
-    if in_3d and not any(re.search(_SENSOR, name) for name in in_3d) and (is_tracked or in_3d <= with_confidence):
+    sensors = [name for name in in_3d if re.search(_SENSOR, name)]
+    if 2 * len(sensors) < len(in_3d) and (is_tracked or in_3d <= with_confidence):
         return in_3d
     return (names if is_sleaps else with_confidence) - in_3d
 

@@ -95,7 +95,7 @@ class Table:
     def text(self, column: int, most_rows: int | None = None) -> pd.Series:
         """A column's cells as text, also where they are kept as numbers."""
         cells = self.cells[column].iloc[:most_rows]
-        return cells if cells.dtype == "str" else cells.astype(TEXT).astype("str").replace("nan", "")
+        return cells if cells.dtype == "str" else cells.astype(TEXT).astype("str").fillna("").replace("nan", "")
 
     def texts(self, column: int) -> pd.Series:
         """A column in which every cell must be filled."""

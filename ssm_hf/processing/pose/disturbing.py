@@ -31,9 +31,7 @@ class Disturber:
 
     def __init__(self, processor: PoseProcessor, mirrors: bool, rng: np.random.Generator) -> None:
         self._skeleton, self._row_rate, self._rng = processor.skeleton, processor.fps, rng
-        self._mirrored_axis = int(processor.height_axis == "x")
         self._chances = CHANCES | ({} if mirrors else {"mirror": 0.0})
-        # A stream's features remember where the animals have been, so all its stretches share one mirror.
         self._is_mirrored = self._happens("mirror")
 
     def __call__(self, piece: Frames) -> Frames:
@@ -89,12 +87,14 @@ class Disturber:
         return lost.repeat(frames, 0)[: shape[0]]
 
     def _mirrored(self, values: np.ndarray) -> np.ndarray:
-        """A tracker of the mirrored video would call each left point the right one."""
+        """A tracker of the mirrored video would call each left point the right one.
+
+        The coordinates stay. Of the features only the place in the arena would change, on which a label may depend.
+        """
         skeleton, count = self._skeleton, len(self._skeleton.keypoints)
         words = [name_words(name) for name in skeleton.keypoints]
         others = [re.sub(r"left|right|\b[lr]\b", lambda side: _SIDES[side[0]], name) for name in words]
         swap = np.array([words.index(other) if other in words else i for i, other in enumerate(others)])
         order = (np.arange(skeleton.animals)[:, None] * count + swap).ravel()
         values[:, : len(order)] = values[:, order]
-        values[..., self._mirrored_axis] *= -1
         return values

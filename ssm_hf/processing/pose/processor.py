@@ -137,14 +137,26 @@ class PoseProcessor(Processor):
         return replace(self, absent=tuple(name for name, place in places if place is None))
 
     def can_stand_for(self, other: "PoseProcessor") -> bool:
-        """Whether it can read the other's files, and makes all its feature groups from at least half its keypoints."""
+        """Whether it makes the same kinds of features from the other's files, and from at least half its keypoints."""
         shared = len(set(self._arrangement.given.keypoints) - set(self.absent))
         return (
-            (self.animals, self.height_axis) == (other.animals, other.height_axis)
-            and self.streams.keys() >= other.streams.keys()
+            (self.animals, self.height_axis, self.version) == (other.animals, other.height_axis, other.version)
+            and self.streams.keys() == other.streams.keys()
             and 2 * shared >= len(other._arrangement.given.keypoints)
             and (bool(other.likelihoods) or not self._reads_likelihoods)
         )
+
+    def in_order_of(self, other: "PoseProcessor") -> Self:
+        """Taking live arrays as the other's tracker gives them. Where that cannot be, frames must name their points."""
+        ours, theirs = self._arrangement.given, other._arrangement.given
+        if self.renamed or self.absent or ours == theirs:
+            return self
+        if set(ours.keypoints) <= set(theirs.keypoints) and (ours.animals, ours.landmarks) == (
+            theirs.animals,
+            theirs.landmarks,
+        ):
+            return replace(self, tracked=theirs.keypoints)
+        return replace(self, renamed={ours.keypoints[0]: ours.keypoints[0]})
 
     def as_frame(self, frame: object, source: str) -> np.ndarray:
         """From the tracker's points in the order of the training files: flat, or [animals detected, points, values].

@@ -19,7 +19,7 @@ _DETECTIONS_LOOKED_AT = 5000
 def find_height_axis(samples: Sequence[Tracks]) -> Axis:
     """A body turns about the vertical, so only along that do its points keep their offsets from its centre.
 
-    Of the axes along which they do, this is the one along which the body is longest. It is z if there is none.
+    So does a body that keeps its heading, as on a treadmill. So z is the height unless only other axes are steady.
     """
     if not samples[0].is_3d:
         return ""
@@ -29,4 +29,4 @@ def find_height_axis(samples: Sequence[Tracks]) -> Axis:
     lasting, whole = np.nansum(known_mean(offsets, 0) ** 2, 0), np.nansum(known_mean(offsets**2, 0), 0)
     steady = np.where(lasting > _STEADY_SHARE * whole, lasting, 0)
     axes: list[Axis] = ["x", "y", "z"]
-    return axes[steady.argmax()] if steady.any() else "z"
+    return axes[steady.argmax()] if steady.any() and not steady[2] else "z"
