@@ -1,5 +1,6 @@
 """What each released format stored must open whole, and give the scores that it gave then. Never rewrite the files."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import ssm_hf
+from ssm_hf.description import Description
 from ssm_hf.inference.loading import load_model
 from ssm_hf.preparing.as_shards import as_shards
 from ssm_hf.processing.kinds import stored_processor
@@ -103,3 +105,11 @@ def test_a_checkpoint_knows_what_it_was_trained_on(stored):
     shards, is_new = ssm_hf.Shards.open(stored / "shards"), stored.name != "format1"
     seen = seen_recordings(load_model(stored / "default").config.trained_on, Fold(shards, {"m0": "test"}), "test")
     assert len(seen) == is_new
+
+
+@pytest.mark.parametrize("name", ["2d", "3d"])
+def test_version_2_of_the_pose_features_gives_the_rows_that_it_gave(name):
+    stored = Path(__file__).parent / "pose" / name
+    processor = stored_processor(Description.from_dict(json.loads(stored.with_suffix(".json").read_bytes())))
+    rows = processor.process(stored.with_suffix(".csv")).features
+    np.testing.assert_allclose(rows, np.load(stored.with_suffix(".npy")), rtol=2e-3, atol=1e-3)
