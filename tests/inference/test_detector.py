@@ -30,7 +30,7 @@ def test_a_path_an_array_and_a_list_give_what_predict_writes_and_leave_no_file(t
     assert len(result.bouts)
 
     written = ssm_hf.predict(RAT, path, tmp_path / "out").folder
-    for name, table in (("bouts", result.bouts), ("totals", result.totals), ("scores/pair", result.scores)):
+    for name, table in (("bouts", result.annotations), ("totals", result.totals), ("scores/pair", result.scores)):
         pd.testing.assert_frame_equal(pd.read_csv(written / f"{name}.csv"), table, check_dtype=False, atol=1e-5)
     again, from_rows = detector([str(path), result.rows.features])
     np.testing.assert_allclose(again.anticipation, result.anticipation, atol=1e-5)

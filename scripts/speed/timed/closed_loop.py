@@ -21,6 +21,7 @@ from itertools import product
 import numpy as np
 
 import ssm_hf
+from scripts.speed.simulate.pose import tracks
 from scripts.speed.timed.clock import summary
 from ssm_hf.live.readings import Reading
 
@@ -32,13 +33,6 @@ for number, _ in enumerate(sys.stdin.buffer):
     if number in firing:
         port.write(b"trigger\\n")
 """
-
-
-def simulated_frames(detector: ssm_hf.LiveDetector, count: int) -> np.ndarray:
-    """Points that leap about, so that the scores often cross a threshold."""
-    skeleton = detector.description.extractor or {}
-    points = skeleton["animals"] * len(skeleton["keypoints"]) + len(skeleton["landmarks"])
-    return (np.random.default_rng(0).uniform(0.3, 1, (count, points, 3)) * [400, 400, 1]).round(2)
 
 
 def rehearse(model: str, frames: np.ndarray, *triggers: ssm_hf.Trigger) -> Iterator[tuple[int, Reading, float]]:
@@ -88,10 +82,10 @@ def play(loops: Sequence[tuple[int, int]], frames: np.ndarray, fps: float, firin
 
 
 def delays(model: str, seconds: float) -> dict[str, float]:
-    """`model` is a pose model's export. The delays are by the clock, and `frame_ms` is a last frame's CPU time."""
+    """`model` is the rat model's export. The delays are by the clock, and `frame_ms` is a last frame's CPU time."""
     detector = ssm_hf.LiveDetector(model)
     assert detector.fps
-    frames = simulated_frames(detector, round(seconds * detector.fps))
+    frames = tracks(seconds)
     _, readings, costs = zip(*rehearse(model, frames), strict=True)
     trigger = busiest_trigger(readings, detector.description.action_names)
     firing = [number for number, reading, _ in rehearse(model, frames, trigger) if reading.fired]
