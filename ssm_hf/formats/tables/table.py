@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.remembering import remembered
 from ssm_hf.formats.spool import BLOCK_VALUES, block_slices, spooled, unload
 from ssm_hf.formats.tables.body import FIRST_ROWS, FORMULA, clean_row, read_body
 from ssm_hf.formats.tables.columns import USUAL_NAMES, name_key
@@ -218,6 +219,7 @@ def read_sample_table(path: Path, most_rows: int | None = None) -> Table:
         return _read(long[0], head_of_samples(long[0].top), len(sheets) > 1, compact=True, most_rows=most_rows)
 
 
+@remembered(most=2)
 def first_rows(path: Path | str, count: int = 10) -> list[list[str]]:
     """The first rows that hold something, to tell what kind of table a file is without reading it all."""
     with open_sheets(Path(path), MAX_TABLE_BYTES, count) as sheets:
