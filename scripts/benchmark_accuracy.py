@@ -75,7 +75,7 @@ MODELS: dict[str, tuple[Callable[[Shards, int, Path], Result], int, int]] = {
     "default": (run_ssm, 3, 1),
     "no-memory": (run_without_memory, 3, 1),
     "paper": (partial(run_ssm, preset="paper"), 3, 0),
-    "small-gru": (partial(run_baseline, "SmallGRU", small_gru_training), 3, 1),
+    "small-gru": (partial(run_baseline, "SmallGRU", small_gru_training), 1, 0),
     "bidirectional-gru": (partial(run_baseline, "BidirectionalGRU", lambda _: {"patience": 0}), 1, 0),
     "miniroad-shape": (partial(run_baseline, "MiniROADShape", lambda _: MINIROAD_TRAINING), 1, 0),
     "boosted-trees": (run_trees, 1, 0),

@@ -33,7 +33,7 @@ def error_text(page):
     [
         (lambda path: path.touch(), 30, "is empty"),
         (lambda path: path.write_text("a,b\n1,2\n"), 30, "is not a recording that this model reads"),
-        (lambda path: write_dlc(path, walk(keypoints=2)), 30, "differ in hip, tail"),
+        (lambda path: write_dlc(path, walk(keypoints=2)), 30, "lacks hip, tail"),
         (lambda path: write_dlc(path, walk(missing=1)), 30, "tracked"),
         (lambda path: write_dlc(path, walk(9, missing=1)), 30, "tracked"),
         (lambda path: write_dlc(path, walk()), 2, "has 2 frames a second, too few"),

@@ -154,9 +154,7 @@ def test_sleap_files_that_start_late_keep_their_frame_numbers(tmp_path, monkeypa
     points, path = walk(10, missing=0), tmp_path / f"a{suffix}"
     points[3, 0, 1] = np.nan
     (tmp_path / "a.mp4").touch()
-    sleap_io.save_file(
-        sleap_labels(points, sleap_io.StoredRecording(str(tmp_path / "a.mp4"), open_backend=False), 60), str(path)
-    )
+    sleap_io.save_file(sleap_labels(points, sleap_io.Video(str(tmp_path / "a.mp4"), open_backend=False), 60), str(path))
     opened = []
     for owner, name in ((sleap_io.VideoBackend, "from_filename"), (pickle, "loads"), (pickle, "load")):
         monkeypatch.setattr(owner, name, lambda *given, **_: opened.append(given))
@@ -169,8 +167,8 @@ def test_sleap_files_that_start_late_keep_their_frame_numbers(tmp_path, monkeypa
 
 
 def test_an_slp_file_needs_its_extra_and_one_video(tmp_path, monkeypatch):
-    labels = sleap_labels(walk(2, missing=0), sleap_io.StoredRecording("a.mp4", open_backend=False))
-    labels.append(sleap_io.LabeledFrame(sleap_io.StoredRecording("b.mp4", open_backend=False), 0))
+    labels = sleap_labels(walk(2, missing=0), sleap_io.Video("a.mp4", open_backend=False))
+    labels.append(sleap_io.LabeledFrame(sleap_io.Video("b.mp4", open_backend=False), 0))
     sleap_io.save_slp(labels, str(tmp_path / "project.slp"))
     with pytest.raises(InputError, match="tracks of 2 videos"):
         read(tmp_path / "project.slp")
@@ -182,7 +180,7 @@ def test_an_slp_file_needs_its_extra_and_one_video(tmp_path, monkeypatch):
 @pytest.mark.parametrize("tracked", [True, False])
 def test_a_persons_correction_replaces_its_prediction_as_in_sleap_io(tmp_path, tracked):
     labels, path = (
-        sleap_labels(walk(6, missing=0), sleap_io.StoredRecording("a.mp4", open_backend=False)),
+        sleap_labels(walk(6, missing=0), sleap_io.Video("a.mp4", open_backend=False)),
         tmp_path / "a.slp",
     )
     for frame in labels.labeled_frames:
@@ -203,7 +201,7 @@ def test_a_persons_correction_replaces_its_prediction_as_in_sleap_io(tmp_path, t
 
 def test_a_correction_copied_from_another_frame_leaves_that_frames_prediction(tmp_path):
     labels, path = (
-        sleap_labels(walk(2, missing=0), sleap_io.StoredRecording("a.mp4", open_backend=False)),
+        sleap_labels(walk(2, missing=0), sleap_io.Video("a.mp4", open_backend=False)),
         tmp_path / "a.slp",
     )
     for instance in labels.instances:

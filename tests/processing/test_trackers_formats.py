@@ -51,7 +51,7 @@ def test_real_jabs_identities(real_data):
 )
 def test_each_of_sleaps_csv_layouts_gives_the_rows_of_its_analysis_file(tmp_path, layout, scores):
     points, path = walk(30, missing=0), tmp_path / "a.csv"
-    labels = sleap_labels(points, sleap_io.StoredRecording("v.mp4", open_backend=False))
+    labels = sleap_labels(points, sleap_io.Video("v.mp4", open_backend=False))
     labels[5].instances.reverse()
     del labels[9].instances[0]
     points[9, 0] = np.nan
@@ -67,9 +67,7 @@ def test_each_of_sleaps_csv_layouts_gives_the_rows_of_its_analysis_file(tmp_path
 
 
 def test_a_csv_of_several_videos_is_refused(tmp_path):
-    labels, other = (
-        sleap_labels(walk(3, missing=0), sleap_io.StoredRecording(f"{n}.mp4", open_backend=False)) for n in "vw"
-    )
+    labels, other = (sleap_labels(walk(3, missing=0), sleap_io.Video(f"{n}.mp4", open_backend=False)) for n in "vw")
     for frame in other:
         for instance, own in zip(frame.instances, labels[0].instances, strict=True):
             instance.skeleton, instance.track = own.skeleton, own.track

@@ -87,7 +87,7 @@ def sleap_project(folder: Path, seconds: float) -> None:
     """The tracks of `one_recording`."""
     import sleap_io
 
-    video, skeleton = sleap_io.StoredRecording("rat0.mp4", open_backend=False), sleap_io.Skeleton(list(KEYPOINTS))
+    video, skeleton = sleap_io.Video("rat0.mp4", open_backend=False), sleap_io.Skeleton(list(KEYPOINTS))
     animals = [sleap_io.Track(name) for name in ANIMALS]
 
     def instance(body: np.ndarray, track: sleap_io.Track) -> sleap_io.PredictedInstance:
