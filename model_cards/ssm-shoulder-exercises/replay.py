@@ -21,10 +21,12 @@ class Trace:
     def __init__(
         self, function: Callable[..., Sequence[Tensor]], example: Sequence[Tensor], weights: Sequence[Tensor]
     ) -> None:
-        self._weights = weights
+        self._weights, count = weights, len(example)
+        # A trace holds on to its function, which would keep the model alive. So it is handed over for one call.
+        once = [function]
         with warnings.catch_warnings(action="ignore"):
             inputs = (*(part[:1] for part in example), *weights)
-            self._graph = torch.jit.trace(lambda *parts: function(*parts[: len(example)]), inputs, check_trace=False)
+            self._graph = torch.jit.trace(lambda *parts: once.pop()(*parts[:count]), inputs, check_trace=False)
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         # The optimiser would stall a live stream at each new batch size.

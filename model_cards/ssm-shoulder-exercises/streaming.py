@@ -4,13 +4,17 @@
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .outputs import SSMOutput
 from .replay import Replay, Trace, can_record, can_trace
 from .state import SSMState
+
+# PyTorch never frees a trace, which takes some megabytes, so a model's streams share theirs.
+_TRACES: WeakKeyDictionary[nn.Module, dict[tuple[object, ...], Trace]] = WeakKeyDictionary()
 
 
 class SSMStream:
@@ -21,6 +25,10 @@ class SSMStream:
         self.model = model
         # Each of these takes as long to look up as an operation of the step takes to run.
         self._device, self._width, self._period = model.device, model.config.feature_size, model.config.refit_rows
+        # A subclass's own code and a hook may do what cannot be replayed.
+        self._is_plain = model.own_class is None and not any(
+            m._forward_hooks or m._forward_pre_hooks for m in model.modules()
+        )
         self._traces: dict[torch.dtype, Trace] = {}
         self._replays: dict[tuple[int, torch.dtype, bool], Replay] = {}
         self.state = None if batch_size is None else self.model.initial_state(batch_size)
@@ -92,11 +100,9 @@ class SSMStream:
     def _step(self, row: Tensor, state: SSMState, streams: Sequence[int]) -> SSMOutput:
         """Of these streams, whose rows and state are given."""
         due = [place for place, stream in enumerate(streams) if self.rows_seen[stream] % self._period == 0]
-        # A subclass's own code may do what cannot be replayed.
-        is_ours = self.model.own_class is None
-        if is_ours and len(streams) == len(self.rows_seen) and can_record(row):
+        if self._is_plain and len(streams) == len(self.rows_seen) and can_record(row):
             detection, anticipation, *parts = self._replay(row, state, bool(due))([row, *state])
-        elif is_ours and not due and can_trace(row):
+        elif self._is_plain and not due and can_trace(row):
             detection, anticipation, *parts = self._trace(row, state)([row, *state])
         else:
             return self.model.step(row, state, self._indices(due) if 0 < len(due) < len(streams) else bool(due))
@@ -110,8 +116,11 @@ class SSMStream:
 
     def _trace(self, row: Tensor, state: SSMState) -> Trace:
         if row.dtype not in self._traces:
-            weights = [*self.model.parameters(), *self.model.buffers()]
-            self._traces[row.dtype] = Trace(partial(self._plain_step, False), [row, *state], weights)
+            weights, known = [*self.model.parameters(), *self.model.buffers()], _TRACES.setdefault(self.model, {})
+            key = row.dtype, self.model.training, repr(vars(self.model.config)), *((id(w), w.dtype) for w in weights)
+            if key not in known:
+                known[key] = Trace(partial(self._plain_step, False), [row, *state], weights)
+            self._traces[row.dtype] = known[key]
         return self._traces[row.dtype]
 
     def _plain_step(self, refit: bool, row: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:

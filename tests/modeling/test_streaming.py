@@ -1,4 +1,6 @@
 import copy
+import gc
+import weakref
 
 import pytest
 import torch
@@ -104,3 +106,28 @@ def test_a_stream_that_is_under_way_follows_its_models_weights_and_can_be_copied
     expected = model.step(row, stream.state, refit=False).logits
     for each in (copy.deepcopy(stream), stream):
         torch.testing.assert_close(each.step(row).logits, expected)
+
+
+def test_a_new_stream_follows_a_changed_config_and_runs_hooks():
+    model, rows, calls = tiny_model(), torch.randn(1, 3, 6), []
+
+    def last_logits():
+        stream = model.stream()
+        return [stream.step(row) for row in rows.unbind(1)][-1].logits
+
+    last_logits()
+    model.config.memory_share = 1.0
+    assert_close(last_logits(), model(rows).logits[:, -1])
+    model.stem.register_forward_hook(lambda *_: calls.append(1))
+    last_logits()
+    assert len(calls) == 3
+
+
+def test_a_model_that_has_streamed_can_be_freed():
+    stream = tiny_model().stream()
+    for _ in range(2):
+        stream.step(torch.zeros(1, 6))
+    model = weakref.ref(stream.model)
+    del stream
+    gc.collect()
+    assert model() is None

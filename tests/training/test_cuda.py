@@ -23,12 +23,12 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
     ],
 )
 def test_replayed_steps_train_the_weights_that_plain_ones_do(preset, settings, tmp_path, monkeypatch):
-    data, recordings, record = write_toy_shards(tmp_path / "data"), [], trainer.recorded_loss
+    data, recordings, record = write_toy_shards(tmp_path / "data"), [], trainer.captured_loss
     options = {"preset": preset, "settings": QUICK_TRAINING | settings | {"max_steps": 24}}
     monkeypatch.setattr("ssm_hf.training.plan.RARE_SHARE", 1)
-    monkeypatch.setattr(trainer, "recorded_loss", lambda *args: recordings.append(record(*args)) or recordings[-1])
+    monkeypatch.setattr(trainer, "captured_loss", lambda *args: recordings.append(record(*args)) or recordings[-1])
     replayed = ssm_hf.train(data, tmp_path / "replayed", **options)
-    monkeypatch.setattr(trainer, "can_record", lambda *_: False)
+    monkeypatch.setattr(trainer, "can_capture", lambda *_: False)
     plain = ssm_hf.train(data, tmp_path / "plain", **options)
     assert len(recordings) == 1
     assert_close(*(load_file(model / "model.safetensors") for model in (replayed, plain)))
