@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ssm_hf.bouts import BoutFinder, Bouts
+from ssm_hf.bouts import BoutFinder
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.events.bout_fitting import fit_bout_rules
@@ -22,7 +22,8 @@ from ssm_hf.inference.inputs import are_several
 from ssm_hf.inference.onnx_runtime import OnnxRuntime
 from ssm_hf.inference.result import KeptScores, MemoryViews, Result, shown_horizon
 from ssm_hf.inference.runtime import Runtime
-from ssm_hf.metrics.comparison import HINDSIGHT, LIVE
+from ssm_hf.metrics.agreement import Truth
+from ssm_hf.metrics.comparison import HINDSIGHT, LIVE, Comparison
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.split import SplitScores
 from ssm_hf.processes import ALONE, Processes
@@ -243,11 +244,12 @@ class Detector:
             shards, split, self.horizon_rows, scores_of, processes, show_progress, unfamiliar_in
         ).cached()
 
-    def bouts_by_view(self, split_scores: SplitScores, recording: StoredRecording) -> dict[str, Bouts]:
-        """Those that `predict` would write without and with `live`, given this detector's `score_split`."""
+    def compare(self, split_scores: SplitScores, recording: StoredRecording) -> Comparison:
+        """The bouts that `predict` would write without and with `live`, given this detector's `score_split`."""
+        truth = Truth.of(split_scores.shards.labels(recording), split_scores.description)
         rows, live_scores = split_scores.shards.rows(recording), split_scores.scores_of(recording)
         result = self.detect(rows, recording.name, best_only=True, live_scores=live_scores)
-        return {HINDSIGHT: result.detected, LIVE: result.live_bouts}
+        return Comparison(recording, truth, {HINDSIGHT: result.detected, LIVE: result.live_bouts}, result.quality)
 
     @property
     def _bout_source(self) -> str:

@@ -2,16 +2,15 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ssm_hf.errors import InputError
 from ssm_hf.events.rules import EventRules
 from ssm_hf.events.scores import score_events
 from ssm_hf.inference.detector import Detector, ModelSource
-from ssm_hf.inference.result import quality_of
 from ssm_hf.inference.saved import SavedPredictions
 from ssm_hf.inference.submission import Submission
-from ssm_hf.metrics.agreement import Truth
 from ssm_hf.metrics.comparison import Comparison
 from ssm_hf.metrics.precision import mean_or_none
 from ssm_hf.metrics.rows import score_rows_of_split
@@ -19,7 +18,7 @@ from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.segments import is_labelled, predict_segments, score_segments, segment_horizon, segments_of
 from ssm_hf.metrics.split import SplitScores
 from ssm_hf.processes import is_main_process
-from ssm_hf.shards.store import Shards, StoredRecording
+from ssm_hf.shards.store import Shards
 
 logger = logging.getLogger(__name__)
 
@@ -47,16 +46,8 @@ def score_videos(
 
 def compare_split(predictor: Detector | SavedPredictions, split_scores: SplitScores) -> list[Comparison]:
     """Each recording's bouts beside its truth, given the predictor's `score_split`."""
-
-    def compare(recording: StoredRecording) -> Comparison:
-        truth = Truth.of(split_scores.shards.labels(recording), split_scores.description)
-        bouts = predictor.bouts_by_view(split_scores, recording)
-        if not isinstance(predictor, Detector):
-            return Comparison(recording, truth, bouts)
-        rows = split_scores.shards.rows(recording)
-        return Comparison(recording, truth, bouts, quality_of(recording.name, rows, predictor.judge(rows)))
-
-    return sorted(split_scores.map("Finding bouts", compare), key=lambda comparison: comparison.recording.name)
+    comparisons = split_scores.map("Finding bouts", partial(predictor.compare, split_scores))
+    return sorted(comparisons, key=lambda comparison: comparison.recording.name)
 
 
 def report_of(

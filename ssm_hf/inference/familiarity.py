@@ -1,6 +1,6 @@
 """Whether rows are like those that a model was trained on. It cannot judge others, so their time is unscored."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -78,12 +78,15 @@ class Familiar:
             columns = start + np.unique(np.linspace(0, width - 1, _COLUMNS_A_GROUP).round().astype(int))
             groups[name], start = Group(columns.tolist(), *scaling[:, columns].tolist()), start + width
         plain = cls(max(1, round(SPAN_SECONDS * description.fps)), groups, [])
-        overall, by_class = [], []
+        overall, by_class, unseen = [], [], []
         for recording in recordings:
             rows, (places, classes) = shards.rows(recording), shards.labels(recording).active.T
             distances = plain._distances_of(rows)
             overall.append(distances[rows.measured])
             by_class.append(pd.DataFrame(distances[places], classes))
+            if rows.unseen_seconds is not None:
+                elapsed = np.arange(1, len(rows.measured) + 1)[:, None] / rows.fps
+                unseen.append(np.fmin(rows.unseen_seconds, elapsed)[rows.measured])
         usual, rare = np.quantile(np.concatenate(overall), [0.5, _RARELY], 0)
         # A class such as a fall is both rare and far from all else, and must be familiar all the same.
         rare = np.fmax(rare, pd.concat(by_class).groupby(level=0).quantile(_RARELY_IN_A_CLASS).max().to_numpy())
@@ -92,7 +95,7 @@ class Familiar:
             groups, usual.clip(_LEAST_USUAL), np.fmax(LEAST_LIMITS, MARGIN * rare), strict=True
         ):
             groups[name] = replace(groups[name], usual=tuple(own.tolist()), limits=tuple(limits.tolist()))
-        return cls(plain.span_rows, groups, _needed(map(shards.rows, recordings), description))
+        return cls(plain.span_rows, groups, _needed(np.concatenate(unseen), description) if unseen else [])
 
     @classmethod
     def stored(cls, config: Mapping[str, Any]) -> Self | None:
@@ -149,10 +152,8 @@ class Familiar:
         return np.nan_to_num(past.recent_mean("distances", np.hstack(both), self.span_rows))
 
     def _distances_of(self, rows: Rows) -> np.ndarray:
-        past, blocks = (
-            Past(),
-            (slice(start, start + _BLOCK_ROWS) for start in range(0, len(rows.measured), _BLOCK_ROWS)),
-        )
+        past = Past()
+        blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(rows.measured), _BLOCK_ROWS))
         return np.concatenate([self._distances(rows.features[each], rows.measured[each], past) for each in blocks])
 
     def _exceeded(self, distances: np.ndarray, measured: np.ndarray, unseen_seconds: np.ndarray | None) -> np.ndarray:
@@ -162,16 +163,9 @@ class Familiar:
         return np.hstack([distances > self._joined[-1], lacks]) & measured[:, None]
 
 
-def _needed(recordings: Iterable[Rows], description: Description) -> list[tuple[str, int, float]]:
-    parts = []
-    for rows in recordings:
-        if rows.unseen_seconds is not None:
-            parts.append(
-                np.fmin(rows.unseen_seconds, np.arange(1, len(rows.measured) + 1)[:, None] / rows.fps)[rows.measured]
-            )
-    if not parts:
-        return []
-    unseen, (least, most) = np.concatenate(parts), _UNSEEN_SECONDS
+def _needed(unseen: np.ndarray, description: Description) -> list[tuple[str, int, float]]:
+    """`unseen` is for how many seconds each keypoint had gone unseen at each measured row, [rows, keypoints]."""
+    least, most = _UNSEEN_SECONDS
     limits = np.maximum(least, _UNSEEN_MARGIN * np.quantile(unseen, _RARELY, 0))
     # In short recordings no loss is long, not even that of a point which is never seen.
     is_usual = known_mean((unseen < 1).astype(float), 0) > 0.5

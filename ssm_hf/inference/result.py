@@ -115,7 +115,17 @@ class Result:
     @property
     def quality(self) -> dict[str, Any]:
         """How well the recording was measured, and how familiar it is: a line of recordings.csv."""
-        return quality_of(self.name, self.rows, self.judgement)
+        rows = self.rows
+        unmeasured, unscored = int(in_gaps(rows.measured, rows.fps).sum()), int(self.in_gaps.sum())
+        return {
+            "video": self.name,
+            "seconds": round(len(rows.measured) / rows.fps, 4),
+            "missing_share": round(rows.missing_share, 4),
+            "unmeasured_seconds": round(unmeasured / rows.fps, 4),
+            "unfamiliar_seconds": round((unscored - unmeasured) / rows.fps, 4),
+            "distance": round(self.judgement.distance, 2),
+            "differs": "; ".join(self.judgement.differs),
+        }
 
     @property
     def gap_seconds(self) -> np.ndarray:
@@ -188,21 +198,6 @@ class Result:
 
     def __repr__(self) -> str:
         return f"Result({self.name!r}, {self.duration_seconds:g} s, {len(self.bouts)} bouts)"
-
-
-def quality_of(name: str, rows: Rows, judgement: Judgement) -> dict[str, Any]:
-    unmeasured, unscored = (
-        int(in_gaps(own, rows.fps).sum()) for own in (rows.measured, rows.measured & ~judgement.unfamiliar)
-    )
-    return {
-        "video": name,
-        "seconds": round(len(rows.measured) / rows.fps, 4),
-        "missing_share": round(rows.missing_share, 4),
-        "unmeasured_seconds": round(unmeasured / rows.fps, 4),
-        "unfamiliar_seconds": round((unscored - unmeasured) / rows.fps, 4),
-        "distance": round(judgement.distance, 2),
-        "differs": "; ".join(judgement.differs),
-    }
 
 
 def shown_horizon(horizon_seconds: Sequence[float]) -> int:

@@ -8,12 +8,13 @@ from tokenize import TokenError
 
 import numpy as np
 
-from ssm_hf.bouts import BoutFinder, Bouts
+from ssm_hf.bouts import BoutFinder
 from ssm_hf.errors import InputError, some
 from ssm_hf.events.fitting import fit_events
 from ssm_hf.events.rules import EventRules
+from ssm_hf.metrics.agreement import Truth
 from ssm_hf.metrics.batches import sigmoid, softmax
-from ssm_hf.metrics.comparison import SAVED
+from ssm_hf.metrics.comparison import SAVED, Comparison
 from ssm_hf.metrics.scores import Scores
 from ssm_hf.metrics.split import SplitScores
 from ssm_hf.processes import Processes, tell
@@ -58,12 +59,13 @@ class SavedPredictions:
     def score_split(self, shards: Shards, split: str, processes: Processes, show_progress: bool) -> SplitScores:
         return SplitScores(shards, split, self.horizon_rows, self._scores_of, processes, show_progress)
 
-    def bouts_by_view(self, split_scores: SplitScores, recording: StoredRecording) -> dict[str, Bouts]:
+    def compare(self, split_scores: SplitScores, recording: StoredRecording) -> Comparison:
         """Each row as it was predicted, with no smoothing: its likeliest class, or all that reach a half."""
+        truth = Truth.of(split_scores.shards.labels(recording), split_scores.description)
         finder, class_ids = BoutFinder(len(self._description.classes)), np.arange(len(self._description.classes))
         for scores in (chunk.detection for chunk in split_scores.scores_of(recording)):
             finder.add(scores >= 0.5 if self._description.multi_label else scores.argmax(axis=1)[:, None] == class_ids)
-        return {SAVED: finder.bouts()}
+        return Comparison(recording, truth, {SAVED: finder.bouts()})
 
     def _scores_of(self, recording: StoredRecording) -> Iterator[Scores]:
         values, classes = self._open(recording), len(self._description.classes)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import groupby
 from types import MappingProxyType
 
 import numpy as np
@@ -53,7 +53,7 @@ class Arrangement:
         own, given = tracks.skeleton, self.given
         if (own.keypoints, own.landmarks) == (given.keypoints, given.landmarks) and not (renamed or absent):
             return tracks
-        found = dict(zip(given.names, chain(*find_points(given, own, renamed)), strict=True))
+        found = find_points(given, own, renamed)
         places = [None if name in absent else place for name, place in found.items()]
         if lacking := [renamed.get(name, name) for name in found if found[name] is None and name not in absent]:
             raise OptionError(
@@ -88,9 +88,7 @@ class Arrangement:
         return np.concatenate(parts, axis=-2)
 
 
-def find_points(
-    wanted: Skeleton, own: Skeleton, renamed: Mapping[str, str]
-) -> tuple[list[int | None], list[int | None]]:
+def find_points(wanted: Skeleton, own: Skeleton, renamed: Mapping[str, str]) -> dict[str, int | None]:
     """Where each of the wanted keypoints is among a file's own, and each landmark. Letter case may differ."""
 
     def place(name: str, names: Sequence[str]) -> int | None:
@@ -101,9 +99,8 @@ def find_points(
             return names.index(sought)
         return folded.index(sought.casefold()) if folded.count(sought.casefold()) == 1 else None
 
-    return [place(name, own.keypoints) for name in wanted.keypoints], [
-        place(n, own.landmarks) for n in wanted.landmarks
-    ]
+    keypoints = {name: place(name, own.keypoints) for name in wanted.keypoints}
+    return keypoints | {name: place(name, own.landmarks) for name in wanted.landmarks}
 
 
 def _taken(points: np.ndarray, places: Sequence[int | None]) -> np.ndarray:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -132,9 +131,8 @@ class PoseProcessor(Processor):
 
     def for_tracks(self, tracks: Tracks) -> Self:
         """For files like this one, which may lack some of the points."""
-        given = self._arrangement.given
-        places = zip(given.names, chain(*find_points(given, tracks.skeleton, self.renamed)), strict=True)
-        return replace(self, absent=tuple(name for name, place in places if place is None))
+        places = find_points(self._arrangement.given, tracks.skeleton, self.renamed)
+        return replace(self, absent=tuple(name for name, place in places.items() if place is None))
 
     def can_stand_for(self, other: "PoseProcessor") -> bool:
         """Whether it makes the same kinds of features from the other's files, and from at least half its keypoints."""
