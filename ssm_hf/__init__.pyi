@@ -1,4 +1,5 @@
 # The public names. `__init__.py` reads this list, and imports each when it is first used.
+from .comparing.compare import compare as compare
 from .demo.app import serve_demo as serve_demo
 from .demo.space import write_space as write_space
 from .errors import InputError as InputError
@@ -6,6 +7,8 @@ from .exporting.export import export as export
 from .inference.auto_processor import SSMProcessor as SSMProcessor
 from .inference.detector import Detector as Detector
 from .inference.result import Result as Result
+from .label_page.serving import label as label
+from .labelling.labeller import Labeller as Labeller
 from .live.detector import LiveDetector as LiveDetector
 from .live.stream import stream as stream
 from .live.triggers import Trigger as Trigger

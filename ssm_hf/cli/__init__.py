@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from ssm_hf.cli import data, live, models, results, sharing, training
+from ssm_hf.cli import comparing, data, labelling, live, models, results, sharing, training
 from ssm_hf.cli.shared import Command
 from ssm_hf.errors import InputError
 
@@ -20,8 +20,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(models.quickstart, data.prepare, data.check, training.train, models.evaluate, models.cross_validate),
-    *(results.predict, results.explain, live.stream, live.export, sharing.publish, sharing.demo),
+    *(models.quickstart, data.prepare, labelling.label, data.check, training.train, models.evaluate),
+    *(models.cross_validate, results.predict, comparing.compare, results.explain, live.stream, live.export),
+    *(sharing.publish, sharing.demo),
 ):
     app.command(cls=Command)(command)
 

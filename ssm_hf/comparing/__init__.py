@@ -1,0 +1,1 @@
+"""Comparing the behaviour of animals between conditions."""

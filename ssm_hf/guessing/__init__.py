@@ -1,0 +1,1 @@
+"""Learning from few labels, and choosing the clips to label next."""

@@ -1,0 +1,1 @@
+"""The page on which recordings are labelled, and its server."""

@@ -1,0 +1,1 @@
+"""Labelling recordings, with guesses that improve on the way."""
