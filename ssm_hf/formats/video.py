@@ -94,18 +94,33 @@ class VideoReader:
         has_end = bool(self.stated_seconds) or (self._container.size or 0) > 0
         return not self._is_url or has_end or self._container.format.name == "hls"
 
-    def frame_seconds(self) -> np.ndarray:
-        """The time of each frame of a file, without decoding any. In place of `frames`."""
+    def packets(self, from_ticks: int | None = None) -> Iterator[Any]:
+        """A file's coded frames, from the start or from a key frame near this time stamp. In place of `frames`."""
         try:
-            packets = [(p.dts, p.pts) for p in self._container.demux(self._track) if p.size and not p.is_discard]
+            if from_ticks is not None:
+                self._container.seek(from_ticks, stream=self._track)
+            yield from (packet for packet in self._container.demux(self._track) if packet.size)
         except self._av.FFmpegError as error:
             raise InputError(f"{self.name}: is cut off or damaged ({error.strerror}). Copy it again.") from None
-        if not packets:
+
+    @property
+    def decoder(self) -> Any:
+        return self._track.codec_context
+
+    def frame_seconds(self) -> np.ndarray:
+        """The time of each frame of a file, without decoding any. In place of `frames`."""
+        ticks = np.array([(packet.dts, packet.pts) for packet in self.packets() if not packet.is_discard], float)
+        seconds = self.stamped_seconds(ticks)
+        return np.arange(len(ticks)) / self.fps if seconds is None else seconds
+
+    def stamped_seconds(self, ticks: np.ndarray) -> np.ndarray | None:
+        """Each frame's time from the packets' [frames, (dts, pts)], or None if those do not tell it."""
+        if not len(ticks):
             raise InputError(f"{self.name}: holds no frame. Copy or convert it again.")
-        decoded_at, shown_at = np.array(packets, float).T * float(self._track.time_base)
+        decoded_at, shown_at = ticks.T * float(self._track.time_base)
         stamps = decoded_at if self._by_decoding else shown_at
         if np.isnan(stamps).any() or (np.diff(decoded_at) < 0).any():
-            return np.arange(len(stamps)) / self.fps
+            return None
         return np.sort(stamps) - stamps.min() + self._lead_seconds(stamps.min())
 
     def frames(self) -> Iterator[VideoFrame]:
