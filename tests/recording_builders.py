@@ -121,3 +121,20 @@ def save_tiny_encoder(folder):
 
 def processor_for(paths, **options):
     return choose_processor(paths, FeatureOptions(**options))
+
+
+def circling(frames, animals):
+    """[frames, animals, (x, y)] of animals that go round an arena of 160 pixels, evenly apart."""
+    angles = 0.15 * np.arange(frames)[:, None] + 2 * np.pi * np.arange(animals) / animals
+    return 80 + 50 * np.stack([np.cos(angles), np.sin(angles)], -1)
+
+
+def arena(centres, floor=200, fur=30, size=1):
+    """[frames, 160, 160, 3] of small oval animals on a textured floor, with a camera's noise."""
+    rng = np.random.default_rng(0)
+    pictures = floor + rng.normal(0, 5, (160, 160)) + np.zeros((len(centres), 1, 1))
+    rows, columns = np.mgrid[:160, :160] + 0.5
+    for picture, own in zip(pictures, centres, strict=True):
+        for x, y in own:
+            picture[np.hypot((columns - x) / 8, (rows - y) / 4) < size] = fur
+    return (pictures + rng.normal(0, 2, pictures.shape)).clip(0, 255).astype(np.uint8)[..., None].repeat(3, -1)

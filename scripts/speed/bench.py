@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from subprocess import CalledProcessError
 
-from scripts.speed.cost import measure
+from scripts.speed.cost import THREADS, measure
 
 ROOT = Path(__file__).resolve().parents[2]
 # What a process writes, in its own folder.
@@ -33,11 +33,13 @@ class Run:
 
     Attributes:
         cache_of: The run whose cache of video features it finds. Otherwise the cache is empty.
+        threads: Of each process that it starts; by default one for each core.
     """
 
     arguments: tuple[Argument, ...]
     cores: int = 1
     cache_of: "Run | None" = None
+    threads: int | None = None
 
     def wrote(self, name: str = OUT) -> Callable[["Bench"], Path]:
         return lambda bench: bench.run(self).folder / name
@@ -124,6 +126,7 @@ class Bench:
             "PYTHONPATH": ":".join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
             CACHE_SETTING: str((self.run(run.cache_of).folder if run.cache_of else folder) / "cache"),
         }
+        environment |= dict.fromkeys(THREADS, str(run.threads or run.cores))
         if self.device == "cpu":
             environment["CUDA_VISIBLE_DEVICES"] = ""
         cost = measure([sys.executable, *arguments], folder, environment, run.cores)

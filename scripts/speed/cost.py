@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 _SAMPLES_A_SECOND = 50
 
 
@@ -37,7 +37,7 @@ class Cost:
 
 def measure(command: Sequence[str], folder: Path, environment: Mapping[str, str], cores: int = 1) -> Cost:
     """Run a command in `folder`, where its `stdout` and `stderr` are kept. Raises `CalledProcessError` if it fails."""
-    environment = {**os.environ, **dict.fromkeys(_THREADS, str(cores)), **environment}
+    environment = {**os.environ, **dict.fromkeys(THREADS, str(cores)), **environment}
     watcher = [sys.executable, "-P", __file__, str(cores), *command]
     done = subprocess.run(watcher, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     if done.returncode:

@@ -20,7 +20,8 @@ def prepare(
     fps: Annotated[float | None, Option(help="The source's rate, where its files do not hold it.")] = None,
     rate: Annotated[float | None, Option(help="Rows a second to make.")] = None,
     streams: Annotated[str | None, Option(metavar="A,B", help="The feature streams to use.")] = None,
-    encoder: Annotated[str | None, Option(metavar="ID", help="The image encoder for videos.")] = None,
+    encoder: Annotated[str | None, Option(metavar="ID", help="The image or video model that encodes videos.")] = None,
+    follow: Annotated[bool, Option("--follow", help="Keep a box on each subject of a fixed camera's video.")] = False,
     rename: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Rename or merge a label; OLD= drops it. May be repeated.")
     ] = None,
@@ -38,7 +39,7 @@ def prepare(
     ] = None,
     channels: Annotated[str | None, Option(metavar="A,B", help="The columns of a sensor table to use.")] = None,
     keypoints: Annotated[str | None, Option(metavar="A,B", help="The points that are the animals' bodies.")] = None,
-    animals: Annotated[int | None, Option(help="How many animals each pose file holds.")] = None,
+    animals: Annotated[int | None, Option(help="How many animals each pose file, or followed video, holds.")] = None,
     crop: Crops = None,
     fold: Annotated[int | None, Option(help="Which split of the MS-TCN layout to use; the first by default.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing shards, reusing their features.")] = False,

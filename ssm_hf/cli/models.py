@@ -94,5 +94,6 @@ def cross_validate(
     from ssm_hf.training.settings import parse_settings
 
     done = ssm_hf.cross_validate(**arguments(context, "assignments"), settings=parse_settings(assignments or []))
-    print_bout_scores(done.bouts, done.spreads)
-    print(f"\nReport: {done.page}")
+    if done:
+        print_bout_scores(done.bouts, done.spreads)
+        print(f"\nReport: {done.page}")

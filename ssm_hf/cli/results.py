@@ -27,7 +27,8 @@ def predict(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier prediction.")] = False,
 ) -> None:
     """Write the bouts, totals, scores and timeline of recordings, and what to check next."""
-    print(ssm_hf.predict(**context.params))
+    if prediction := ssm_hf.predict(**context.params):
+        print(prediction)
 
 
 def explain(

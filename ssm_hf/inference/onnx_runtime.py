@@ -10,6 +10,7 @@ import numpy as np
 from ssm_hf.errors import InputError, import_extra
 from ssm_hf.inference.runtime import Batch, Runtime, State, refuse_nan
 from ssm_hf.metrics.scores import Scores
+from ssm_hf.processing.cache import content_digest
 
 CONFIG_KEY = "ssm_hf.config"
 # The output NEXT + name is the input `name` of the following step.
@@ -32,6 +33,10 @@ class OnnxRuntime(Runtime):
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(f"{path}: is cut off, or is no ONNX model. Export it again.") from error
         self.name, self.config = str(path), _read_config(self.session.get_modelmeta().custom_metadata_map, path)
+
+    @property
+    def digest(self) -> str:
+        return content_digest(Path(self.name))
 
     def new_batch(self, streams: int) -> Batch:
         return _OnnxBatch(self, streams)

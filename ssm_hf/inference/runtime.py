@@ -53,6 +53,11 @@ class Runtime(ABC):
     # How many rows it can take at once, from several short videos. With none, videos run one by one.
     batch_rows = 0
 
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """Changes with its settings and weights."""
+
     @abstractmethod
     def new_batch(self, streams: int) -> Batch:
         """So many live streams, with no past yet."""

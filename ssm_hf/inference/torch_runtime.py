@@ -1,5 +1,6 @@
 """Running a checkpoint with PyTorch. It uses no float64, which Apple's GPU lacks."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -35,6 +36,13 @@ class TorchRuntime(Runtime):
         self.batch_rows = min(self._chunk_rows, MAX_BATCH_ROWS)
         if model.own_class is not None:
             self._require_causal()
+
+    @property
+    def digest(self) -> str:
+        digest = hashlib.sha256(self.model.config.to_json_string(use_diff=False).encode())
+        for weights in self.model.state_dict().values():
+            digest.update(weights.float().cpu().numpy().tobytes())
+        return digest.hexdigest()
 
     def new_batch(self, streams: int) -> Batch:
         return _TorchBatch(live_model(self.model), streams)

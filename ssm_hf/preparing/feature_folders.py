@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
+from ssm_hf.description import Description
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.arrays import file_to_storage, read_features
 from ssm_hf.formats.rulstm import LmdbFeatures, is_lmdb
@@ -60,6 +61,13 @@ class JoinedFeatures:
                 raise InputError(f"{group.path}: holds no features.")
             widths[group.path.name] = group.shape(min(names))[1]
         return widths
+
+    @property
+    def path(self) -> Path:
+        return self.groups[0].path
+
+    def described(self, description: Description) -> Description:
+        return replace(description, streams=self.widths)
 
     @property
     def from_frames(self) -> bool:

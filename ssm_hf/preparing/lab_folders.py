@@ -5,6 +5,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ssm_hf.preparing.feature_folders import array_files, feature_folders, open_
 from ssm_hf.preparing.source import Source
 from ssm_hf.processing.cache import fingerprint
 from ssm_hf.processing.crops import ONLY_CAGE, cage_name, name_cages
+from ssm_hf.processing.frame_processor import TooFewFrames
 from ssm_hf.processing.kinds import choose_processor
 from ssm_hf.processing.options import KIND_NAMES, require_croppable
 from ssm_hf.processing.processor import Processor, ReadyMadeProcessor
@@ -25,6 +27,7 @@ from ssm_hf.processing.saved_rows import SavedRows
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Origin
 from ssm_hf.shards.writer import LabelledRecording
+from ssm_hf.teamwork import require_no_failures
 
 logger = logging.getLogger(__name__)
 
@@ -36,19 +39,10 @@ class RecordingFiles:
         paths: The file of each recording, by its name.
     """
 
-    def __init__(self, source: Source, ignore: Sequence[Path]) -> None:
-        self._options, self._cache, self._slowest_rate = source.options, source.cache, math.inf
-        paths = find_recordings(source.path, ignore=tuple(ignore))
-        if not paths:
-            raise InputError(f"{source.path}: holds no videos, pose files, sensor tables or .npy features.")
-        kind = require_format(paths[0]).kind
+    def __init__(self, source: Source, paths: Sequence[Path]) -> None:
+        self._options, self._cache, self._team = source.options, source.cache, source.team
+        self._slowest_rate, kind = math.inf, require_format(paths[0]).kind
         logger.info("%s: %d recordings, each %s.", source.path, len(paths), KIND_NAMES[kind])
-        if unused := unused_files(source.path, paths, tuple(ignore)):
-            source.notes.add(f"Left out, as of another kind or in a subfolder: {some(unused, MOST_FILES_NAMED)}.")
-        if (recipe := source.options.recipe) and recipe.streams and not source.options.streams:
-            source.notes.add(
-                "The recipe's streams apply only to folders of ready-made features. Choose with --streams."
-            )
         require_croppable(kind, source.options.crop, paths[0])
         cages = [crop.name for crop in source.options.crop] or [ONLY_CAGE]
         self.paths = {name: path for name, (path, _) in name_cages((p, c) for p in paths for c in cages).items()}
@@ -65,6 +59,20 @@ class RecordingFiles:
         self._slowest_rate = nominal_rate(frame_rate)
         logger.info("A recording has only %g frames a second, so all get that many rows.", self._slowest_rate)
         return True
+
+    def make_rows(self, needed: Sequence[Path], processor: Processor) -> None:
+        """Make the rows of every file for `read` to find, with the whole team. A bad file stops no other."""
+
+        def make(path: Path) -> None:
+            with suppress(TooFewFrames):  # `read` will say so, and a lower rate may follow.
+                self._saved_rows(path, processor)
+
+        if isinstance(processor, ReadyMadeProcessor) or not (processor.is_slow or self._team.has_others):
+            return
+        # The largest first, so that no process is left with a long one at the end.
+        paths = sorted(set(self.paths.values()), key=lambda path: (-path.stat().st_size, path))
+        failures = {paths[place]: text for place, text in self._team.share(paths, make, "Making features").items()}
+        require_no_failures((failures[path] for path in needed if path in failures), len(failures) < len(paths))
 
     def read(self, path: Path, processor: Processor) -> list[LabelledRecording]:
         """The recordings of one file. This depends on no other file, and what it saves outlives a failure."""
@@ -107,6 +115,9 @@ class FeatureFolders:
     def slow_down(self, frame_rate: float) -> bool:
         return False
 
+    def make_rows(self, needed: Sequence[Path], processor: Processor) -> None:
+        pass
+
     def read(self, path: Path, processor: Processor) -> list[LabelledRecording]:
         return [self._features.recording(path.name, RowLabels.unlabelled(self._features.rows(path.name)))]
 
@@ -120,7 +131,13 @@ def open_lab_folder(source: Source, ignore: Sequence[Path]) -> LabFolder:
     copies = Counter(path.name for folder in folders for path in array_files(source.path / folder))
     if max(copies.values(), default=0) > 1 or not set(folders).isdisjoint(source.options.streams):
         return FeatureFolders(source)
-    return RecordingFiles(source, ignore)
+    if not (paths := find_recordings(source.path, ignore=tuple(ignore))):
+        raise InputError(f"{source.path}: holds no videos, pose files, sensor tables or .npy features.")
+    if unused := unused_files(source.path, paths, tuple(ignore)):
+        source.notes.add(f"Left out, as of another kind or in a subfolder: {some(unused, MOST_FILES_NAMED)}.")
+    if (recipe := source.options.recipe) and recipe.streams and not source.options.streams:
+        source.notes.add("The recipe's streams apply only to folders of ready-made features. Choose with --streams.")
+    return RecordingFiles(source, paths)
 
 
 def _recording(path: Path, cage: str, features: SavedRows | Callable[[], np.ndarray], rows: int) -> LabelledRecording:

@@ -30,7 +30,8 @@ class PrepareOptions:
         fps: The source's rate, where its files do not hold it.
         rate: Rows a second to make.
         streams: The feature groups to use.
-        encoder: Hub id or folder of the image encoder, for videos.
+        encoder: Hub id or folder of the image or video model that encodes videos.
+        follow: Make the features of a video from a box that stays on each subject.
         rename: New names for labels; an empty new name drops the label.
         subject: Keep only this subject's events.
         times: "seconds" or "frames", where a table does not say what its numbers are.
@@ -38,7 +39,7 @@ class PrepareOptions:
         column: Pairs of a role and the name of a column that has it, for a table whose header is not known.
         channels: The columns of a sensor table that are measurements.
         keypoints: The points of a pose file that belong to the animals' bodies.
-        animals: How many animals each pose file holds.
+        animals: How many animals each pose file holds, or a video with `follow`.
         crop: The cage to take from each video, or several named ones, which are then each a recording.
         fold: Which of the MS-TCN layout's splits to use.
     """
@@ -50,6 +51,7 @@ class PrepareOptions:
     rate: float | None = None
     streams: tuple[str, ...] = ()
     encoder: str | None = None
+    follow: bool = False
     rename: dict[str, str] = field(default_factory=dict)
     subject: str | None = None
     times: str | None = None
@@ -130,6 +132,7 @@ class PrepareOptions:
             self.streams,
             identity=self.subject is not None,
             crops=self.crop,
+            follow=self.follow,
         )
 
     def allow_only(self, layout: str, *names: str) -> None:
@@ -139,7 +142,7 @@ class PrepareOptions:
     def refuse(self, source_kind: str, *names: str) -> None:
         """Raise if any of these was given, since ignoring it would give other shards than were asked for."""
         for name in names:
-            if getattr(self, name) not in (None, (), {}):
+            if getattr(self, name) not in (None, (), {}) and getattr(self, name) is not False:
                 raise InputError(f"--{name.replace('_', '-')}: has no meaning for {source_kind}. Leave it out.")
 
 

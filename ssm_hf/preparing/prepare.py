@@ -22,6 +22,7 @@ from ssm_hf.processing.saved_rows import RowCache
 from ssm_hf.recipes import Recipe, load_recipe
 from ssm_hf.shards.store import Shards
 from ssm_hf.shards.writer import write_shards
+from ssm_hf.teamwork import teamwork
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ def prepare(
     rate: float | None = None,
     streams: str | Iterable[str] | None = None,
     encoder: str | None = None,
+    follow: bool = False,
     rename: Mapping[str, str] | Iterable[str] | None = None,
     subject: str | None = None,
     times: str | None = None,
@@ -53,6 +55,7 @@ def prepare(
 
     `source` is a folder, or a Hugging Face data set, which may be streamed; or the folder or Hub id of one.
     No rows are made twice: not those of a call that was interrupted, nor those of the shards that are replaced.
+    The processes of a launch must all call this, and share the recordings.
     """
     options, out = PrepareOptions.parse(locals()), Path(out)
     name = Path(source) if isinstance(source, str | Path) else IN_MEMORY
@@ -62,14 +65,17 @@ def prepare(
         source = locate(name, "dataset")
     arguments = {"source": str(source.absolute()), **options.as_arguments()} if isinstance(source, Path) else None
     with (
-        output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe)) as stage,
+        teamwork(output_folder(out, "prepare", overwrite, (source, labels, splits, encoder, recipe))) as (team, stage),
         ExitStack() as stack,
     ):
         cache = RowCache(work_folder(out), out)
-        opened = Source(source if isinstance(source, Path) else name, options, cache, Earlier.in_folder(out))
+        opened = Source(source if isinstance(source, Path) else name, options, cache, Earlier.in_folder(out), team=team)
         if not isinstance(source, Path) or holds_dataset(source):
+            team.dismiss_others()
             opened = stack.enter_context(opened_dataset(source, replace(opened, path=name), stage.parent))
         write_source(opened, stage, arguments)
+    if team.rank:
+        return out
     shards = Shards.open(out)
     for recording in shards.recordings:
         cache.hand_over(recording.key, shards.path / recording.files[0])
@@ -89,7 +95,9 @@ def write_source(source: Source, folder: Path, arguments: dict[str, Any] | None 
     if layout.recipe and source.options.recipe is None:
         logger.info("Using the recipe %s, which goes with it.", layout.recipe)
         source = replace(source, options=replace(source.options, recipe=load_recipe(layout.recipe)))
-    collection, recipe = settled(layout.read(source), source), source.options.recipe
+    collection = layout.read(source)
+    source.team.dismiss_others()
+    collection, recipe = settled(collection, source), source.options.recipe
     require_still_held_out(collection, source)
     description, names = collection.description, {each.name for each in collection.recordings}
     write_shards(

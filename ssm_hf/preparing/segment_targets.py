@@ -1,12 +1,15 @@
 """Targets from the benchmarks' segments, by their rule: rows floor(rate × start) up to ceil(rate × end)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from ssm_hf.errors import InputError, some
-from ssm_hf.preparing.feature_folders import JoinedFeatures
+from ssm_hf.preparing.benchmark_videos import BenchmarkVideos
+from ssm_hf.preparing.feature_folders import JoinedFeatures, open_features
+from ssm_hf.preparing.source import Source
+from ssm_hf.processing.video.processor import VIDEO_RATE
 from ssm_hf.shards.row_labels import RowLabels
 from ssm_hf.shards.store import Notes
 from ssm_hf.shards.writer import LabelledRecording
@@ -14,6 +17,9 @@ from ssm_hf.shards.writer import LabelledRecording
 # Keeps a time such as 0.3 s, which binary fractions miss, on the row boundary that it stands for.
 _TOLERANCE_ROWS = 1e-6
 _ENOUGH_VIDEOS = 20
+VIDEO_OPTIONS = ("encoder", "follow")
+
+BenchmarkRows = JoinedFeatures | BenchmarkVideos
 
 
 def whole_rows(seconds: np.ndarray | pd.Series, row_rate: float) -> np.ndarray:
@@ -21,7 +27,17 @@ def whole_rows(seconds: np.ndarray | pd.Series, row_rate: float) -> np.ndarray:
     return np.floor(np.asarray(seconds) * row_rate + _TOLERANCE_ROWS).astype(np.int64)
 
 
-def annotated_splits(segments: pd.DataFrame, features: JoinedFeatures, notes: Notes) -> dict[str, str]:
+def open_rows(source: Source, wanted: Iterable[str], feature_rate: float) -> tuple[BenchmarkRows, float]:
+    """The source's ready-made features, which have this rate, or else its videos. Returns the rows' rate too."""
+    options = source.options
+    if source.has_features:
+        options.refuse("ready-made features", *VIDEO_OPTIONS)
+        return open_features(source.path, options.streams, options.recipe, feature_rate), feature_rate
+    row_rate = options.row_rate or VIDEO_RATE
+    return BenchmarkVideos(source, wanted, row_rate), row_rate
+
+
+def annotated_splits(segments: pd.DataFrame, features: BenchmarkRows, notes: Notes) -> dict[str, str]:
     """The split of each annotated video that has features."""
     pairs = segments[["video", "split"]].drop_duplicates()
     for video in pairs["video"][pairs["video"].duplicated()][:1]:
@@ -29,7 +45,7 @@ def annotated_splits(segments: pd.DataFrame, features: JoinedFeatures, notes: No
     splits = dict(zip(pairs["video"], pairs["split"], strict=True))
     if missing := sorted(set(splits) - features.names):
         if len(missing) == len(splits):
-            raise InputError(f"{features.groups[0].path}: holds none of the annotated videos, such as {missing[0]}.")
+            raise InputError(f"{features.path}: holds none of the annotated videos, such as {missing[0]}.")
         notes.add(
             f"Left out {len(missing)} annotated videos that have no features, so scores will not compare with "
             f"published ones: {some(missing)}."
@@ -38,7 +54,7 @@ def annotated_splits(segments: pd.DataFrame, features: JoinedFeatures, notes: No
 
 
 def marked_recordings(
-    features: JoinedFeatures,
+    features: BenchmarkRows,
     splits: Mapping[str, str],
     segments: pd.DataFrame,
     row_rate: float,
@@ -48,7 +64,8 @@ def marked_recordings(
     """Recordings whose rows are marked by `segments`, which has video, start and end (seconds), and action."""
     rows = {video: features.rows(video) for video in splits}
     segments = segments[segments["video"].isin(list(rows))]
-    require_true_rate(features, rows, segments, row_rate, durations)
+    if isinstance(features, JoinedFeatures):
+        require_true_rate(features, rows, segments, row_rate, durations)
     first = whole_rows(segments["start"], row_rate)
     stop = np.maximum(-whole_rows(-segments["end"], row_rate), first + 1)
     length = segments["video"].map(rows).to_numpy()

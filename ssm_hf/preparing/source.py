@@ -13,6 +13,7 @@ import pandas as pd
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.formats.benchmark_files import NearbyFiles
+from ssm_hf.formats.folders import find_recordings
 from ssm_hf.formats.rulstm import is_lmdb
 from ssm_hf.formats.splits import Membership, Splits, read_splits
 from ssm_hf.preparing.feature_folders import array_files, feature_folders
@@ -21,6 +22,7 @@ from ssm_hf.processing.saved_rows import RowCache
 from ssm_hf.shards.label_table import LABELS, Lines, by_recording, read_lines
 from ssm_hf.shards.store import Notes, Shards, StoredRecording
 from ssm_hf.shards.writer import LabelledRecording
+from ssm_hf.teamwork import Team
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,11 @@ class Source:
     cache: RowCache
     earlier: Earlier = field(default_factory=Earlier)
     notes: Notes = field(default_factory=Notes)
+    team: Team = field(default_factory=Team)
+
+    @cached_property
+    def has_features(self) -> bool:
+        return bool(feature_folders(self.path) or self.has_lmdb or array_files(self.path))
 
     @cached_property
     def has_lmdb(self) -> bool:
@@ -76,18 +83,21 @@ class Source:
                 raise InputError(f"--column {role}={name}: {cause}. Correct it, or leave it out.")
 
     def benchmark_files(self, names: str, recognises: Callable[[NearbyFiles], bool]) -> NearbyFiles | None:
-        """A benchmark's annotation files, if there are features and those files are with them or are the labels.
+        """A benchmark's annotation files, if they are the labels or lie with its features.
 
         Labels that are one file, with a name that matches the pattern `names`, stand for their folder.
         """
         labels = self.options.labels
-        if not (feature_folders(self.path) or self.has_lmdb or array_files(self.path)):
+        if not (self.has_features or labels):
             return None
         if labels is not None and labels.is_file():
             if not re.fullmatch(names, labels.name.casefold()):
                 return None
             labels = labels.parent
-        return NearbyFiles(labels or self.path, self.path) if recognises(NearbyFiles(labels or self.path)) else None
+        if not recognises(NearbyFiles(labels or self.path)):
+            return None
+        has_rows = self.has_features or find_recordings(self.path, "video")
+        return NearbyFiles(labels or self.path, self.path) if has_rows else None
 
 
 @dataclass(frozen=True)

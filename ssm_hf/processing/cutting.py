@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ssm_hf.formats.video import Picture
-from ssm_hf.processing.recording import Frames
+from ssm_hf.processing.recording import Frames, paired
 
 _TOLERANCE_SECONDS = 1e-6  # A frame on a boundary belongs to the later row, however its time was rounded.
 
@@ -21,6 +21,7 @@ class RowFrames:
         frames: [frames, ...]
         measured: [rows] Whether anything was measured in the row's own time.
         unseen_seconds: [rows, keypoints] Of pose: for how long no animal has shown each. Infinite if none ever has.
+        boxes, shapes: [rows, places, ...] Of a video whose subjects are followed, as in `Subjects`.
     """
 
     starts: np.ndarray
@@ -28,6 +29,8 @@ class RowFrames:
     frames: np.ndarray
     measured: np.ndarray
     unseen_seconds: np.ndarray | None = None
+    boxes: np.ndarray | None = None
+    shapes: np.ndarray | None = None
 
     @cached_property
     def lasts(self) -> np.ndarray:
@@ -58,6 +61,9 @@ class RowCutter:
         if (kept := self._kept) is None:
             return state
         state |= {"seconds": kept.seconds, "measured": kept.measured, "until_seconds": np.array(kept.until_seconds)}
+        if kept.values.dtype.names:
+            # Of a row that is under way, only the last frame's picture can yet be used.
+            return state | {"points": kept.values["points"], "picture": kept.values["picture"][-1].rgb()}
         if kept.values.dtype == object:
             return state | {f"picture {place}": picture.rgb() for place, picture in enumerate(kept.values)}
         return state | {"values": kept.values}
@@ -67,7 +73,9 @@ class RowCutter:
         self.next_row, self._kept = int(state["next_row"]), None
         if (seconds := state.get("seconds")) is not None:
             values = state.get("values")
-            if values is None:
+            if "points" in state:
+                values = np.stack([paired(points, Picture(state["picture"])) for points in state["points"]])
+            elif values is None:
                 values = np.array([Picture(state[f"picture {place}"]) for place in range(len(seconds))])
             self._kept = Frames(seconds, values, state["measured"], float(state["until_seconds"]))
 

@@ -141,4 +141,5 @@ class FrameProcessor(ABC):
     def _with_widths(self, frame: object) -> Self:
         """Find the width of each feature group by making one row."""
         cut = RowFrames(np.zeros(1, np.int64), np.zeros(1), np.array([frame]), np.ones(1, bool))
-        return replace(self, streams={name: values.shape[1] for name, values in self._new_features()(cut).items()})
+        groups = self._new_features()(self._screen(cut, Past()))
+        return replace(self, streams={name: values.shape[1] for name, values in groups.items()})

@@ -14,6 +14,7 @@ from ssm_hf.processing.processor import Processor, ReadyMadeProcessor
 from ssm_hf.processing.recording import require_rate
 from ssm_hf.processing.sensors import SensorProcessor
 from ssm_hf.processing.video.processor import VideoProcessor
+from ssm_hf.processing.video.tracked import TrackedVideoProcessor
 
 PROCESSORS: dict[str, type[Processor]] = {
     each.kind: each for each in (VideoProcessor, PoseProcessor, SensorProcessor, ReadyMadeProcessor)
@@ -26,6 +27,8 @@ def choose_processor(paths: Sequence[Path], options: FeatureOptions) -> Processo
     require_rate(options.rate, "--rate")
     kind = "table" if options.channels and is_plain_table(paths[0]) else require_format(paths[0]).kind
     options.require_kind(kind, paths[0])
+    if kind == "pose" and options.wants_pictures:
+        return TrackedVideoProcessor.for_recordings(paths, options)
     return PROCESSORS[kind].for_recordings(paths, options)
 
 
@@ -39,7 +42,7 @@ def stored_processor(description: Description) -> Processor:
             "Install the version that trained it, or prepare and train again."
         )
     try:
-        return TypeAdapter(PROCESSORS[kind]).validate_python(
+        return TypeAdapter(TrackedVideoProcessor if "video" in stored else PROCESSORS[kind]).validate_python(
             stored | {"fps": description.fps, "streams": description.streams, "precision": description.precision}
         )
     except ValidationError as error:

@@ -10,7 +10,8 @@ from ssm_hf.formats.recording_format import Kind, ReadOptions
 from ssm_hf.processing.crops import Crop
 
 KIND_NAMES = {"video": "a video", "pose": "pose tracks", "table": "a sensor table", "features": "ready-made features"}
-_OPTION_KINDS = {"keypoints": "pose", "animals": "pose", "channels": "table", "encoder": "video"}
+PICTURE_GROUPS = ("rgb", "flow")
+_OPTION_KINDS = {"keypoints": "pose", "animals": "pose", "channels": "table", "encoder": "video", "follow": "video"}
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,19 @@ class FeatureOptions(ReadOptions):
     identity: bool = False
     crops: tuple[Crop, ...] = ()
     slowest_rate: float = math.inf
+    follow: bool = False
+
+    @property
+    def wants_pictures(self) -> bool:
+        return self.follow or bool(self.encoder) or any(name.strip().lower() in PICTURE_GROUPS for name in self.streams)
 
     def require_kind(self, kind: Kind, source: object) -> None:
         """Raise if an option is given that has no meaning for recordings of this kind."""
         require_croppable(kind, self.crops, source)
         for name, own in _OPTION_KINDS.items():
-            if getattr(self, name) and own != kind:
+            # A pose file may have its video beside it, and the subjects that are followed may be counted.
+            is_shared = (kind, own) == ("pose", "video") or (name == "animals" and self.follow)
+            if getattr(self, name) and own != kind and not is_shared:
                 raise InputError(
                     f"{source}: is {KIND_NAMES[kind]}, and --{name} applies only to {KIND_NAMES[own]}. Leave it out."
                 )

@@ -45,6 +45,17 @@ class Past:
         )
         return sums / np.where(counts, counts, np.nan)
 
+    def get(self, name: str) -> np.ndarray | None:
+        return self._kept.get(name)
+
+    def swap(self, name: str, value: np.ndarray) -> np.ndarray | None:
+        """Keep one value in place of the last, which is returned. For what goes a step at a time."""
+        before, self._kept[name] = self._kept.get(name), value
+        return before
+
+    def forget(self, prefix: str) -> None:
+        self._kept = {name: kept for name, kept in self._kept.items() if not name.startswith(prefix)}
+
     @property
     def state(self) -> dict[str, np.ndarray]:
         return dict(self._kept)

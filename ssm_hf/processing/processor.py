@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -40,6 +40,8 @@ class Processor(FrameProcessor):
 
     # Whether a recording's rows take so long to make that every command looks for them in the user's cache.
     is_slow: ClassVar[bool] = False
+    # Whether a pose file's tracks, which shards keep, are all that its rows are made from.
+    needs_only_tracks: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -53,6 +55,11 @@ class Processor(FrameProcessor):
     def accepts(self) -> str:
         """What a user should bring, in their words."""
         return KIND_NAMES[self.kind]
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """Those of this package that it may need."""
+        return (self.kind,)
 
     def ready_made(self) -> "Processor":
         return ReadyMadeProcessor(fps=self.fps, streams=self.streams, precision=self.precision)
@@ -145,17 +152,22 @@ class Processor(FrameProcessor):
         """The rows of some cages of a recording that is open."""
         make_thumbnails, max_seconds = self._thumbnails if thumbnails else None, min(max_seconds, MAX_ROWS / self.fps)
         collectors = {cage: RowCollector(self.new_maker(path), make_thumbnails) for cage in cages}
-        for piece in recording.pieces:
-            require_length(path, max(piece.until_seconds, recording.stated_seconds), max_seconds)
-            parts = self.split(piece, path)
-            for cage, collector in collectors.items():
-                collector.add(parts[cage])
+        with self._in_batches(recording.pieces) as pieces:
+            for piece in pieces:
+                require_length(path, max(piece.until_seconds, recording.stated_seconds), max_seconds)
+                parts = self.split(piece, path)
+                for cage, collector in collectors.items():
+                    collector.add(parts[cage])
         return {cage: collector.rows(recording, self.fps, path) for cage, collector in collectors.items()}
 
     def row_keys(self, path: Path, fps: float | None) -> dict[str, str]:
         """For each cage, a name that changes with everything that shapes its rows, and not with the file's own name."""
         facts = content_digests(path), path.suffix.lower(), self._other_inputs(path, fps)
         return {cage: key_of(facts, crop and crop.box) for cage, crop in self.cages.items()}
+
+    def _in_batches(self, pieces: Iterable[Frames]) -> AbstractContextManager[Iterable[Frames]]:
+        """The pieces in which a whole recording is made into rows the quickest."""
+        return nullcontext(pieces)
 
     def _other_inputs(self, path: Path, fps: float | None) -> list[object]:
         """All that shapes a file's rows, apart from its content and the crop."""

@@ -69,6 +69,11 @@ class Recording:
     frame_step: float = 1.0
 
 
+def paired(points: np.ndarray, picture: object) -> np.ndarray:
+    """One frame of a tracked video."""
+    return np.array((points, picture), [("points", float, points.shape), ("picture", object)])
+
+
 def require_rate(value: float | None, option: str) -> None:
     if value is not None and not (math.isfinite(value) and 0.001 <= value <= MAX_RATE):
         raise InputError(f"{option} {value:g}: a rate must be from 0.001 to {MAX_RATE:,} a second.")

@@ -47,7 +47,7 @@ class Rows:
         missing_share: The share of its points or values that are missing.
         thumbnails: Where asked for, what the processor needs to draw each row's last frame.
         frame_step: As in `Recording`.
-        unseen_seconds: As in `RowFrames`.
+        unseen_seconds, boxes: As in `RowFrames`.
     """
 
     fps: float
@@ -61,6 +61,7 @@ class Rows:
     thumbnails: Sequence[Any] = ()
     frame_step: float = 1.0
     unseen_seconds: np.ndarray | None = None
+    boxes: np.ndarray | None = None
 
     @property
     def frame_length_seconds(self) -> float:
@@ -135,7 +136,7 @@ class RowCollector:
     def __init__(self, maker: RowMaker, thumbnails: Callable[[np.ndarray], Iterable[Any]] | None) -> None:
         self._maker, self._make_thumbnails = maker, thumbnails
         self._features, self._made = Spool(), list[tuple[np.ndarray, np.ndarray]]()
-        self._unseen_seconds = list[np.ndarray]()
+        self._optional: dict[str, list[np.ndarray]] = {"unseen_seconds": [], "boxes": []}
         self._frame_seconds, self._thumbnails, self._end_seconds = list[np.ndarray](), list[Any](), 0.0
 
     def add(self, piece: Frames) -> None:
@@ -146,8 +147,9 @@ class RowCollector:
             cut = rows.cut
             self._features.add(rows.features)
             self._made.append((cut.measured, cut.seconds[cut.lasts]))
-            if cut.unseen_seconds is not None:
-                self._unseen_seconds.append(cut.unseen_seconds)
+            for name, parts in self._optional.items():
+                if (values := getattr(cut, name)) is not None:
+                    parts.append(values.astype(np.float32))
             if self._make_thumbnails:
                 self._thumbnails.extend(self._make_thumbnails(cut.frames[cut.lasts]))
 
@@ -156,8 +158,8 @@ class RowCollector:
             raise InputError(f"{source}: lasts {self._end_seconds:g} s, less than one row of {1 / row_rate:g} s.")
         measured, last_seconds = map(np.concatenate, zip(*self._made, strict=True))
         times = np.concatenate(self._frame_seconds) if recording.frame_seconds is None else recording.frame_seconds
-        unseen = np.concatenate(self._unseen_seconds) if self._unseen_seconds else None
+        optional: dict[str, Any] = {name: np.concatenate(parts) for name, parts in self._optional.items() if parts}
         facts = self._end_seconds, recording.fps, recording.missing_share, tuple(self._thumbnails)
         return Rows(
-            row_rate, self._features.array(), measured, last_seconds, times, *facts, recording.frame_step, unseen
+            row_rate, self._features.array(), measured, last_seconds, times, *facts, recording.frame_step, **optional
         )

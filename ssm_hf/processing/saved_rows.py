@@ -81,6 +81,9 @@ class RowCache:
         found: SavedRows | Rows | None = SavedRows.open(self._files[key], key) if key in self._files else None
         if is_slow:
             self._slow.add(key)
+        if not found and (made := SavedRows.open(self._work / "data" / f"{key}.arrow", key)):
+            return made  # By this run, perhaps in another process.
+        if is_slow:
             found = found or _from_users_cache(key)
         if found:
             self.found.add(key)

@@ -1,5 +1,6 @@
 """Recipes: what a data set is made of, how it is scored and how to train on it. Each is a YAML file."""
 
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from ssm_hf.errors import InputError
 
 _FOLDER = Path(__file__).parent
 MAX_RECIPE_BYTES = 1_000_000
-PREPARING_KEYS = {"data_set", "rate", "classes", "multi_label", "streams", "stream_names", "credit"}
+PREPARING_KEYS = {"data_set", "rate", "classes", "test", "multi_label", "streams", "stream_names", "credit"}
 
 _Setting = bool | int | float | str | None
 _Settings = dict[str, _Setting | list[_Setting]]
@@ -25,6 +26,7 @@ class Recipe(BaseModel):
         metric: The score that picks a checkpoint.
         rate: Rows a second.
         classes: Action names, in order, for labels that come as a table.
+        test: The names of the recordings to test on, for such a table. `*` stands for any letters.
         multi_label: Forces sigmoids (true) or a softmax (false); by default the labels decide.
         streams: The feature streams used when `--streams` is not given.
         stream_names: Short names for `--streams`, each standing for one or more feature folders.
@@ -41,6 +43,7 @@ class Recipe(BaseModel):
     metric: Literal["map", "mcap", "top5_recall"] = "map"
     rate: float | None = Field(None, gt=0)
     classes: tuple[str, ...] = ()
+    test: tuple[str, ...] = ()
     multi_label: bool | None = None
     streams: tuple[str, ...] = ()
     stream_names: dict[str, tuple[str, ...]] = {}
@@ -53,6 +56,9 @@ class Recipe(BaseModel):
     @classmethod
     def _any_case(cls, metric: object) -> object:
         return metric.lower() if isinstance(metric, str) else metric
+
+    def tests_on(self, name: str) -> bool:
+        return any(fnmatchcase(name.casefold(), pattern.casefold()) for pattern in self.test)
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

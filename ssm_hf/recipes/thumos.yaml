@@ -4,6 +4,7 @@ rate: 4
 classes: [BaseballPitch, BasketballDunk, Billiards, CleanAndJerk, CliffDiving, CricketBowling, CricketShot, Diving,
   FrisbeeCatch, GolfSwing, HammerThrow, HighJump, JavelinThrow, LongJump, PoleVault, Shotput, SoccerPenalty,
   TennisSwing, ThrowDiscus, VolleyballSpiking]
+test: ["video_test_*"]
 multi_label: false  # every CliffDiving row is also Diving, but the benchmark is scored on a softmax
 streams: [kinetics]
 stream_names:

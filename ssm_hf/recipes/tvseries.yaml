@@ -1,6 +1,11 @@
 data_set: TVSeries
 metric: mcap
 rate: 4
+classes: [Pick something up, Point, Drink, Stand up, Run, Sit down, Read, Smoke, Drive car, Open door, Give something,
+  Use computer, Write, Go down stairway, Close door, Throw something, Go up stairway, Get in/out of car, Hang up phone,
+  Eat, Answer phone, Dress up, Clap, Undress, Kiss, Fall/trip, Wave, Pour, Punch, Fire weapon]
+test: [24_ep4, Breaking_Bad_ep3, How_I_Met_Your_Mother_ep7, How_I_Met_Your_Mother_ep8, Mad_Men_ep3, Modern_Family_ep5,
+  Sons_of_Anarchy_ep3]
 multi_label: false  # actions overlap, but the benchmark is scored on a softmax
 streams: [kinetics]
 stream_names:

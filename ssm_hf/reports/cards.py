@@ -33,14 +33,25 @@ _NAMED_ALIKE = ("architecture", "keypoints")
 
 
 def write_model_card(
-    folder: Path, name: str, config: SSMConfig, training: dict[str, Any], scores: dict[str, Any] | None
+    folder: Path,
+    name: str,
+    config: SSMConfig,
+    training: dict[str, Any],
+    scores: dict[str, Any] | None,
+    test: dict[str, Any] | None = None,
 ) -> Path:
-    """Write README.md in `folder`, from an `SSMConfig`, the content of training.json and the validation scores."""
+    """Write README.md in `folder`, from an `SSMConfig`, the content of training.json and the validation scores.
+
+    The scores of a `test` split, if they are given, take the place of those.
+    """
     description = Description.from_config(config)
+    scores = test or scores
     results = list(_results(scores)) if scores else []
     card = render(
         "model_card.md",
-        metadata=_metadata(name, description, training, results).to_yaml(),
+        metadata=_metadata(name, description, training, results, "test" if test else "validation").to_yaml(),
+        test=test,
+        encoder=_encoder(description),
         name=name,
         description=description,
         training=training,
@@ -72,7 +83,9 @@ def _results(scores: dict[str, Any]) -> Iterator[CardScore]:
             yield CardScore(f"Anticipation of each segment's {target}", "recall", "class-mean top-5 recall", recall)
 
 
-def _metadata(name: str, description: Description, training: dict[str, Any], results: list[CardScore]) -> ModelCardData:
+def _metadata(
+    name: str, description: Description, training: dict[str, Any], results: list[CardScore], split: str
+) -> ModelCardData:
     # The Hub accepts only its own list of tasks, which has none for pose or sensors.
     task = stored_processor(description).hub_task
     data, start_from = training["data"], training["start_from"]
@@ -82,7 +95,7 @@ def _metadata(name: str, description: Description, training: dict[str, Any], res
             task_name="Online action detection and anticipation",
             dataset_type=data if is_hub_id(data) else re.sub(r"[^\w.-]+", "-", data, flags=re.ASCII),
             dataset_name=data,
-            dataset_split="validation",
+            dataset_split=split,
             metric_type=result.metric,
             metric_name=f"{result.task}: {result.metric_name}",
             metric_value=round(result.value, 4),
@@ -98,6 +111,13 @@ def _metadata(name: str, description: Description, training: dict[str, Any], res
         base_model=start_from if start_from and is_hub_id(start_from) else None,
         eval_results=measured or None,
     )
+
+
+def _encoder(description: Description) -> str:
+    """Its Hub id or its folder's bare name, or nothing."""
+    extractor = description.extractor or {}
+    name = extractor.get("video", extractor).get("encoder") or ""
+    return name if is_hub_id(name) else Path(name).name
 
 
 def _classes(description: Description, scores: dict[str, Any] | None) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ssm_hf.errors import InputError
 from ssm_hf.outputs import add_to_record, output_file
+from ssm_hf.reports.boxes import draw_boxes
 from ssm_hf.reports.check_counts import count_recording, count_split
 from ssm_hf.reports.check_warnings import warnings_about
 from ssm_hf.reports.ethogram import draw_ethogram
@@ -36,6 +37,7 @@ def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, over
         for split, own in shards.parts.items()
     }
     picture = _draw(shards, data, pd.concat([bouts, unscored], ignore_index=True), videos, ethogram, overwrite)
+    boxes = _draw_boxes(shards, picture, ethogram is None, overwrite) if picture else None
     return {
         "data": shards.name,
         "fps": description.fps,
@@ -46,7 +48,22 @@ def check(data: Shards | Path | str, *, ethogram: Path | str | None = None, over
         "warnings": warnings_about(shards, splits, videos, bouts),
         "notes": list(shards.notes.messages),
         "ethogram": str(picture) if picture else None,
+        "boxes": str(boxes) if boxes else None,
     }
+
+
+def _draw_boxes(shards: Shards, ethogram: Path, is_in_shards: bool, overwrite: bool) -> Path | None:
+    """Beside the ethogram, if subjects were followed and their videos are at hand."""
+    path = ethogram.with_name("boxes.png" if is_in_shards else f"{ethogram.stem}-boxes.png")
+    if is_in_shards and path.exists() and not overwrite:
+        return path
+    if (figure := draw_boxes(shards)) is None:
+        return None
+    with output_file(path, overwrite) as stage:
+        save_figure(figure, stage)
+    if is_in_shards:
+        add_to_record(path)
+    return path
 
 
 def _draw(

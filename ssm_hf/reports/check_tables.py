@@ -29,6 +29,8 @@ def print_check(report: dict[str, Any]) -> None:
     if report["ethogram"]:
         console.print()
         console.print(printable(f"Ethogram: {report['ethogram']}"), soft_wrap=True)
+    if report["boxes"]:
+        console.print(printable(f"Boxes: {report['boxes']}"), soft_wrap=True)
 
 
 def _split_table(splits: dict[str, Any]) -> Table:

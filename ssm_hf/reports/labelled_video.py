@@ -14,6 +14,7 @@ from ssm_hf.errors import import_extra
 from ssm_hf.formats.video import open_video
 from ssm_hf.inference.result import Result
 from ssm_hf.processing.crops import Crop
+from ssm_hf.reports.boxes import with_boxes
 from ssm_hf.reports.ethogram import bout_colors
 from ssm_hf.reports.figures import INK, OTHER
 
@@ -42,10 +43,12 @@ def write_labelled_video(
                 stream.width, stream.height = banner.width, picture.shape[0] + picture.shape[0] % 2 + banner.height
                 blank = np.array(Image.new("RGB", (stream.width, stream.height), INK))
             # A video may change its size on the way.
+            row = min(int(frame.until_seconds * result.description.fps + 1e-6), len(result.detection)) - 1
+            if result.rows.boxes is not None and row >= 0:
+                picture = with_boxes(picture, result.rows.boxes[row])
             canvas, picture = blank.copy(), picture[: stream.height, : stream.width]
             canvas[: picture.shape[0], : picture.shape[1]] = picture
-            finished_rows = int(frame.until_seconds * result.description.fps + 1e-6)
-            canvas[-banner.height :] = banner.after(min(finished_rows, len(result.detection)) - 1)
+            canvas[-banner.height :] = banner.after(row)
             labelled = av.VideoFrame.from_numpy_buffer(canvas, "rgb24")
             last_tick = max(round(frame.seconds / TIME_BASE), last_tick + 1)
             labelled.pts, labelled.time_base = last_tick, TIME_BASE

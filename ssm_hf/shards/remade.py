@@ -60,11 +60,11 @@ def in_version_of(model: Description, shards: Shards) -> Shards:
     if _can_be_remade(model, shards) and model.fps == own.fps and (differences or model.streams != own.streams):
         logger.info("The model has other pose features, which are made anew from the tracks.")
         return Remade(shards, stored_processor(model))
-    if differences.keys() != {"version"}:
+    if differences.keys() - {"pixels"} != {"version"}:
         return shards
-    version, _ = differences["version"]
-    logger.info("The model has version %s of the features, which is made anew from the recordings.", version)
-    return Remade(shards, replace(stored_processor(own), version=version))
+    settings = {key: ours for key, (ours, _) in differences.items()}
+    logger.info("The model has version %s of the features, which is made anew.", settings["version"])
+    return Remade(shards, replace(stored_processor(own), streams=model.streams, **settings))
 
 
 def in_skeleton_of(model: Description, shards: Shards, renamed: Mapping[str, str]) -> Shards:
@@ -97,4 +97,5 @@ def in_skeleton_of(model: Description, shards: Shards, renamed: Mapping[str, str
 
 
 def _can_be_remade(model: Description, shards: Shards) -> bool:
-    return (model.extractor or {}).get("kind") == PoseProcessor.kind and all(map(shards.has_tracks, shards.videos))
+    are_pose = all(each.extractor and stored_processor(each).needs_only_tracks for each in (model, shards.description))
+    return are_pose and all(map(shards.has_tracks, shards.videos))

@@ -63,8 +63,8 @@ def _same_input(old: Description, new: Description) -> bool:
 
 def _made_alike(old: Description, new: Description) -> bool:
     differences = old.feature_differences(new)
-    # Each column of version 2 measures nearly what it did in version 1. Training makes up for the rest.
-    return differences.keys() <= {"source_fps", "version"} and set(differences.get("version", ())) <= {1, 2}
+    # From version to version each column measures nearly the same. Training makes up for the rest.
+    return differences.keys() <= {"source_fps", "version", "pixels"}
 
 
 def _shared_columns(old: Description, new: Description) -> dict[int, int]:

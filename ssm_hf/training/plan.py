@@ -13,6 +13,7 @@ from ssm_hf.modeling import SSMConfig, SSMModel, SSMPreTrainedModel, build_model
 from ssm_hf.modeling.configuration_ssm import PRESETS
 from ssm_hf.modeling.fine_tuning import Transfer
 from ssm_hf.processes import tell
+from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.shards.provenance import run_digest
 from ssm_hf.shards.store import Shards
 from ssm_hf.training.defaults import preset_settings
@@ -63,7 +64,7 @@ class Plan:
         recordings = training_recordings(shards, given.get("train_on_validation", False))
         statistics = Statistics.of(shards, recordings)
         settings = preset_settings(preset, statistics, given) | given
-        if (shards.description.extractor or {}).get("kind") == "pose":
+        if stored_processor(shards.description).needs_only_tracks:
             settings.setdefault("track_copies", TRACK_COPIES)
         config = build_config(shards.description, preset, settings)
         config.trained_on = source.config.trained_on if source else None

@@ -26,11 +26,12 @@ class Copies:
         # More copies than there are passes over the rows would hardly be read.
         self.count = min(wanted, math.ceil(rows_trained_on / sum(recording.rows for recording in recordings)))
         processor = stored_processor(shards.description) if wanted else None
-        if not isinstance(processor, PoseProcessor) or not all(map(shards.has_tracks, recordings)):
+        if not (processor and processor.needs_only_tracks and all(map(shards.has_tracks, recordings))):
             if wanted:
                 tell("%s holds no pose tracks to disturb, so the model may depend on its tracker.", shards.name)
             self.count = 0
             return
+        assert isinstance(processor, PoseProcessor)
         mirrors, start = not any(map(names_a_side, shards.description.classes)), 0
         for number, recording in enumerate(with_bar(recordings, "Disturbing the tracks")):
             tracks, times = shards.tracks(recording), shards.times(recording)

@@ -27,10 +27,11 @@ from ssm_hf.reports.study_page import PAGE, write_study
 from ssm_hf.shards.folds import Fold, make_folds
 from ssm_hf.shards.provenance import TrainedOn, run_digest, seen_recordings
 from ssm_hf.shards.store import Shards
+from ssm_hf.teamwork import Team, is_launched, require_no_failures, teamwork, use_own_gpu
 from ssm_hf.training.fine_tuning import parse_parts, shards_to_tune_on
 from ssm_hf.training.settings import check_settings
 from ssm_hf.training.train import public_name, starting_model, train, training_recipe
-from ssm_hf.workflows.side_by_side import possible_jobs, side_by_side
+from ssm_hf.workflows.side_by_side import outside_launch, possible_jobs, side_by_side
 
 logger = logging.getLogger(__name__)
 
@@ -71,11 +72,12 @@ def cross_validate(
     seeds: int = 1,
     jobs: int | None = None,
     overwrite: bool = False,
-) -> CrossValidation:
+) -> CrossValidation | None:
     """Train a model for each fold, or resume the same call, and write report.html, its tables and models/.
 
     The train, validation and test splits are pooled, and each group of recordings is held out once. The folds depend
-    on the data alone. The arguments that are not listed here are as for `train`.
+    on the data alone. The arguments that are not listed here are as for `train`. The processes of a launch share the
+    folds, and all but the first get None.
 
     Args:
         out: The folder to make.
@@ -88,6 +90,8 @@ def cross_validate(
     for option, count in (("--jobs", jobs), ("--seeds", seeds)):
         if count is not None and count < 1:
             raise InputError(f"{option} {count}: must be at least 1.")
+    if jobs and is_launched():
+        raise InputError("--jobs: each process of a launch trains one model at a time. Launch more, and leave it out.")
     refuse_output(out, _COMMAND, overwrite, (data, start_from))
     shards = as_shards(data, fps=fps)
     require_bouts(shards)
@@ -110,19 +114,21 @@ def cross_validate(
         "architecture": class_name(architecture),
     }
 
-    with resumable_folder(out, _COMMAND, plan, overwrite) as stage:
-        by_seed = _score_folds(parts, range(seed, seed + seeds), options, work_folder(out), jobs)
+    with teamwork(resumable_folder(out, _COMMAND, plan, overwrite)) as (team, stage):
+        by_seed = _score_folds(parts, range(seed, seed + seeds), options, work_folder(out), jobs, team)
         scores = {number: score_views(own, shards.description) for number, own in by_seed.items()}
         splits = _split_table(parts)
         fold_of = splits[splits["split"] == "test"].set_index("video")["fold"].to_dict()
         write_study(Study(shards, by_seed[seed], None, fold_of, _in_words(options), scores if seeds > 1 else {}), stage)
         write_table(splits, stage / "splits.csv")
         shutil.copytree(work_folder(out) / _MODELS, stage / _MODELS)
+    if team.rank:
+        return None
     return CrossValidation(out, *over_seeds(list(scores.values()))) if seeds > 1 else CrossValidation(out, scores[seed])
 
 
 def _score_folds(
-    parts: Mapping[str, Fold], seeds: range, options: dict[str, Any], work: Path, jobs: int | None
+    parts: Mapping[str, Fold], seeds: range, options: dict[str, Any], work: Path, jobs: int | None, team: Team
 ) -> dict[int, list[Comparison]]:
     """For each seed, all the recordings in order of their names."""
     runs = {f"seed-{seed}-{name}" if len(seeds) > 1 else name: (seed, name) for seed in seeds for name in parts}
@@ -131,17 +137,28 @@ def _score_folds(
         for run, (seed, name) in runs.items()
     }
     jobs, by_seed = min(jobs or possible_jobs(), len(tasks)), {seed: list[Comparison]() for seed in seeds}
-    logger.info("Training %d models, %d at a time. If interrupted, the same command goes on.", len(tasks), jobs)
+    pace = "one in each process" if team.has_others else f"{jobs} at a time"
+    logger.info("Training %d models, %s. If interrupted, the same command goes on.", len(tasks), pace)
+    if team.has_others:
+        with outside_launch(use_own_gpu()) as run_apart:
+            untrained = {run: partial(_train_fold, *task.args) for run, task in tasks.items()}
+            failures = team.share(list(tasks), lambda run: run_apart(run, untrained[run]), "Training")
+        require_no_failures(failures.values(), len(failures) < len(tasks))
+        jobs = 1  # Only the scoring is left.
     for done, (run, comparisons) in enumerate(side_by_side(tasks, jobs), 1):
         logger.info("%s is scored (%d of %d).", run, done, len(tasks))
         by_seed[runs[run][0]] += comparisons
     return {seed: sorted(own, key=lambda each: each.recording.name) for seed, own in by_seed.items()}
 
 
-def _score_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> list[Comparison]:
+def _train_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> None:
     """A model's folder appears only when it is finished, and `train` itself resumes one that is not."""
     if not folder.exists():
         train(fold, folder, **options)
+
+
+def _score_fold(fold: Fold, folder: Path, options: dict[str, Any]) -> list[Comparison]:
+    _train_fold(fold, folder, options)
     detector = Detector.from_pretrained(folder)
     return compare_split(detector, detector.score_split(fold, "test"))
 

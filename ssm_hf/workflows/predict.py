@@ -1,13 +1,12 @@
 """`predict`: from recordings, as they are, to tables and pictures."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from ssm_hf.bars import with_bar
 from ssm_hf.errors import InputError, import_extra, some
 from ssm_hf.events.tables import require_bin
 from ssm_hf.formats.folders import MOST_FILES_NAMED, recording_name, unused_files, video_beside
@@ -17,7 +16,7 @@ from ssm_hf.inference.batching import Named
 from ssm_hf.inference.detector import Detector, ModelSource
 from ssm_hf.inference.doubt import choose_to_check, doubtful_stretches
 from ssm_hf.inference.result import Result
-from ssm_hf.outputs import output_folder, refuse_output
+from ssm_hf.outputs import output_folder, refuse_output, work_folder
 from ssm_hf.processing.crops import GivenCrops, cage_name, name_cages
 from ssm_hf.processing.pose.renaming import GivenKeypoints
 from ssm_hf.processing.processor import Processor
@@ -26,6 +25,8 @@ from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.labelled_video import write_labelled_video
 from ssm_hf.reports.timeline import Timelines
 from ssm_hf.shards.store import MANIFEST
+from ssm_hf.teamwork import require_no_failures, teamwork, use_own_gpu
+from ssm_hf.workflows.lots import Lot, gather, in_lots
 
 logger = logging.getLogger(__name__)
 
@@ -64,8 +65,11 @@ def predict(
     revision: str | None = None,
     device: str | None = None,
     overwrite: bool = False,
-) -> Prediction:
+) -> Prediction | None:
     """Write bouts.csv, totals.csv, recordings.csv, to_check.csv, ethogram.png, scores/ and timelines/.
+
+    An interrupted call goes on when it is repeated. The processes of a launch share the recordings, and all but the
+    first get None.
 
     Args:
         model: A checkpoint's folder or Hub id, or a loaded model.
@@ -83,6 +87,7 @@ def predict(
     if (source / MANIFEST).is_file():
         raise InputError(f"{source}: holds shards, but predict takes recordings. Use evaluate or explain for shards.")
     refuse_output(out, "predict", overwrite, (source, model))
+    use_own_gpu()
     detector = Detector.from_pretrained(model, revision=revision, device=device)
     description, processor = detector.description, detector.processor_for(crop, keypoints)
     if bin_seconds is not None:
@@ -97,30 +102,41 @@ def predict(
         with processor.for_file(path).open(path, fps):
             pass
 
-    parts, durations, timelines = [], {}, Timelines()
-    with output_folder(out, "predict", overwrite) as stage:
-        for result in detector.detect_all(_read(processor, paths, fps), live=live, best_only=True):
-            name = result.name
-            write_table(result.scores, _in(stage / "scores", f"{name}.csv"), decimals=6)
-            timelines.write(_in(stage / "timelines", f"{name}.png"), result)
-            if video:
-                path, cage = cages[name]
-                box = processor.cages.get(cage)
-                write_labelled_video(footage[path], _in(stage / "videos", f"{name}.mp4"), result, fps, box)
-            parts.append(_tables(result, bin_seconds))
-            durations[name] = result.duration_seconds
+    timelines = Timelines()
 
-        tables = {key: pd.concat([part[key] for part in parts], ignore_index=True) for key in parts[0]}
+    def score(lot: Lot) -> None:
+        if lot.folder.exists():
+            return
+        with lot.writing() as folder:
+            parts = []
+            for result in detector.detect_all(_read(processor, lot.paths, fps), live=live, best_only=True):
+                name = result.name
+                write_table(result.scores, _in(folder / "scores", f"{name}.csv"), decimals=6)
+                timelines.write(_in(folder / "timelines", f"{name}.png"), result)
+                if video:
+                    path, cage = cages[name]
+                    box = processor.cages.get(cage)
+                    write_labelled_video(footage[path], _in(folder / "videos", f"{name}.mp4"), result, fps, box)
+                parts.append(_tables(result, bin_seconds))
+            lot.save_tables(folder, parts)
+
+    with teamwork(output_folder(out, "predict", overwrite)) as (team, stage):
+        settings = detector.runtime.digest, processor.extractor, fps, live, bin_seconds, video
+        lots = in_lots(paths, processor.is_slow, work_folder(out), settings)
+        failures = team.share(sorted(lots, key=lambda lot: -lot.size), score, "Predicting")
+        require_no_failures(failures.values(), len(failures) < len(lots))
+        tables = gather(lots, stage)
         tables["to_check"], annotations = choose_to_check(tables["to_check"]), tables.pop("annotations")
         for key, table in (tables | {"bouts": annotations}).items():
             write_table(table, stage / f"{key}.csv")
         title = "Bouts detected live" if live else "Bouts detected in hindsight"
+        durations = tables["recordings"].set_index("video")["seconds"].to_dict()
         save_figure(draw_ethogram(annotations, durations, description.action_names, title), stage / "ethogram.png")
-    return Prediction(out, **tables)
+    return None if team.rank else Prediction(out, **tables)
 
 
-def _read(processor: Processor, paths: list[Path], fps: float | None) -> Iterator[Named]:
-    for path in with_bar(paths, "Predicting"):
+def _read(processor: Processor, paths: Sequence[Path], fps: float | None) -> Iterator[Named]:
+    for path in paths:
         for cage, rows in processor.process_cages(path, fps).items():
             if rows.missing_share > MOSTLY_MISSING:
                 logger.warning("%s: %.0f%% of it is missing, so doubt its bouts.", path, 100 * rows.missing_share)

@@ -6,12 +6,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
-from contextlib import redirect_stderr
+from contextlib import contextmanager, redirect_stderr
 from typing import TypeVar
 
 import joblib
 import psutil
 import torch
+from joblib.externals.loky import ProcessPoolExecutor
 
 from ssm_hf.errors import InputError
 
@@ -40,6 +41,20 @@ def side_by_side(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[tu
         raise InputError(
             "A process was killed, most likely for lack of memory. Repeat the command with fewer --jobs to go on."
         ) from error
+
+
+@contextmanager
+def outside_launch(gpu: int | None) -> Iterator[Callable[[str, Callable[[], object]], object]]:
+    """Yield what runs a named task in a child that sees only this GPU. A `Trainer` here would join the whole launch."""
+    alone = {"WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1", "RANK": "0", "LOCAL_RANK": "-1"}
+    if gpu is not None:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        alone["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
+    child = ProcessPoolExecutor(1, env=alone)
+    try:
+        yield lambda name, task: child.submit(_run, name, task, os.getpid()).result()
+    finally:
+        child.shutdown(kill_workers=True)
 
 
 def _run(name: str, task: Callable[[], T], parent: int) -> tuple[str, T]:

@@ -113,9 +113,9 @@ def test_a_model_is_not_run_on_other_weights_in_its_encoders_folder(video, tmp_p
     ssm_hf.Detector(model)(video)
     weights = {name: 2 * value for name, value in load_file(folder / "model.safetensors").items()}
     save_file(weights, folder / "model.safetensors")
-    with pytest.raises(InputError, match="no longer the image encoder"):
+    with pytest.raises(InputError, match="no longer the encoder"):
         ssm_hf.Detector(model)(video)
-    with pytest.raises(InputError, match="no longer the image encoder"):
+    with pytest.raises(InputError, match="no longer the encoder"):
         ssm_hf.LiveDetector(model).step(moving_square(1)[0])
     later = model_for(processor_for([video], encoder=str(folder)))
     with pytest.raises(InputError, match="made with digest"):
@@ -146,7 +146,7 @@ def test_only_the_cage_that_is_new_is_made(video, made):
     processor.process_cages(video, only=["b"])
     made.clear()
     rows = processor.process_cages(video)
-    assert (list(rows), len(made)) == (["a", "b"], len(rows["a"].features))
+    assert (list(rows), sum(len(cut.starts) for cut in made)) == (["a", "b"], len(rows["a"].features))
 
 
 def test_an_entry_that_is_damaged_anywhere_is_never_taken_for_other_values(assets_cache):

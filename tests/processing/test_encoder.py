@@ -16,7 +16,7 @@ import ssm_hf
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError
 from ssm_hf.processing.video.encoder import Encoder, load_encoder
-from ssm_hf.processing.video.integers import has_integer_products
+from ssm_hf.processing.video.graphs import has_integer_products
 from ssm_hf.processing.video.pinning import PinnedEncoder
 from tests.builders import scores_of, tiny_model
 from tests.recording_builders import moving_square, processor_for, save_tiny_encoder, write_video
@@ -26,7 +26,9 @@ needs_integers = pytest.mark.skipif(not has_integer_products(), reason="needs VN
 
 
 def load(folder):
-    return Encoder(PinnedEncoder.find(str(folder)), rounded=True)
+    """From a picture to its vector."""
+    encoder = Encoder(PinnedEncoder.find(str(folder)), version=3)
+    return lambda picture: next(encoder([encoder.resized(picture)[None]]))
 
 
 @pytest.fixture
@@ -108,7 +110,7 @@ def vectors(encoder):
 
 def in_float32(folder):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+        patch.setitem(sys.modules, "onnxruntime", None)
         return vectors(load(folder))
 
 
@@ -133,11 +135,14 @@ def test_integers_give_the_same_scores_live_and_offline(wide, tmp_path):
     np.testing.assert_allclose(scores, scores_of(model, processor.process(path).features).detection, atol=1e-5)
 
 
-def test_without_the_onnx_extra_the_rows_are_those_of_float32(monkeypatch, caplog):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+def test_without_vnni_onnx_runtime_gives_the_rows_of_pytorch(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
     with caplog.at_level(logging.INFO, "ssm_hf"):
-        np.testing.assert_array_equal(vectors(load(WIDE)), in_float32(WIDE))
-    assert not caplog.records
+        exact = in_float32(WIDE)
+        assert not caplog.records
+        encoder = load(WIDE)
+    monkeypatch.setattr(ViTModel, "forward", None)
+    np.testing.assert_allclose(vectors(encoder), exact, atol=1e-4)
 
 
 @needs_integers
@@ -145,7 +150,7 @@ def test_an_encoder_whose_integers_stray_runs_in_float32(wide, monkeypatch):
     # The graph that is kept knows nothing of this change, so it strays without a second conversion, which is slow.
     forward = ViTModel.forward
     monkeypatch.setattr(ViTModel, "forward", lambda self, pixel_values: forward(self, pixel_values + 0.3))
-    np.testing.assert_array_equal(vectors(load(wide)), in_float32(wide))
+    np.testing.assert_allclose(vectors(load(wide)), in_float32(wide), atol=1e-4)
 
 
 @needs_integers

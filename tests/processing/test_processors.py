@@ -53,8 +53,8 @@ def test_keypoints_are_matched_by_name(tmp_path):
         ({"fps": 0}, "a rate must be"),
         ({"fps": float("nan")}, "a rate must be"),
         ({"fps": 5, "rate": 10}, "too few for 10 rows"),
-        ({"fps": 30, "streams": ["rgb"]}, "no stream 'rgb'"),
-        ({"fps": 30, "encoder": "a/b"}, "only to a video"),
+        ({"fps": 30, "streams": ["rgb"]}, "need its video too"),
+        ({"fps": 30, "encoder": "a/b"}, "need its video too"),
     ],
 )
 def test_options_that_do_not_fit_are_refused(tmp_path, options, cause):
@@ -131,7 +131,7 @@ def test_an_encoder_with_pickled_weights_is_not_loaded(tmp_path):
     (folder / "model.safetensors").unlink()
     torch.save({}, folder / "pytorch_model.bin")
     video = write_video(tmp_path / "a.mp4")
-    with pytest.raises(InputError, match="cannot be used as the image encoder"):
+    with pytest.raises(InputError, match="cannot be used as the encoder"):
         processor_for([video], encoder=str(folder))
     with pytest.raises(InputError, match="neither a folder nor a Hub id"):
         processor_for([video], encoder=str(tmp_path / "mistyped"))

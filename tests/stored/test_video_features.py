@@ -42,15 +42,15 @@ def test_each_version_gives_the_rows_that_it_gave():
         np.testing.assert_allclose(rows, np.load(STORED / f"version{version}.npy"), rtol=1e-3, atol=1e-3)
 
 
-def test_new_shards_have_version_2_and_no_later_one_is_made():
+def test_new_shards_have_version_3_and_no_later_one_is_made():
     extractor = processor_for([VIDEO], encoder=ENCODER).extractor
-    described(2).require_match(replace(described(2), extractor=extractor), "model", "data")
+    described(3).require_match(replace(described(3), extractor=extractor), "model", "data")
     assert processor_for([VIDEO], streams=["flow"]).extractor["version"] == 1
-    with pytest.raises(InputError, match="video, version 3"):
-        stored_processor(described(3))
+    with pytest.raises(InputError, match="video, version 4"):
+        stored_processor(described(4))
 
 
-def test_a_model_of_version_1_is_scored_on_version_1_and_fine_tuned_on_version_2(tmp_path):
+def test_a_model_of_version_1_is_scored_on_version_1_and_fine_tuned_on_the_newest(tmp_path):
     (source := tmp_path / "videos").mkdir()
     shutil.copy(VIDEO, source)
     labels = write_rows(tmp_path / "t.csv", [HEADER, ("square", 0, 0.5, "a")])
@@ -62,7 +62,7 @@ def test_a_model_of_version_1_is_scored_on_version_1_and_fine_tuned_on_version_2
     assert not np.allclose(ssm_hf.Shards.open(data).features(shards.videos[0]), rows, rtol=1e-3, atol=1e-3)
     assert ssm_hf.evaluate(model, data, split="train")["videos"] == 1
     tuned = ssm_hf.train(data, tmp_path / "tuned", start_from=model, settings={"max_steps": 1, "window_rows": 4})
-    assert ssm_hf.Detector.from_pretrained(tuned).processor.version == 2
+    assert ssm_hf.Detector.from_pretrained(tuned).processor.version == 3
     write_video(source / VIDEO.name)
     with pytest.raises(InputError, match=r"needs version 1 .*square\.mp4 is not at hand"):
         ssm_hf.evaluate(model, data, split="train")

@@ -1,5 +1,7 @@
 """`export`, and `stream` and `LiveDetector`, on pose and on video."""
 
+from functools import partial
+
 from scripts.speed.bench import Input, call, command, scaled
 from scripts.speed.jobs import model
 from scripts.speed.jobs.shared import IMPORT_TORCH, IMPORTING, RAT
@@ -18,6 +20,8 @@ SHORT, LONG = (
     command("stream", MODEL, Input("clip", video.clip, seconds) / "recordings/clip.mp4", "--realtime", cores=2)
     for seconds in (3, 30)
 )
+ARENA = Input("arena", partial(video.clip, scene=video.animals), 30) / "recordings/clip.mp4"
+FOLLOWED = command("stream", untrained(15, follow=True), ARENA, "--realtime", cores=2)
 
 JOBS = (
     Job(
@@ -56,6 +60,12 @@ JOBS = (
         figure(LONG, "dropped_frames", "dropped", "median delay {median_delay_ms} ms, 99% {p99_delay_ms}"),
         "All its frames",
         figure(LONG, "frames", "frames"),
+    ),
+    Job(
+        "The same with `--follow` on three animals, at 15 rows a second",
+        figure(FOLLOWED, "dropped_frames", "dropped", "median delay {median_delay_ms} ms, 99% {p99_delay_ms}"),
+        "All its frames",
+        figure(FOLLOWED, "frames", "frames"),
     ),
     Job("`stream` on 30 seconds of video, memory", peak(LONG), "3 seconds", peak(SHORT)),
 )

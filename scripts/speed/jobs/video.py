@@ -2,15 +2,16 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from scripts.speed.bench import OUT, Argument, Bench, Input, Skipped, call, command, scaled
+from scripts.speed.bench import OUT, Argument, Bench, Input, Run, Skipped, call, command, scaled
 from scripts.speed.jobs.shared import predict, prepare, python_forms
 from scripts.speed.simulate import video
-from scripts.speed.table import Figure, Job, Reading, whole
+from scripts.speed.table import Figure, Job, Reading, figure, whole
 
 RATE = 4
 ENCODING = "The float32 encoder alone on as many rows †"
@@ -49,18 +50,46 @@ def encoding(source: Input) -> Figure:
     return read
 
 
-def untrained(rate: float) -> Argument:
-    return call("forms.untrained", Input("clip", video.clip, 2), rate).wrote()
+def untrained(rate: float, follow: bool = False) -> Argument:
+    return call("forms.untrained", Input("clip", video.clip, 2), rate, follow).wrote()
+
+
+def launched(processes: int) -> Figure:
+    """`prepare --follow` by the clock, with a core for each process."""
+    launch = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"
+    alone = prepare(ARENAS, "--follow")
+    return figure(
+        Run((*launch, *alone.arguments), processes, threads=1) if processes > 1 else alone, "wall_seconds", "s"
+    )
 
 
 ENCODER = call("encoder.float32", scaled(20, least=5))
 URFALL, CLIP = Input("urfall", copy_urfall, 70), Input("clip", video.clip, 10)
+ARENAS = Input("arenas", partial(video.clip, scene=video.animals, copies=12), 60)
+OTHER_ENCODERS = "facebook/dinov2-small", "google/siglip-base-patch16-224", "microsoft/xclip-base-patch32"
 MODEL = untrained(RATE)
 FIRST = prepare(URFALL)
 AGAIN = command("prepare", URFALL / "recordings", OUT, "--labels", URFALL / "corrected.csv", cache_of=FIRST)
 
 JOBS = (
     Job("`prepare` on `urfall`'s 70 videos", whole(FIRST), ENCODING, encoding(URFALL)),
+    Job(
+        "The same without VNNI",
+        whole(call("encoder.prepare_without_vnni", URFALL)),
+        ENCODING,
+        encoding(URFALL),
+    ),
+    Job("The same with `--follow`", whole(prepare(URFALL, "--follow")), ENCODING, encoding(URFALL)),
+    Job("Two processes on 12 minutes of three animals, by the clock", launched(2), "One process", launched(1)),
+    *(
+        Job(
+            f"A row of the encoder `{name}` †",
+            figure(call("encoder.row", name, scaled(8, least=2)), "mean_ms", "ms"),
+            "The float32 encoder alone †",
+            figure(ENCODER, "mean_ms", "ms"),
+        )
+        for name in OTHER_ENCODERS
+    ),
     Job("`prepare` after a label is corrected", whole(AGAIN), "The first `prepare`", whole(FIRST)),
     Job(
         "`predict` on the same videos",

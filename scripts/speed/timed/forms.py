@@ -35,11 +35,13 @@ def live_video(model: str, rows: int, frames_a_row: int) -> dict[str, float]:
     return summary(np.reshape(seconds, (-1, frames_a_row)).sum(1)[1:])
 
 
-def untrained(folder: str, rate: float) -> None:
+def untrained(folder: str, rate: float, follow: bool) -> None:
     """Save a model for recordings such as the folder's. It costs what a trained one does."""
     from transformers import set_seed
 
-    data = ssm_hf.prepare(Path(folder, "recordings"), "data", labels=Path(folder, "labels.csv"), rate=rate)
+    data = ssm_hf.prepare(
+        Path(folder, "recordings"), "data", labels=Path(folder, "labels.csv"), rate=rate, follow=follow
+    )
     config = ssm_hf.SSMConfig(**ssm_hf.Shards.open(data).description.config_fields())
     set_seed(0)
     ssm_hf.SSMModel(config).save_pretrained("out")

@@ -36,6 +36,7 @@ def _without_labels(source: Source) -> Collection:
     processor = folder.processor_for(paths)
     source.require_columns(_clock_columns(source, processor), f"no sensor table in {source.path} has such a column")
     logger.warning("No labels were given, and a model needs some. Give annotations with --labels.")
+    folder.make_rows(paths, processor)
     processor, recordings = _read_files(folder, paths, processor)
     return _collected(recordings, (BACKGROUND_LABEL,), processor, source.notes)
 
@@ -51,6 +52,7 @@ def _with_labels(source: Source, labels: Path) -> Collection:
     processor = folder.processor_for(paths)
     used = {*annotations.columns, *_clock_columns(source, processor)}
     source.require_columns(used, f"neither {labels} nor a sensor table in {source.path} has such a column")
+    folder.make_rows(paths, processor)
     processor, recordings = _read_files(folder, paths, processor)
     annotations.place({name: each.times(processor.fps) for name, each in recordings.items()}, processor.kind == "pose")
     if channels := channels_to_keep(processor, folder.paths, annotations.readings(), source):
@@ -59,6 +61,8 @@ def _with_labels(source: Source, labels: Path) -> Collection:
     annotations.note_coverage(recordings)
     others = [path for name, path in folder.paths.items() if name not in recordings]
     recordings |= _read_unlabelled(folder, list(dict.fromkeys(others)), processor, source.notes)
+    if recipe := source.options.recipe:
+        recordings |= {name: replace(each, split="test") for name, each in recordings.items() if recipe.tests_on(name)}
     return replace(_collected(recordings, annotations.classes, processor, source.notes), animals=annotations.animals)
 
 
@@ -120,5 +124,16 @@ def _collected(
     return Collection(description, list(recordings.values()))
 
 
-_OPTIONS = ("labels", "streams", "encoder", "column", "channels", "keypoints", "animals", "crop", *_ABOUT_LABELS)
+_OPTIONS = (
+    "labels",
+    "streams",
+    "encoder",
+    "follow",
+    "column",
+    "channels",
+    "keypoints",
+    "animals",
+    "crop",
+    *_ABOUT_LABELS,
+)
 LAYOUT = Layout("a folder of recordings", lambda _: True, _read, _OPTIONS, grows=True)

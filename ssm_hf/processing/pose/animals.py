@@ -112,7 +112,7 @@ def _runs(detections: np.ndarray, frames: np.ndarray, ids: np.ndarray, animals: 
         yield detections[starts[first] : starts[stop - 1] + counts[first]].reshape(-1, counts[first])
 
 
-def place_listed_animals(frames: np.ndarray, skeleton: Skeleton, past: Past) -> np.ndarray:
+def place_listed_animals(frames: np.ndarray, skeleton: Skeleton, past: Past, use: str = "") -> np.ndarray:
     """The frames, with the animals of each short list put where the nearest ones were before."""
     if skeleton.animals == 1:
         return frames
@@ -122,10 +122,10 @@ def place_listed_animals(frames: np.ndarray, skeleton: Skeleton, past: Past) -> 
     for start, stop in pairwise([0, *np.flatnonzero(~listed[1:].all(-1)) + 1, len(frames)]):
         if not listed[start].all():
             own = bodies[start, listed[start]]
-            last = past.hold("centres", np.full((1, skeleton.animals), np.nan, complex))[0]
+            last = past.hold(f"{use}centres", np.full((1, skeleton.animals), np.nan, complex))[0]
             bodies[start] = np.nan
             bodies[start, _nearest_places(known_mean(positions(own), -1), last)] = own
-        past.hold("centres", known_mean(positions(bodies[start:stop]), -1))
+        past.hold(f"{use}centres", known_mean(positions(bodies[start:stop]), -1))
     frames[:, :tracked] = bodies.reshape(len(frames), tracked, -1)
     return frames
 

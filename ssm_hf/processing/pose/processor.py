@@ -55,6 +55,7 @@ class PoseProcessor(Processor):
 
     kind = "pose"
     newest_version = 2
+    needs_only_tracks = True
 
     keypoints: tuple[str, ...]
     animals: int

@@ -21,10 +21,11 @@ class Flow:
         self._estimator = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         self._past = past
 
-    def __call__(self, seconds: float, rgb: np.ndarray) -> np.ndarray:
+    def __call__(self, seconds: float, rgb: np.ndarray, view: str = "") -> np.ndarray:
+        """`view` names the box that the picture is of."""
         grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-        before_seconds = self._past.lag("seconds", np.array([seconds]))[0]
-        before = self._past.lag("grey", grey[None].astype(np.float32))[0]
+        before_seconds = self._past.lag(f"{view}seconds", np.array([seconds]))[0]
+        before = self._past.lag(f"{view}grey", grey[None].astype(np.float32))[0]
         if not seconds > before_seconds:
             return _summary(np.zeros((_SIDE, _SIDE, 2)))
         pixels = self._estimator.calc(before.astype(np.uint8), grey, None).astype(np.float64)

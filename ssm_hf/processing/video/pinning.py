@@ -1,4 +1,4 @@
-"""Which image encoder a name stands for. This is found without torch, whose import alone takes seconds."""
+"""Which encoder a name stands for. This is found without torch, whose import alone takes seconds."""
 
 import hashlib
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class PinnedEncoder:
     @classmethod
     def find(cls, name: str, revision: str | None = None) -> Self:
         if not Path(name).is_dir() and not is_hub_id(name):
-            raise InputError(f"{name}: the image encoder is neither a folder nor a Hub id such as {DEFAULT_ENCODER}.")
+            raise InputError(f"{name}: the encoder is neither a folder nor a Hub id such as {DEFAULT_ENCODER}.")
         with as_input_error(name):
             if Path(name).is_dir():
                 folder = Path(name).resolve()
@@ -58,14 +58,14 @@ def as_input_error(name: str) -> Iterator[None]:
 
         if isinstance(error, LocalEntryNotFoundError):
             raise InputError(
-                f"{name}: this image encoder is not on this machine, and the Hub cannot be reached. "
+                f"{name}: this encoder is not on this machine, and the Hub cannot be reached. "
                 "Run the command once with a connection, and without HF_HUB_OFFLINE."
             ) from error
         named = [each for each in ("timm", "torchvision") if each in str(error).lower() and not find_spec(each)]
         if named:
-            raise InputError(f"{name}: this image encoder needs more. Run: pip install {' '.join(named)}") from error
+            raise InputError(f"{name}: this encoder needs more. Run: pip install {' '.join(named)}") from error
         cause = str(error).strip().partition("\n")[0][:300]
         raise InputError(
-            f"{name}: cannot be used as the image encoder ({cause}). It must be a transformers image model with "
+            f"{name}: cannot be used as the encoder ({cause}). It must be a transformers image or video model with "
             f"safetensors weights and no code of its own, such as {DEFAULT_ENCODER}."
         ) from error

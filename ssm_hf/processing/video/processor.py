@@ -1,9 +1,9 @@
-"""The processor for video. OpenCV and the image encoder are imported only when rows are made."""
+"""The processor for video. OpenCV and the encoder are imported only when rows are made."""
 
 import io
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache, partial
 from itertools import chain
@@ -12,25 +12,33 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from PIL import Image
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from ssm_hf.errors import InputError, OptionError, import_extra, some
+from ssm_hf.formats.pose.tracks import MAX_ANIMALS
 from ssm_hf.formats.recording_format import ReadOptions
 from ssm_hf.formats.registry import require_format
 from ssm_hf.formats.tables.timing import RATE_TOLERANCE
 from ssm_hf.formats.video import Picture, VideoFrame, open_video
-from ssm_hf.processing.cache import Entry
+from ssm_hf.processing.cache import Entry, content_digest
 from ssm_hf.processing.crops import Crop, require_distinct
-from ssm_hf.processing.options import FeatureOptions, require_croppable
+from ssm_hf.processing.cutting import RowFrames
+from ssm_hf.processing.options import PICTURE_GROUPS, FeatureOptions, require_croppable
+from ssm_hf.processing.past import Past
 from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.rates import nominal_rate
 from ssm_hf.processing.recording import Frames, Recording
 from ssm_hf.processing.rows import Features
 from ssm_hf.processing.video.pinning import DEFAULT_ENCODER, PinnedEncoder
+from ssm_hf.processing.video.reading_ahead import read_ahead
 
 logger = logging.getLogger(__name__)
 
 VIDEO_RATE = 4.0  # The paper's, at which the default encoder needs less than one CPU core.
+# The default encoder's own size is 224 pixels, which takes three times as long and scores no better.
+DEFAULT_PIXELS = 126
+MOST_SUBJECTS = 4
+_VIDEOS_LOOKED_AT = 3
 THUMBNAIL_PIXELS = (320, 240)
 
 
@@ -47,12 +55,14 @@ class CroppedPicture:
 
 @dataclass(frozen=True, kw_only=True)
 class VideoProcessor(Processor):
-    """A frame is a picture. In version 1 the encoder's weights are as published, and in 2 they have 8 bits.
+    """A frame is a picture. `Encoder` tells how the versions differ.
 
     Attributes:
-        encoder: The Hub id or folder of the image model.
+        encoder: The Hub id or folder of the image or video model.
         revision: Its commit, if it is from the Hub.
         digest: Of its settings and weights, if it is a folder.
+        pixels: The side of the pictures that it is given, if not its own.
+        follow: How many subjects at most get a box. With none, the features are of the whole picture.
         crops: The cages to take from each frame; by default the whole of it.
         frame_size: The width and height of the training videos, if the crops are theirs and not a user's own.
     """
@@ -61,17 +71,19 @@ class VideoProcessor(Processor):
     takes_pictures = is_slow = True
     hub_task = "video-classification"
     uses_last_frame_only = True
-    newest_version = 2
+    newest_version = 3
 
     encoder: str | None = None
     revision: str | None = None
     digest: str | None = None
+    pixels: Annotated[int, Field(ge=14, le=1024)] | None = None
+    follow: Annotated[int, Field(ge=0, le=MAX_ANIMALS)] = 0
     crops: Annotated[tuple[Crop, ...], AfterValidator(require_distinct)] = ()
     frame_size: tuple[int, int] | None = None
 
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
-        feature_groups = options.choose_feature_groups(("rgb", "flow"), paths[0])
+        feature_groups = options.choose_feature_groups((*PICTURE_GROUPS, *["subject"] * options.follow), paths[0])
         if options.encoder and "rgb" not in feature_groups:
             raise InputError("--encoder makes the stream rgb, which --streams leaves out. Drop one of the two options.")
         # Every header is read now, so that a bad file is not found hours into the work.
@@ -88,6 +100,12 @@ class VideoProcessor(Processor):
         row_rate = options.choose_row_rate(VIDEO_RATE, nominal_rate(rates[slowest]))
         processor = cls(fps=row_rate, streams=feature_groups, crops=options.crops, frame_size=min(sizes, default=None))
         processor.require_source_rate(rates[slowest], slowest)
+        if options.follow:
+            if (options.animals or 0) > MAX_ANIMALS:
+                raise InputError(f"--animals {options.animals}: the limit is {MAX_ANIMALS}.")
+            processor = replace(processor, version=cls.newest_version, follow=options.animals or MOST_SUBJECTS)
+        elif not options.crops and options.recipe_rate is None:
+            _tell_of_small_subjects(paths[:: -(-len(paths) // _VIDEOS_LOOKED_AT)], options.fps)
         if "rgb" in feature_groups:
             pinned = PinnedEncoder.find(str(options.encoder or DEFAULT_ENCODER))
             processor = replace(
@@ -96,6 +114,7 @@ class VideoProcessor(Processor):
                 encoder=pinned.name,
                 revision=pinned.revision,
                 digest=pinned.digest,
+                pixels=None if options.encoder else DEFAULT_PIXELS,
             )
         # Kept like rows, so that the encoder is not loaded when it has nothing else to do.
         widths = Entry("widths", processor._settings()).read_or_make(
@@ -169,6 +188,18 @@ class VideoProcessor(Processor):
                 piece = replace(piece, seconds=np.zeros(1), measured=np.zeros(1, bool))
             yield piece
 
+    def _in_batches(self, pieces: Iterable[Frames]) -> AbstractContextManager[Iterable[Frames]]:
+        return read_ahead(pieces, self.fps, lambda values: values)
+
+    def _screen(self, cut: RowFrames, past: Past) -> RowFrames:
+        if not self.follow:
+            return cut
+        from ssm_hf.processing.video.following import Follower
+
+        follower = Follower(self.follow, past)
+        found = [follower(cut.seconds[last], cut.frames[last].rgb()) for last in cut.lasts]
+        return replace(cut, boxes=np.stack([s.boxes for s in found]), shapes=np.stack([s.shapes for s in found]))
+
     def _other_inputs(self, path: Path, fps: float | None) -> list[object]:
         """Most videos have their own rate, so `fps` counts only through the rate that is taken."""
         with open_video(path, fps) as video:
@@ -186,19 +217,36 @@ class VideoProcessor(Processor):
         pinned = PinnedEncoder.find(str(self.encoder), self.revision)
         if self.digest and pinned.digest not in (None, self.digest):
             raise InputError(
-                f"{self.encoder}: is no longer the image encoder that the model's rows were made with. "
+                f"{self.encoder}: is no longer the encoder that the model's rows were made with. "
                 "Put the earlier weights and settings back, or prepare and train again."
             )
         return pinned
 
     def _new_features(self) -> Features:
+        return self.features_with(Past())
+
+    def features_with(self, past: Past) -> Features:
         from ssm_hf.processing.video.features import VideoFeatures
 
         if not (pinned := self._pinned_encoder()):
-            return VideoFeatures(list(self.streams), None)
+            return VideoFeatures(list(self.streams), None, past)
         from ssm_hf.processing.video.encoder import load_encoder
 
-        return VideoFeatures(list(self.streams), load_encoder(pinned, rounded=self.version > 1))
+        return VideoFeatures(list(self.streams), load_encoder(pinned, self.version, self.pixels), past)
+
+
+def _tell_of_small_subjects(paths: Sequence[Path], fps: float | None) -> None:
+    def judge() -> dict[str, bool]:
+        from ssm_hf.processing.video.hints import has_small_subject
+
+        return {"small": 2 * sum(has_small_subject(path, fps) for path in paths) > len(paths)}
+
+    with suppress(InputError):  # A damaged video is named when its rows are made.
+        if Entry("small", list(map(content_digest, paths))).read_or_make(judge)["small"]:
+            logger.warning(
+                "What moves in these videos is small, so the features of the whole picture show little of it. "
+                "If the camera is fixed, pass --follow."
+            )
 
 
 def _checked_size(pixels: np.ndarray, crops: Sequence[Crop], source: object) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""An encoder in ONNX Runtime, with products of 8-bit integers in its linear layers.
+"""An encoder in ONNX Runtime, in float32 or with products of 8-bit integers in its linear layers.
 
 ONNX Runtime's own quantiser rounds all of a picture's tokens in one step, which moves the rows nearly twice as far.
 """
@@ -61,14 +61,17 @@ IntegerProduct (tokens, integers, steps) => (product) {{
 """
 
 
+def has_onnx() -> bool:
+    return all(map(find_spec, ("onnxruntime", "onnxscript")))
+
+
 def has_integer_products() -> bool:
-    """Whether the onnx extra is there, and the VNNI instructions. Without those, x86 overflows as it adds products."""
+    """Whether the processor has the VNNI instructions. Without those, x86 overflows as it adds products."""
     capabilities = torch.cpu.get_capabilities()
-    has_vnni = bool(capabilities.get("avx512_vnni") or capabilities.get("avx_vnni"))
-    return has_vnni and all(map(find_spec, ("onnxruntime", "onnxscript")))
+    return bool(capabilities.get("avx512_vnni") or capabilities.get("avx_vnni"))
 
 
-def integer_graph(network: nn.Module, pixels: np.ndarray, rounded: Mapping[str, RoundedWeights]) -> bytes:
+def onnx_graph(network: nn.Module, pixels: np.ndarray, rounded: Mapping[str, RoundedWeights]) -> bytes:
     """The ONNX model of a network for inputs of this shape, in which the `rounded` parameters are integers."""
     import onnx
     import onnx_ir as ir
