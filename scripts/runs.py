@@ -23,6 +23,8 @@ from ssm_hf.training.settings import MODEL_KEYS, build_config
 from ssm_hf.training.statistics import Statistics
 
 REAL_SETS = ("hapt", "50salads", "gtea", "rat_social", "shrec21", "urfall", "mouse_3d")
+# Simulated video of a small animal, which is prepared with --follow.
+FOLLOWED_SET = "mouse_rendered"
 POSE_FPS = {"rat_social": 30, "mouse_3d": 20}
 BOUT_SCORES = ("row_f1", "bout_f1", "time_error", "found", "false")
 
@@ -95,7 +97,7 @@ def prepared(name: str, work: Path) -> Shards:
     if (source / "pose").exists():
         ssm_hf.prepare(source / "pose", out, fps=POSE_FPS[name], **tables)
     elif (source / "videos").exists():
-        ssm_hf.prepare(source / "videos", out, **tables)
+        ssm_hf.prepare(source / "videos", out, follow=name == FOLLOWED_SET, **tables)
     else:
         ssm_hf.prepare(source, out)
     return Shards.open(out)

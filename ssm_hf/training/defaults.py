@@ -25,6 +25,13 @@ AIDS = {
 CHANGE_SMOOTHNESS, CHANGE_WIDTH = 0.25, 384
 
 
+def following_settings(statistics: Statistics) -> dict[str, Any]:
+    """For boxes on a video's subjects. From few rows, a model would learn each animal's own look by heart."""
+    if (share := np.interp(math.log2(statistics.rows / len(statistics.mean)), [4, 6], [1, 0])) == 0:
+        return {}
+    return dict.fromkeys(("input_noise", "input_offset"), round(0.3 + 0.5 * float(share), 3))
+
+
 def preset_settings(preset: str, statistics: Statistics, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Settings with the keys of `--set`. Some follow from others, which may be `given` already."""
     # A few raw channels hide the class in fine detail, which noise would bury. Many features let a model learn each

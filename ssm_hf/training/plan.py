@@ -16,7 +16,7 @@ from ssm_hf.processes import tell
 from ssm_hf.processing.kinds import stored_processor
 from ssm_hf.shards.provenance import run_digest
 from ssm_hf.shards.store import Shards
-from ssm_hf.training.defaults import preset_settings
+from ssm_hf.training.defaults import following_settings, preset_settings
 from ssm_hf.training.fine_tuning import freeze_kept, take_over
 from ssm_hf.training.retracking import TRACK_COPIES
 from ssm_hf.training.settings import MODEL_KEYS, build_config, check_settings
@@ -64,6 +64,8 @@ class Plan:
         recordings = training_recordings(shards, given.get("train_on_validation", False))
         statistics = Statistics.of(shards, recordings)
         settings = preset_settings(preset, statistics, given) | given
+        if "subject" in shards.description.streams:
+            settings |= following_settings(statistics) | given
         if stored_processor(shards.description).needs_only_tracks:
             settings.setdefault("track_copies", TRACK_COPIES)
         config = build_config(shards.description, preset, settings)

@@ -39,14 +39,14 @@ def test_the_script_leads_from_videos_and_the_real_annotations_to_a_published_ca
         (folder := tmp_path / "videos" / name.split("_")[1]).mkdir(parents=True, exist_ok=True)
         write_video(folder / f"{name}.mp4", pictures, fps=4)
     command = [sys.executable, "-m", "scripts.publish_benchmark", tmp_path / "videos", real_data / "formats/thumos"]
-    options = ["--work", tmp_path, "--encoder", "lab/tiny", "--set", "max_steps=2"]
+    options = ["--work", tmp_path, "--encoder", "org/tiny", "--set", "max_steps=2"]
     with running_hub(tmp_path / "home"):
-        HfApi().create_repo("lab/tiny")
+        HfApi().create_repo("org/tiny")
         for path in save_tiny_encoder(tmp_path / "tiny").iterdir():
-            HfApi().upload_file(path_or_fileobj=path, path_in_repo=path.name, repo_id="lab/tiny")
-        run = subprocess.run([*command, "lab", *options], cwd=Path(__file__).parents[2], capture_output=True, text=True)
+            HfApi().upload_file(path_or_fileobj=path, path_in_repo=path.name, repo_id="org/tiny")
+        run = subprocess.run([*command, "org", *options], cwd=Path(__file__).parents[2], capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
-        card, scores = ModelCard.load("lab/ssm-thumos"), ssm_hf.evaluate("lab/ssm-thumos", tmp_path / "thumos")
+        card, scores = ModelCard.load("org/ssm-thumos"), ssm_hf.evaluate("org/ssm-thumos", tmp_path / "thumos")
 
     shards = Shards.open(tmp_path / "thumos")
     assert list(shards.description.classes) == info["class_names"] and shards.description.ignored_class == 21
@@ -56,7 +56,7 @@ def test_the_script_leads_from_videos_and_the_real_annotations_to_a_published_ca
         np.testing.assert_array_equal(shards.targets(each), targets[each.name])
     first = card.data.eval_results[0]
     assert (first.dataset_split, first.metric_value) == ("test", pytest.approx(scores["detection"]["map"], abs=1e-4))
-    assert f"Measured on {scores['videos']} test recordings" in card.text and "the encoder lab/tiny," in card.text
+    assert f"Measured on {scores['videos']} test recordings" in card.text and "the encoder org/tiny," in card.text
     assert str(tmp_path) not in card.content
 
 

@@ -127,7 +127,7 @@ def test_no_row_changes_when_later_frames_do(tmp_path, encoder):
         write_video(tmp_path / f"{name}.mp4", pictures, fps=10, lossless=True)
         for name, pictures in (("a", PICTURES), ("b", np.concatenate([PICTURES[:30], PICTURES[:30]])))
     ]
-    first, second = (processor_for(paths, follow=True, encoder=encoder).process(path).features for path in paths)
+    first, second = (processor_for(paths, follow=True, encoder=encoder, rate=4).process(path).features for path in paths)
     np.testing.assert_array_equal(first[:12], second[:12])
     assert (first[12] != second[12]).any()
 

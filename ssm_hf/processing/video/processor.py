@@ -35,6 +35,7 @@ from ssm_hf.processing.video.reading_ahead import read_ahead
 logger = logging.getLogger(__name__)
 
 VIDEO_RATE = 4.0  # The paper's, at which the default encoder needs less than one CPU core.
+FOLLOWING_RATE = 10.0  # That of pose, since a small animal's bouts are short.
 # The default encoder's own size is 224 pixels, which takes three times as long and scores no better.
 DEFAULT_PIXELS = 126
 MOST_SUBJECTS = 4
@@ -97,7 +98,7 @@ class VideoProcessor(Processor):
             found = some(f"{width}×{height} in {path.name}" for (width, height), path in sizes.items())
             raise InputError(f"--crop: a box is not the same place in frames of {found}. Scale the videos to one size.")
         slowest = min(rates, key=rates.__getitem__)
-        row_rate = options.choose_row_rate(VIDEO_RATE, nominal_rate(rates[slowest]))
+        row_rate = options.choose_row_rate(FOLLOWING_RATE if options.follow else VIDEO_RATE, nominal_rate(rates[slowest]))
         processor = cls(fps=row_rate, streams=feature_groups, crops=options.crops, frame_size=min(sizes, default=None))
         processor.require_source_rate(rates[slowest], slowest)
         if options.follow:
