@@ -1,6 +1,8 @@
-"""How sure the scores are: a bootstrap that draws whole animals or people, and how totals agree across recordings."""
+"""How sure the scores are: a bootstrap that draws whole animals or people, and how values agree across recordings."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -31,35 +33,57 @@ def with_intervals(scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return columns
 
 
+@dataclass(frozen=True)
+class _Draws:
+    """Statistics [1 + draws, columns] of values [recordings, columns], each over the recordings where it is `known`."""
+
+    weights: np.ndarray
+    known: np.ndarray
+
+    @cached_property
+    def taken(self) -> np.ndarray:
+        return self.weights @ self.known
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return ratio(self.weights @ np.where(self.known, values, 0), self.taken)
+
+    def variance(self, values: np.ndarray) -> np.ndarray:
+        # What rounding leaves of no variance would otherwise be divided by.
+        squares = self.mean(values**2)
+        spread = squares - self.mean(values) ** 2
+        return np.where(spread > 1e-12 * squares, spread, 0)
+
+    def correlation(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        spread = np.sqrt(self.variance(x) * self.variance(y)) * (self.taken >= MIN_CORRELATED)
+        return np.clip(ratio(self.mean(x * y) - self.mean(x) * self.mean(y), spread), -1, 1)
+
+
 def compare_totals(recordings: Counts, row_rate: float, weights: np.ndarray) -> dict[str, np.ndarray]:
     """[action classes] How predicted total times follow the true ones, over the recordings where a class was scored."""
-    scored = recordings.scored_rows > 0
+    draws = _Draws(weights, recordings.scored_rows > 0)
     true, predicted = recordings.true_rows / row_rate, recordings.predicted_rows / row_rate
-    shares = (
-        np.nan_to_num(ratio(rows, recordings.scored_rows)) for rows in (recordings.true_rows, recordings.predicted_rows)
-    )
-    taken = weights @ scored
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return ratio(weights @ values, taken)
-
-    def variance(values: np.ndarray) -> np.ndarray:
-        # What rounding leaves of no variance would otherwise be divided by.
-        spread = mean(values**2) - mean(values) ** 2
-        return np.where(spread > 1e-12 * mean(values**2), spread, 0)
-
-    def correlation(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        spread = np.sqrt(variance(x) * variance(y)) * (taken >= MIN_CORRELATED)
-        return np.clip(ratio(mean(x * y) - mean(x) * mean(y), spread), -1, 1)
-
-    bias = mean(predicted - true)
-    reach = _NORMAL_95 * np.sqrt(ratio(variance(predicted - true)[0] * taken[0], taken[0] - 1))
-    estimates = {"correlation": correlation(true, predicted), "share_correlation": correlation(*shares)}
+    shares = (ratio(rows, recordings.scored_rows) for rows in (recordings.true_rows, recordings.predicted_rows))
+    bias, taken = draws.mean(predicted - true), draws.known.sum(axis=0)
+    reach = _NORMAL_95 * np.sqrt(ratio(draws.variance(predicted - true)[0] * taken, taken - 1))
+    estimates = {"correlation": draws.correlation(true, predicted), "share_correlation": draws.correlation(*shares)}
     return {
-        "recordings": scored.sum(axis=0),
-        "true_mean_seconds": mean(true)[0],
-        "predicted_mean_seconds": mean(predicted)[0],
+        "recordings": taken,
+        "true_mean_seconds": draws.mean(true)[0],
+        "predicted_mean_seconds": draws.mean(predicted)[0],
         **with_intervals(estimates | {"bias_seconds": bias}),
         "lower_limit_seconds": bias[0] - reach,
         "upper_limit_seconds": bias[0] + reach,
+    }
+
+
+def compare_values(true: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """[measures] How values [recordings, measures] agree, over the recordings where neither is NaN."""
+    errors = predicted - true
+    draws = _Draws(weights, ~np.isnan(errors))
+    return {
+        "recordings": draws.known.sum(axis=0),
+        "true_mean": draws.mean(true)[0],
+        "predicted_mean": draws.mean(predicted)[0],
+        **with_intervals({"correlation": draws.correlation(true, predicted), "bias": draws.mean(errors)}),
+        "median_error": pd.DataFrame(np.abs(errors)).median().to_numpy(),
     }

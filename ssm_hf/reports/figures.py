@@ -54,9 +54,14 @@ def tidy(axes: Axes, heading: str = "") -> None:
     axes.set_title(heading, loc="left", fontsize=9.5, color=MUTED, pad=4)
 
 
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The name and the seconds of a unit that suits an axis of this length."""
+    return ("hours", 3600) if seconds > 18_000 else ("minutes", 60) if seconds > 400 else ("seconds", 1)
+
+
 def time_ticks(seconds: float) -> tuple[str, dict[float, str]]:
     """A unit that suits an axis from 0 to `seconds`, and the label at each of some round times, by their seconds."""
-    unit, size = ("hours", 3600) if seconds > 18_000 else ("minutes", 60) if seconds > 400 else ("seconds", 1)
+    unit, size = time_unit(seconds)
     ticks = np.array(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, seconds / size)).tolist()
     return unit, {tick * size: f"{tick:g}" for tick in ticks if tick * size <= seconds + 1e-9}
 

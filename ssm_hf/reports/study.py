@@ -18,10 +18,10 @@ from ssm_hf.metrics.comparison import Comparison, Views, count_agreement, count_
 from ssm_hf.metrics.intervals import compare_totals, draw_weights, with_intervals
 from ssm_hf.metrics.raters import compare_raters
 from ssm_hf.metrics.segmentation import SEGMENTATION_SCORES
+from ssm_hf.reports.study_measures import HUMAN, measure_tables
 from ssm_hf.shards.folds import subject_of
 from ssm_hf.shards.store import Shards
 
-HUMAN = "human"
 MAX_CLASSES = 1000
 
 Columns = dict[str, Any]
@@ -103,7 +103,7 @@ class Study:
             tables["folds"] = by_view(self._by_fold)
         if self.seeds:
             tables["seeds"] = self._by_seed()
-        return tables | self._raters()
+        return tables | measure_tables(self.comparisons, self.description, weights) | self._raters()
 
     def _by_class(self, counts: Counts, weights: np.ndarray) -> Columns:
         scores = with_intervals(counts.total(weights).class_scores())

@@ -11,6 +11,7 @@ import ssm_hf
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.metrics.comparison import over_seeds
 from ssm_hf.metrics.intervals import DRAWS, MIN_SUBJECTS
+from ssm_hf.metrics.measures import MEASURES
 from ssm_hf.reports.rendering import render
 from ssm_hf.reports.study import Study
 from ssm_hf.shards.folds import subject_of
@@ -20,6 +21,7 @@ PAGE = "report.html"
 MAX_SHOWN_CLASSES = 30
 MAX_SHOWN_RECORDINGS = 500
 WORST = 3
+_ONLY_IN_FILES = ("rows", "bouts", "recording_measures")
 
 
 def write_study(study: Study, folder: Path) -> None:
@@ -41,7 +43,8 @@ def _render(study: Study, tables: dict[str, pd.DataFrame]) -> str:
         study=study,
         version=ssm_hf.__version__,
         files=list(tables),
-        lines={name: table.to_dict("records") for name, table in shown.items() if name not in ("rows", "bouts")},
+        lines={name: table.to_dict("records") for name, table in shown.items() if name not in _ONLY_IN_FILES},
+        measures=MEASURES,
         over_seeds=over_seeds(list(study.seeds.values())) if study.seeds else None,
         labels=labels,
         names=names,
