@@ -53,13 +53,15 @@ def false_effects(ethograms: Ethograms, sizes: tuple[int, ...], pairs: int, runs
 
 
 def inflated(ethograms: Ethograms, first_video: int) -> Ethograms:
-    """From that recording on, every pause loses the same part of its time, so that the bouts have half as much again."""
+    """From that recording on, each pause loses the same part of its time, which gives the bouts half as much again."""
     bouts, count = ethograms.bouts, len(ethograms.labels)
     pauses = outside(bouts, ethograms.lengths.repeat(count)).within(ethograms.scored)
     time, free = (ethograms.total(each, each.rows).ravel()[pauses.class_id] for each in (bouts, pauses))
     added = (pauses.rows * np.minimum((INFLATION - 1) * time / free, 1)).astype(np.int64)
     own = (pauses.class_id >= first_video * count) & (added > 0)
-    spans = zip((bouts.start, bouts.stop, bouts.class_id), (pauses.start, pauses.start + added, pauses.class_id), strict=True)
+    spans = zip(
+        (bouts.start, bouts.stop, bouts.class_id), (pauses.start, pauses.start + added, pauses.class_id), strict=True
+    )
     return replace(ethograms, bouts=joined(*(np.r_[old, new[own]] for old, new in spans)))
 
 
@@ -91,14 +93,22 @@ def coverage(truth: Ethograms, detected: Ethograms, size: int, clips: int, draws
         shares = true.total(true.bouts, true.bouts.rows) / true.total(true.scored, true.scored.rows)
         drawn = dict(zip(true.labels, shares[size:].mean(axis=0) - shares[:size].mean(axis=0), strict=True))
         lines = analyse(dealt(found, (size, size)), checked(true, clips, rng))["differences"]
-        parts.append(lines[lines["measure"].isin([SHARE, CORRECTED])].assign(drawn=lambda own, d=drawn: own["label"].map(d)))  # type: ignore[misc]
+        parts.append(
+            lines[lines["measure"].isin([SHARE, CORRECTED])].assign(drawn=lambda own, d=drawn: own["label"].map(d))
+        )  # type: ignore[misc]
     lines = pd.concat(parts, ignore_index=True)
     low, high = lines["difference_low"], lines["difference_high"]
-    columns = {"holds": (low <= 0) & (high >= 0), "holds_drawn": lines["drawn"].between(low, high), "reach": (high - low) / 2}
+    columns = {
+        "holds": (low <= 0) & (high >= 0),
+        "holds_drawn": lines["drawn"].between(low, high),
+        "reach": (high - low) / 2,
+    }
     return lines.assign(**columns).groupby(["label", "measure"])[["difference", "reach", "holds", "holds_drawn"]].mean()
 
 
-def main(annotations: Path, predicted: Path | None = None, runs: int = 1000, draws: int = 500, clips: int = 200) -> None:
+def main(
+    annotations: Path, predicted: Path | None = None, runs: int = 1000, draws: int = 500, clips: int = 200
+) -> None:
     human = read_annotated(annotations, annotations, None, None, None)
     model = read_prediction(predicted) if predicted else human
     truth = human.ethograms(model.seconds)
@@ -108,7 +118,9 @@ def main(annotations: Path, predicted: Path | None = None, runs: int = 1000, dra
     for sizes, pairs in designs if runs else ():
         print(f"Arms of {sizes}, {pairs} in both: {100 * false_effects(detected, sizes, pairs, runs):.1f}", flush=True)
     for size in (half, 8) if draws else ():
-        print(f"\nA detector that finds half as much again in one of two arms of {size}, and {clips} checks, in percent")
+        print(
+            f"\nA detector that finds half as much again in one of two arms of {size}, and {clips} checks, in percent"
+        )
         print((100 * coverage(truth, detected, size, clips, draws)).round(1).to_string(), flush=True)
 
 

@@ -42,7 +42,10 @@ def analyse(animals: Animals, checks: SpotChecks | None = None) -> dict[str, pd.
 
     if checks:
         is_share = (keys["measure"] == SHARE).to_numpy()
-        keys, shares = keys[is_share].assign(measure=CORRECTED), {name: own[:, is_share] for name, own in values.items()}
+        keys, shares = (
+            keys[is_share].assign(measure=CORRECTED),
+            {name: own[:, is_share] for name, own in values.items()},
+        )
         biases = _biases(animals, checks, keys["label"])
         for name, bias in biases.items():
             mean = bias.corrected(mean_of(shares[name]), mean_of(shares[name] - bias.by_unit))

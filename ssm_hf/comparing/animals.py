@@ -66,7 +66,9 @@ class Animals:
     def keys(self) -> pd.DataFrame:
         """A line for each column of the values, under its index among all measures. Point events take no time."""
         keys, rows = measure_keys(self.labels), self.ethograms.bouts.rows
-        lasting, instant = (self.ethograms.total(self.ethograms.bouts, own).any(axis=0) for own in (rows > 1, rows == 1))
+        lasting, instant = (
+            self.ethograms.total(self.ethograms.bouts, own).any(axis=0) for own in (rows > 1, rows == 1)
+        )
         points = np.array(self.ethograms.labels, object)[instant & ~lasting]
         return keys[~(keys["label"].isin(points) & keys["measure"].isin([SHARE, LENGTH, TREND]))]
 

@@ -25,6 +25,8 @@ from ssm_hf.shards.store import Shards
 
 logger = logging.getLogger(__name__)
 
+MAX_DIFFERENCES = 10_000
+
 
 @dataclass(frozen=True)
 class Compared:
@@ -40,9 +42,10 @@ class Compared:
         return self.folder / PAGE
 
     def __str__(self) -> str:
-        if not (tests := self.differences["p"].count()):
-            return f"Nothing is tested: that takes {MIN_UNITS} animals or groups a condition, which vary. See {self.page}."
-        return f"Tests: {tests:,}. Differences after Holm's correction: {self.differences['differs'].sum():,}. See {self.page}."
+        tests, found = self.differences["p"].count(), self.differences["differs"].sum()
+        if not tests:
+            return f"Nothing is tested: that takes {MIN_UNITS} animals or groups in a condition. See {self.page}."
+        return f"Tests: {tests:,}. Differences after Holm's correction: {found:,}. See {self.page}."
 
 
 def compare(
@@ -85,10 +88,19 @@ def compare(
     refuse_output(out, "compare", overwrite, (source, conditions, checks, validation))
     if is_prediction(source) and (fps or rater or subject):
         raise InputError(f"{source}: is from predict, and --fps, --rater and --subject are only for annotations.")
-    found = read_prediction(source) if is_prediction(source) else read_annotated(source, conditions, rater, subject, fps)
+    found = (
+        read_prediction(source) if is_prediction(source) else read_annotated(source, conditions, rater, subject, fps)
+    )
     design = read_design(conditions, by, found.seconds.index.tolist(), notes)
     stated = np.fmin(design.table.set_index("video")["seconds"], seconds or np.nan)
     animals = Animals(found.ethograms(stated), design, _choose(behaviours, found.labels, source))
+    if (count := len(animals.keys) * math.comb(len(design.conditions), 2)) > MAX_DIFFERENCES:
+        raise InputError(
+            f"{source}: gives {count:,} differences to test, and the limit is {MAX_DIFFERENCES:,}. "
+            "Choose with --behaviours A,B, or list fewer conditions."
+        )
+    if late := found.bouts_after(stated):
+        notes.append(f"Bouts left out, as they start after their recording's stated length: {late:,}.")
     spot_checks = None if checks is None else SpotChecks.of(Shards.open(checks), animals.ethograms.videos)
 
     tables = analyse(animals, spot_checks) | animals.value_tables()

@@ -59,7 +59,9 @@ def read_design(path: Path, by: str, recordings: list[str], notes: list[str]) ->
     written = table.texts(video_column)
     matches = match_names(written, recordings, path)
     if not matches:
-        raise InputError(f"{path}: names {some(written, 4) or 'nothing'}, but the results are of {some(recordings, 4)}.")
+        raise InputError(
+            f"{path}: names {some(written, 4) or 'nothing'}, but the results are of {some(recordings, 4)}."
+        )
     if lacking := [file_name(name) for name in written.unique() if name not in matches]:
         notes.append(f"Left out, as they have no results: {some(lacking)}.")
     if unlisted := sorted(set(recordings) - set(matches.values())):

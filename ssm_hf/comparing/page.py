@@ -14,7 +14,7 @@ from ssm_hf.comparing import spot_checks, statistics
 from ssm_hf.comparing.animals import Animals
 from ssm_hf.comparing.plots import draw_all
 from ssm_hf.formats.tables.table import write_table
-from ssm_hf.metrics.measures import MEASURES
+from ssm_hf.metrics.measures import LONG_BREAK_SECONDS, MEASURES
 from ssm_hf.reports.rendering import render
 
 PAGE = "report.html"
@@ -36,6 +36,7 @@ def write_comparison(folder: Path, animals: Animals, tables: dict[str, pd.DataFr
         "unseen": tables["animals"].groupby("label")["at_least"].count().to_dict(),
         "files": list(tables),
         "measures": MEASURES,
+        "long_break": LONG_BREAK_SECONDS,
         "statistics": statistics,
         "spot_checks": spot_checks,
         "unit": "group" if animals.design.has_groups else "animal" if animals.design.has_animals else "recording",

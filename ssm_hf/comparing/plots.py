@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from ssm_hf.comparing.analysis import CORRECTED
 from ssm_hf.metrics.measures import LATENCY, MEASURES, TRANSITION, TREND
-from ssm_hf.reports.figures import INK, MUTED, OTHER, class_colors, label_time, shortened, tidy
+from ssm_hf.reports.figures import EMPTY, INK, MUTED, OTHER, class_colors, label_time, shortened, tidy
 
 _WIDTH_INCHES, _HEIGHT_INCHES, _DOTS_PER_INCH = 3.7, 2.7, 200
 _LETTERS_ACROSS, _LETTER_INCHES = 40, 0.068
 _MOST_VECTOR_POINTS = 4000
+_HALO = [withStroke(linewidth=3.5, foreground="white")]
 
 
 def draw_all(tables: dict[str, pd.DataFrame], conditions: list[str]) -> Iterator[tuple[str, str, Figure]]:
@@ -77,7 +79,7 @@ def _time_course(course: pd.DataFrame, colors: dict[str, str]) -> Axes:
         own = course[course["condition"] == condition]
         _lines(axes, own, color=color, alpha=0.45 * _opacity(own["animal"].nunique()))
         mean = own.groupby(["x", "unit"])["y"].mean().groupby("x").mean()
-        axes.plot(mean.index, mean, color=color, linewidth=2, marker="o", markersize=3, zorder=3)
+        axes.plot(mean.index, mean, color=color, linewidth=2, marker="o", markersize=3, path_effects=_HALO)
     label_time(axes, course["bin_end"].to_numpy().max(initial=1e-3))
     return _from_zero(axes)
 
@@ -97,7 +99,7 @@ def _new_axes(measure: str, names: list[str], legend: dict[str, str] | None = No
     tidy(axes)
     axes.spines["bottom"].set(visible=True, color=OTHER)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.grid(axis="y", color="#eef1f4")
+    axes.grid(axis="y", color=EMPTY)
     axes.set_axisbelow(True)
     axes.set_ylabel(measure, color=MUTED, fontsize=9)
     if names:

@@ -50,6 +50,10 @@ class Results:
         """For the recordings of `stated`: their lengths up to what it says, or NaN where neither knows."""
         return np.fmin(self.seconds[stated.index], stated)
 
+    def bouts_after(self, stated: pd.Series) -> int:
+        is_late = self.lines["start"] >= self.lines["video"].map(stated)
+        return int((is_late & self.lines["scored"] & self.lines["label"].isin(self.labels)).sum())
+
     def ethograms(self, stated: pd.Series) -> Ethograms:
         seconds = self.lengths(stated)
         seconds = seconds.fillna(self._ends_of_scoring()) if seconds.hasnans else seconds
@@ -59,7 +63,9 @@ class Results:
                 "shares and rates need. Pass --seconds, or give the table of conditions a column 'seconds'."
             )
         if seconds.max() > MAX_DAYS * 86_400:
-            raise InputError(f"{self.path}: {quote(str(seconds.idxmax()))} lasts over {MAX_DAYS} days. Check its times.")
+            raise InputError(
+                f"{self.path}: {quote(str(seconds.idxmax()))} lasts over {MAX_DAYS} days. Check its times."
+            )
         if not seconds.any():
             raise InputError(f"{self.path}: its recordings have no length. Pass --seconds.")
         return as_ethograms(self.lines, seconds, self.labels)
@@ -104,7 +110,9 @@ def read_prediction(folder: Path) -> Results:
     """totals.csv also names the recordings and behaviours that have no bout."""
     totals, bouts = (read_table(folder / name, lambda keys: "label" in keys) for name in ("totals.csv", "bouts.csv"))
     if bouts.find("scorer") is not None:
-        raise InputError(f"{folder}: is a report, but the results of predict are needed. A report goes to --validation.")
+        raise InputError(
+            f"{folder}: is a report, but the results of predict are needed. A report goes to --validation."
+        )
     seconds = totals.numbers([totals.require("measured seconds"), totals.require("unmeasured seconds")]).sum(axis=1)
     lengths = pd.Series(seconds, totals.texts(totals.require("video")).to_numpy()).groupby(level=0).first()
     columns, video_column = (bouts.require("start"), bouts.require("end")), bouts.require("video")
@@ -165,6 +173,11 @@ def _in_seconds(name: str, own: Sequence[Labelling], names: Mapping[str, str], f
         playlist = labelling.playlist
         rate = playlist.fps[0] if playlist.fps else fps
         for segment in place_on_recordings(labelling, dict.fromkeys(playlist.recordings, math.inf)):
+            if segment.unit == "unstated" and fps:
+                raise InputError(
+                    f"{segment.source}: does not say that it counts frames. Call its columns start_frame and "
+                    "end_frame or, if they are seconds, leave out --fps."
+                )
             if segment.unit == "frames":
                 if rate is None:
                     raise InputError(f"{segment.source}: counts frames, and does not say their rate. Pass --fps.")
@@ -173,7 +186,9 @@ def _in_seconds(name: str, own: Sequence[Labelling], names: Mapping[str, str], f
                 spans.append((segment.start, segment.end))
                 yield segment
     if all(each.coverage == "bouts" for each in own):
-        yield from (Segment(name, *span, UNSCORED_LABEL, own[0].source, 0) for span in uncovered(0, math.inf, sorted(spans)))
+        yield from (
+            Segment(name, *span, UNSCORED_LABEL, own[0].source, 0) for span in uncovered(0, math.inf, sorted(spans))
+        )
 
 
 def _stated_seconds(name: str, own: Sequence[Labelling], names: Mapping[str, str]) -> float:

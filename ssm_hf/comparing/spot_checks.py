@@ -121,7 +121,9 @@ class Bias:
 
     def __sub__(self, other: Self) -> Self:
         variances = self.seen_variance + other.seen_variance, self.unseen_variance + other.unseen_variance
-        return type(self)(self.value - other.value, *variances, self.checks + other.checks, self.by_unit - other.by_unit)
+        return type(self)(
+            self.value - other.value, *variances, self.checks + other.checks, self.by_unit - other.by_unit
+        )
 
     @property
     def estimate(self) -> Estimate:
@@ -136,7 +138,7 @@ class Bias:
         return replace(detected, variance=between_units) + -self.estimate
 
     def more_checks(self, count: int) -> np.ndarray:
-        """How many, beyond `count`, would halve the standard error. One variance falls as 1 / n, the other as 1 / n²."""
+        """How many beyond `count` would halve the standard error. The variances fall as 1 / n and as 1 / n²."""
         seen, unseen = self.seen_variance, self.unseen_variance
         factor = 2 * (seen + np.sqrt(seen**2 + unseen * (seen + unseen))) / (seen + unseen)
         return np.ceil(np.round(count * (factor - 1), 6))

@@ -16,14 +16,18 @@ _AGREEMENT = ["recordings", "correlation", "correlation_low", "correlation_high"
 def read_agreement(folder: Path, labels: list[str]) -> pd.DataFrame:
     """A report's lines on these labels, for its first scorer: hindsight, which gives the bouts of `predict`."""
     if not (folder / "measures.csv").is_file():
-        raise InputError(f"--validation {folder}: has no measures.csv. Give a folder that cross-validate wrote with one.")
+        raise InputError(
+            f"--validation {folder}: has no measures.csv. Give a folder that cross-validate wrote with one."
+        )
     table, names = read_table(folder / "measures.csv"), {label_key(label): label for label in ("", *labels)}
     texts = pd.DataFrame({name: table.cells[table.require(name)] for name in ("scorer", *KEYS)})
     numbers = table.numbers([table.require(name) for name in _AGREEMENT], missing=True)
     lines = texts.assign(**{name: texts[name].map(label_key).map(names) for name in ("label", "next")})
     lines = lines.assign(**dict(zip(_AGREEMENT, numbers.T, strict=True))).dropna(subset=KEYS).drop_duplicates(KEYS)
     if lines.empty:
-        raise InputError(f"--validation {folder}: is of {some(texts['label'].unique(), 4)}, and not of {some(labels, 4)}.")
+        raise InputError(
+            f"--validation {folder}: is of {some(texts['label'].unique(), 4)}, and not of {some(labels, 4)}."
+        )
     return lines
 
 

@@ -15,6 +15,8 @@ TREND, TRANSITION = "trend", "transition"
 # The columns that say what was measured. Only a transition has a `next`, the label that it leads to.
 KEYS = ["label", "measure", "next"]
 MAX_TRANSITION_LABELS = 40
+# A longer break could well hide the first bout. Trackers make so many short ones that few latencies would outlast them.
+LONG_BREAK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,10 @@ class Measure:
 
 MEASURES = {
     SHARE: Measure("Share of time", "%", 100),
-    RATE: Measure("Bouts", "a minute", decimals=2),
+    RATE: Measure("Bout rate", "bouts a minute", decimals=2),
     LENGTH: Measure("Bout length", "s", decimals=2),
     LATENCY: Measure("Latency", "s"),
-    TREND: Measure("Later less earlier share", "% of time", 100),
+    TREND: Measure("Trend", "% of time", 100),
     TRANSITION: Measure("Transitions", "%", 100),
 }
 
@@ -89,10 +91,10 @@ class Tally:
 
 @dataclass(frozen=True)
 class Latencies:
-    """Arrays [recordings, labels], timed from the first moment that was scored.
+    """Arrays [recordings, labels], on a clock that runs only in scored time.
 
     Attributes:
-        watched_seconds: Until the first unscored stretch, which may hide a bout, or else the end.
+        watched_seconds: Until the first long break in the scoring, or else the end.
         seconds: Until the first bout if it was `seen` in that time, and otherwise `watched_seconds`.
     """
 
@@ -102,13 +104,15 @@ class Latencies:
 
     @classmethod
     def of(cls, ethograms: Ethograms, chosen: Sequence[int]) -> Self:
-        start, stop, onset = firsts = np.full((3, np.prod(ethograms.shape)), np.nan)
         scored, bouts = ethograms.scored, ethograms.bouts
-        for first, spans, edge in ((start, scored, scored.start), (stop, scored, scored.stop), (onset, bouts, bouts.start)):
-            ids, at = np.unique(spans.class_id, return_index=True)
-            first[ids] = edge[at] / ethograms.rate
-        start, stop, onset = firsts.reshape(3, *ethograms.shape)[:, :, chosen]
-        return cls(stop - start, np.fmin(onset, stop) - start, onset < stop)
+        pauses = (scored.start - np.roll(scored.stop, 1)) * (np.diff(scored.class_id, prepend=-1) == 0)
+        is_late = pd.Series(pauses > LONG_BREAK_SECONDS * ethograms.rate).groupby(scored.class_id).cummax().to_numpy()
+        onsets = np.full(np.prod(ethograms.shape), np.inf)
+        np.minimum.at(onsets, bouts.class_id, bouts.start)
+        waits = (onsets[scored.class_id] - scored.start).clip(0, scored.rows)
+        watched, waited = (ethograms.total(scored, rows * ~is_late)[:, chosen] for rows in (scored.rows, waits))
+        rate = np.where(watched > 0, ethograms.rate, np.nan)
+        return cls(watched / rate, waited / rate, waited < watched)
 
 
 def measure_keys(labels: Sequence[str]) -> pd.DataFrame:

@@ -27,7 +27,10 @@ def measure_tables(
     for scorer in everyone[0]:
         bouts = _stacked([each[scorer] for each in everyone], description).within(scored)
         ethograms = Ethograms(names, labels, description.fps, lengths, bouts, scored)
-        latencies, tally = Latencies.of(ethograms, every), Tally.of(ethograms, every, np.median(lengths) / description.fps)
+        latencies, tally = (
+            Latencies.of(ethograms, every),
+            Tally.of(ethograms, every, np.median(lengths) / description.fps),
+        )
         values[scorer], seen[scorer] = tally.values(latencies.seconds), latencies.seen
 
     agreement = []
@@ -47,6 +50,8 @@ def measure_tables(
 def _stacked(bouts: Sequence[Bouts], description: Description) -> Bouts:
     """Each recording's bouts of the action classes, numbered as `Ethograms` has them."""
     classes = pd.Index(description.action_classes)
-    start, stop, ids = (np.concatenate([getattr(each, name) for each in bouts]) for name in ("start", "stop", "class_id"))
+    start, stop, ids = (
+        np.concatenate([getattr(each, name) for each in bouts]) for name in ("start", "stop", "class_id")
+    )
     video, label = np.arange(len(bouts)).repeat([len(each.start) for each in bouts]), classes.get_indexer(ids)
     return as_bouts(start[label >= 0], stop[label >= 0], (video * len(classes) + label)[label >= 0])

@@ -19,6 +19,7 @@ from ssm_hf.shards.store import Shards
 from ssm_hf.shards.writer import LabelledRecording, write_shards
 from ssm_hf.workflows.evaluate import evaluate
 from tests.builders import tiny_model
+from tests.comparing import oracle
 from tests.lab_builders import HEADER, prepare_lab, write_rows
 from tests.score_builders import Echo, one_hot, runs
 from tests.study_builders import Hindsight
@@ -125,6 +126,26 @@ def test_totals_agree_with_scipy_and_their_interval_draws_whole_animals(study):
     by_animal = (model - true).reshape(6, 2).mean(axis=1)
     interval = stats.bootstrap([by_animal], np.mean, method="percentile", rng=1).confidence_interval
     assert [line["bias_seconds_low"], line["bias_seconds_high"]] == pytest.approx(interval, abs=0.15)
+
+
+def test_each_measure_of_a_study_is_compared_with_the_humans(study):
+    bouts, values = read(study.out, "bouts"), read(study.out, "recording_measures").fillna({"next": ""})
+    recordings = read(study.out, "recordings").drop_duplicates("video")
+    seconds = recordings.set_index("video")["scored_seconds"] + 5
+    gaps = pd.DataFrame({"start": [2.5, 10], "end": [5, 12.5], "label": "unscored"})
+    for (video, label), own in values.groupby(["video", "label"]):
+        for scorer in ("human", "hindsight"):
+            lines = pd.concat([bouts[(bouts["video"] == video) & (bouts["scorer"] == scorer)], gaps])
+            frames = oracle.Frames(lines, CLASSES[1:], 4, seconds[video])
+            theirs = oracle.measures([frames], label, seconds.median())
+            theirs["latency_seconds", ""] = frames.latency(label)[0]
+            ours = own.replace({"next": {f"'{CLASSES[1]}": CLASSES[1]}}).set_index(["measure", "next"])[scorer]
+            np.testing.assert_allclose(ours[list(theirs)], list(theirs.values()), atol=1e-6)
+    for line in read(study.out, "measures").fillna({"next": ""}).itertuples():
+        own = values[(values[["label", "measure", "next"]] == [line.label, line.measure, line.next]).all(axis=1)]
+        true, found = own[["human", line.scorer]].dropna().to_numpy().T
+        theirs = len(true), stats.pearsonr(true, found)[0], np.mean(found - true), np.median(np.abs(found - true))
+        assert (line.recordings, line.correlation, line.bias, line.median_error) == pytest.approx(theirs, abs=1e-4)
 
 
 def test_errors_that_cancel_are_told_with_the_worst_recordings_and_the_time_that_was_scored(tmp_path):
