@@ -93,9 +93,7 @@ def coverage(truth: Ethograms, detected: Ethograms, size: int, clips: int, draws
         shares = true.total(true.bouts, true.bouts.rows) / true.total(true.scored, true.scored.rows)
         drawn = dict(zip(true.labels, shares[size:].mean(axis=0) - shares[:size].mean(axis=0), strict=True))
         lines = analyse(dealt(found, (size, size)), checked(true, clips, rng))["differences"]
-        parts.append(
-            lines[lines["measure"].isin([SHARE, CORRECTED])].assign(drawn=lambda own, d=drawn: own["label"].map(d))
-        )  # type: ignore[misc]
+        parts.append(lines.assign(drawn=lines["label"].map(drawn))[lines["measure"].isin([SHARE, CORRECTED])])
     lines = pd.concat(parts, ignore_index=True)
     low, high = lines["difference_low"], lines["difference_high"]
     columns = {

@@ -120,7 +120,7 @@ def _animals_and_units(members: dict[str, set[Membership]]) -> tuple[dict[str, s
         video: " + ".join(spelt[each] for each in sorted(own) if each.kind == ANIMAL) or video
         for video, own in members.items()
     }
-    units = {}
+    units: dict[str, str] = {}
     for tied in tied_together(members):
         groups = sorted({each for video in tied for each in members[video] if each.kind != ANIMAL})
         names = [f"{each.kind} {spelt[each]}" for each in groups] or sorted({animals[video] for video in tied})

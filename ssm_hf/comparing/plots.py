@@ -1,6 +1,7 @@
 """A small figure for each behaviour and measure, in which every animal can be seen."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,8 +33,7 @@ def draw_all(tables: dict[str, pd.DataFrame], conditions: list[str]) -> Iterator
             axes = _by_condition(animals, means[means["measure"].isin([measure, f"corrected_{measure}"])], colors)
         figure = axes.get_figure(root=True)
         assert figure is not None
-        place = {"x": 0.02, "y": 1 - 0.07 / figure.get_figheight(), "va": "top"}
-        figure.text(s=shortened(label), color=INK, size=10, weight="bold", **place)
+        figure.text(0.02, 1 - 0.07 / figure.get_figheight(), shortened(label), va="top", color=INK, weight="bold")
         yield label, measure, figure
 
 
@@ -126,7 +126,7 @@ def _opacity(count: int) -> float:
     return float(np.clip(4 / np.sqrt(count + 1), 0.2, 0.8))
 
 
-def _points(axes: Axes, x: np.ndarray, y: pd.Series, crowd: int, **style: object) -> None:
+def _points(axes: Axes, x: np.ndarray, y: pd.Series, crowd: int, **style: Any) -> None:
     size = {"markersize": 5.5 * _opacity(crowd) ** 0.6, "alpha": _opacity(crowd) ** 0.6, "marker": "o", "mew": 0}
     axes.plot(x, y, linestyle="", rasterized=len(x) > _MOST_VECTOR_POINTS, **size | style)
 
