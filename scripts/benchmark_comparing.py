@@ -19,6 +19,7 @@ from ssm_hf.comparing.spot_checks import SpotChecks
 from ssm_hf.formats.annotations.segment import label_key
 from ssm_hf.metrics.ethograms import Ethograms, as_bouts, for_each_label, joined, outside
 from ssm_hf.metrics.measures import SHARE
+from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.shards.label_table import BOUT, WATCHED
 
 CLIP_SECONDS, INFLATION = 3, 1.5
@@ -107,7 +108,7 @@ def coverage(truth: Ethograms, detected: Ethograms, size: int, clips: int, draws
 def main(
     annotations: Path, predicted: Path | None = None, runs: int = 1000, draws: int = 500, clips: int = 200
 ) -> None:
-    human = read_annotated(annotations, annotations, None, None, None)
+    human = read_annotated(annotations, PrepareOptions())
     model = read_prediction(predicted) if predicted else human
     truth = human.ethograms(model.seconds)
     detected, half = replace(model, labels=human.labels).ethograms(model.seconds), len(truth.videos) // 2

@@ -26,6 +26,9 @@ def compare(
     fps: Annotated[float | None, Option(help="Frames a second, for annotations that count frames.")] = None,
     rater: Annotated[str | None, Option(help="Whose annotations to take, as for prepare.")] = None,
     subject: Annotated[str | None, Option(help="Keep only this subject's annotations.")] = None,
+    times: Annotated[str | None, Option(metavar="seconds|frames", help="The annotations' unit, if unstated.")] = None,
+    column: Annotated[list[str] | None, Option(metavar="ROLE=NAME", help="Name a column of the annotations.")] = None,
+    rename: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Rename or merge an annotated label.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier comparison.")] = False,
 ) -> None:
     """Compare conditions, with the detector's own error taken into account."""

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import label_key
 from ssm_hf.metrics.measures import MAX_TRANSITION_LABELS
 from ssm_hf.outputs import output_folder, refuse_output
+from ssm_hf.preparing.options import GivenColumns, PrepareOptions, parse_columns, parse_names, parse_renames
 from ssm_hf.shards.store import Shards
 
 logger = logging.getLogger(__name__)
@@ -62,6 +63,9 @@ def compare(
     fps: float | None = None,
     rater: str | None = None,
     subject: str | None = None,
+    times: str | None = None,
+    column: GivenColumns = None,
+    rename: Mapping[str, str] | Iterable[str] | None = None,
     overwrite: bool = False,
 ) -> Compared:
     """Write report.html, methods.txt, figures/ and the tables.
@@ -76,21 +80,21 @@ def compare(
         seconds: The length of a recording for which none is given. Longer ones are cut there.
         bin_seconds: The bins of the time course; by default there are about ten.
         fps: The rate of annotations that count frames and do not state it.
-        rater, subject: Whose annotations to take, and of whom, as for `prepare`.
+        rater, subject, times, column, rename: How to read annotations, as for `prepare`.
         overwrite: Whether an earlier comparison in `out` may be replaced.
     """
     source, out, conditions, notes = Path(results), Path(out), Path(conditions), list[str]()
     for path in (path for path in (source, conditions) if not path.exists()):
         raise InputError(f"{path}: no such file or folder.")
-    for option, value in (("--seconds", seconds), ("--fps", fps)):
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"{option} {value:g}: must be a number above 0.")
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError(f"--seconds {seconds:g}: must be a number above 0.")
     refuse_output(out, "compare", overwrite, (source, conditions, checks, validation))
-    if is_prediction(source) and (fps or rater or subject):
-        raise InputError(f"{source}: is from predict, and --fps, --rater and --subject are only for annotations.")
-    found = (
-        read_prediction(source) if is_prediction(source) else read_annotated(source, conditions, rater, subject, fps)
+    options = PrepareOptions(
+        fps=fps, rater=rater, subject=subject, times=times, column=parse_columns(column), rename=parse_renames(rename)
     )
+    if is_prediction(source):
+        options.refuse("the results of predict", "fps", "rater", "subject", "times", "column", "rename")
+    found = read_prediction(source) if is_prediction(source) else read_annotated(source, options, [conditions])
     design = read_design(conditions, by, found.seconds.index.tolist(), notes)
     stated = np.fmin(design.table.set_index("video")["seconds"], seconds or np.nan)
     animals = Animals(found.ethograms(stated), design, _choose(behaviours, found.labels, source))
@@ -120,7 +124,7 @@ def compare(
 
 def _choose(behaviours: str | Iterable[str] | None, labels: list[str], source: Path) -> list[int]:
     places = {label_key(label): at for at, label in enumerate(labels)}
-    names = behaviours.split(",") if isinstance(behaviours, str) else list(behaviours or labels)
+    names = parse_names(behaviours) or labels
     for name in (name for name in names if label_key(name) not in places):
         raise InputError(f"--behaviours {quote(name)}: {source} has no such behaviour. It has {some(labels)}.")
     if len(chosen := list(dict.fromkeys(places[label_key(name)] for name in names))) > MAX_TRANSITION_LABELS:

@@ -1,5 +1,7 @@
 """A small figure for each behaviour and measure, in which every animal can be seen."""
 
+import math
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +17,7 @@ from ssm_hf.metrics.measures import LATENCY, MEASURES, TRANSITION, TREND
 from ssm_hf.reports.figures import EMPTY, INK, MUTED, OTHER, class_colors, label_time, shortened, tidy
 
 _WIDTH_INCHES, _HEIGHT_INCHES, _DOTS_PER_INCH = 3.7, 2.7, 200
+_MOST_INCHES = 20
 _LETTERS_ACROSS, _LETTER_INCHES = 40, 0.068
 _MOST_VECTOR_POINTS = 4000
 _HALO = [withStroke(linewidth=3.5, foreground="white")]
@@ -86,14 +89,11 @@ def _time_course(course: pd.DataFrame, colors: dict[str, str]) -> Axes:
 
 def _new_axes(measure: str, names: list[str], legend: dict[str, str] | None = None) -> Axes:
     """The margins are set by hand, since finding them would take as long again as drawing."""
-    names, legend = [shortened(name, 22) for name in names], legend or {}
-    longest = max(map(len, names), default=0)
-    is_slanted = (longest + 1) * len(names) > _LETTERS_ACROSS
+    (names, rotation, bottom), legend = _tick_labels(names), legend or {}
     columns = max(1, _LETTERS_ACROSS // (5 + min(22, max(map(len, legend), default=0))))
-    top = 0.34 + 0.17 * -(-len(legend) // columns)
-    bottom = 0.22 + _LETTER_INCHES * longest if is_slanted else 0.32 if names else 0.48
-    width, height = max(_WIDTH_INCHES, 0.09 * len(names) * max(2, len(legend))), _HEIGHT_INCHES
-    height = max(height, top + bottom + 1.6)
+    top = 0.34 + 0.17 * math.ceil(len(legend) / columns)
+    width = float(np.clip(0.8 + 0.24 * len(names) * max(1, len(legend)), _WIDTH_INCHES, _MOST_INCHES))
+    height = max(_HEIGHT_INCHES, top + bottom + 1.8)
     figure = Figure((width, height), dpi=_DOTS_PER_INCH, facecolor="white")
     axes = figure.add_axes((0.65 / width, bottom / height, 1 - 0.8 / width, 1 - (top + bottom) / height))
     tidy(axes)
@@ -103,12 +103,22 @@ def _new_axes(measure: str, names: list[str], legend: dict[str, str] | None = No
     axes.set_axisbelow(True)
     axes.set_ylabel(measure, color=MUTED, fontsize=9)
     if names:
-        axes.set_xticks(range(len(names)), names, color=INK, rotation=90 * is_slanted)
+        axes.set_xticks(range(len(names)), names, color=INK, rotation=rotation)
         axes.set_xlim(-0.5, len(names) - 0.5)
     for at, (name, color) in enumerate(legend.items()):
         place = (0.65 + 2.9 * (at % columns) / columns) / width, 1 - (0.42 + 0.17 * (at // columns)) / height
         figure.text(*place, f"● {shortened(name, 22)}", color=color, size=8.5)
     return axes
+
+
+def _tick_labels(names: list[str]) -> tuple[list[str], int, float]:
+    """On up to three lines if their words fit, or else turned. Returns them, their angle and the inches they need."""
+    letters = max(1, _LETTERS_ACROSS // max(1, len(names)))
+    wrapped = [textwrap.wrap(shortened(name), letters, break_long_words=False) for name in names]
+    if all(len(lines) <= 3 and max(map(len, lines)) <= letters for lines in wrapped):
+        return ["\n".join(lines) for lines in wrapped], 0, 0.18 + 0.15 * max(map(len, wrapped), default=2)
+    names = [shortened(name, 22) for name in names]
+    return names, 90, 0.22 + _LETTER_INCHES * max(map(len, names))
 
 
 def _from_zero(axes: Axes) -> Axes:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from ssm_hf.formats.tables.times import read_times, require_ordered
 from ssm_hf.metrics.ethograms import Ethograms, for_each_label, joined, outside
 from ssm_hf.preparing.label_timing import with_absent_columns_unscored
 from ssm_hf.preparing.matching import file_name, match_labellings
+from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.preparing.raters import choose_raters
 from ssm_hf.shards.label_table import ROUNDING_SECONDS, uncovered
 from ssm_hf.shards.store import MANIFEST, Notes
@@ -130,10 +132,16 @@ def read_prediction(folder: Path) -> Results:
     return Results(folder, lines.assign(scored=True), _behaviours(folder, list(behaviours)), lengths, quality)
 
 
-def read_annotated(path: Path, conditions: Path, rater: str | None, subject: str | None, fps: float | None) -> Results:
+def read_annotated(path: Path, options: PrepareOptions, ignore: Sequence[Path] = ()) -> Results:
     if (path / MANIFEST).is_file():
         raise InputError(f"{path}: holds shards, but the results of predict or annotations are needed.")
-    labellings = read_annotations(path, subject=subject, ignore=[conditions]).labellings
+    how: dict[str, Any] = {"rename": options.rename, "subject": options.subject, "times": options.times}
+    tables = read_annotations(
+        path, column=options.roles, label_columns=options.columns_of("label"), ignore=ignore, **how
+    )
+    for role, name in (pair for pair in options.column if pair not in tables.columns):
+        raise InputError(f"--column {role}={name}: {path} has no such column, or is of a kind that needs none.")
+    labellings = tables.labellings
     names = _recording_names(labellings, path)
     by_recording = defaultdict(list)
     for each in labellings:
@@ -141,8 +149,8 @@ def read_annotated(path: Path, conditions: Path, rater: str | None, subject: str
             raise InputError(f"{each.source}: is a list to check, which is no fair sample of the time. Leave it out.")
         for name in dict.fromkeys(names[written] for written in each.playlist.recordings):
             by_recording[name].append(each)
-    chosen = {name: choice.chosen for name, choice in choose_raters(by_recording, rater, Notes()).items()}
-    segments = {name: list(_in_seconds(name, own, names, fps)) for name, own in chosen.items()}
+    chosen = {name: choice.chosen for name, choice in choose_raters(by_recording, options.rater, Notes()).items()}
+    segments = {name: list(_in_seconds(name, own, names, options.fps)) for name, own in chosen.items()}
     segments = with_absent_columns_unscored(segments, Notes())
 
     facts = [(name, s.start, s.end, s.label, s.scored) for name, own in segments.items() for s in own]
@@ -174,10 +182,7 @@ def _in_seconds(name: str, own: Sequence[Labelling], names: Mapping[str, str], f
         rate = playlist.fps[0] if playlist.fps else fps
         for segment in place_on_recordings(labelling, dict.fromkeys(playlist.recordings, math.inf)):
             if segment.unit == "unstated" and fps:
-                raise InputError(
-                    f"{segment.source}: does not say that it counts frames. Call its columns start_frame and "
-                    "end_frame or, if they are seconds, leave out --fps."
-                )
+                raise InputError(f"{segment.source}: may count frames or seconds. Say which with --times.")
             if segment.unit == "frames":
                 if rate is None:
                     raise InputError(f"{segment.source}: counts frames, and does not say their rate. Pass --fps.")

@@ -69,6 +69,14 @@ def test_per_frame_tables_have_their_own_length_and_unscored_behaviours(tmp_path
     assert found.tolist() == [0.5, 0.25, 0.25, -1]
 
 
+def test_annotations_take_the_options_of_prepare(tmp_path):
+    options = {"column": "label=type", "rename": ["dig=burrow"], "times": "frames", "fps": 10, "seconds": 5}
+    assert (
+        shares(compared(tmp_path, LINES.rename(columns={"label": "type"}), arms(2, 1), **options))["v0", "burrow"]
+        == 0.2
+    )
+
+
 def test_two_raters_are_never_added_up(tmp_path):
     lines = pd.concat([LINES[:2].assign(rater="ann"), LINES[:2].assign(rater="bo", end=30)])
     with pytest.raises(InputError, match="--rater"):
@@ -87,7 +95,8 @@ def test_two_raters_are_never_added_up(tmp_path):
         (arms(2, 1).assign(animal=["a", "", "b"]), {}, "names no animal"),
         (arms(2, 1).assign(seconds=[60, -1, 60]), {}, "no length"),
         (arms(2, 1), {"behaviours": "fly"}, "no such behaviour"),
-        (arms(2, 1), {"fps": 30}, "start_frame"),
+        (arms(2, 1), {"fps": 30}, "Say which with --times"),
+        (arms(2, 1), {"column": "rater=who"}, "rater=who.*no such column"),
         (arms(2, 1), {"seconds": 0}, "above 0"),
         (arms(2, 1), {"seconds": 1e9}, "over 120 days"),
         (arms(2, 1), {"bin_seconds": 0}, "at least 0.3 s"),

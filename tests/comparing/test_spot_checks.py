@@ -8,6 +8,7 @@ from scripts import benchmark_comparing as benchmark
 from ssm_hf import InputError, add_labels, prepare
 from ssm_hf.comparing.analysis import analyse
 from ssm_hf.comparing.results import as_ethograms, read_annotated
+from ssm_hf.preparing.options import PrepareOptions
 from tests.comparing.builders import COLUMNS, arms, compared, methods, random_lines
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -100,8 +101,7 @@ def test_a_detector_that_misses_much_does_not_hide_how_animals_differ(simulated)
 
 @pytest.fixture(scope="module")
 def rats(real_data):
-    path = real_data / "data" / "rat_social" / "segments.csv"
-    found = read_annotated(path, path, None, None, None)
+    found = read_annotated(real_data / "data" / "rat_social" / "segments.csv", PrepareOptions())
     return found.ethograms(found.seconds)
 
 
