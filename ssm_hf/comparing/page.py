@@ -27,7 +27,8 @@ _SHOWN = ("means", "differences", "quality", "agreement")
 def write_comparison(folder: Path, animals: Animals, tables: dict[str, pd.DataFrame], **facts: object) -> None:
     """`facts` are what the templates need to know of the command."""
     for name, table in tables.items():
-        write_table(table, folder / f"{name}.csv")
+        # A name that stands on every line is then made safe for spreadsheets only once.
+        write_table(table.astype(dict.fromkeys(table.select_dtypes("str"), "category")), folder / f"{name}.csv")
     values = facts | {
         "version": ssm_hf.__version__,
         "animals": animals,
@@ -44,7 +45,8 @@ def write_comparison(folder: Path, animals: Animals, tables: dict[str, pd.DataFr
     methods = " ".join(render("methods.txt", _PACKAGE, **values).split())
     (folder / "methods.txt").write_text(f"{methods}\n", encoding="utf-8")
     figures = _write_figures(folder / "figures", animals, tables)
-    page = render("comparison.html", _PACKAGE, style=render("study.css"), methods=methods, figures=figures, **values)
+    values |= {"start": render("page_start.html"), "methods": methods, "figures": figures}
+    page = render("comparison.html", _PACKAGE, **values)
     (folder / PAGE).write_text(page, encoding="utf-8")
 
 

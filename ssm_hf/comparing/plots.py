@@ -51,8 +51,10 @@ def _by_condition(animals: pd.DataFrame, means: pd.DataFrame, colors: dict[str, 
     for condition, color in colors.items():
         own = animals["condition"] == condition
         seen, unseen = own & animals["value"].notna(), own & animals["at_least"].notna()
-        _points(axes, x[seen], values[seen], own.sum(), color=color)
-        _points(axes, x[unseen], values[unseen], own.sum(), color=color, marker="^", mfc="white", mew=0.9)
+        _points(axes, x[seen], values[seen], len(animals) // len(colors), color=color)
+        _points(
+            axes, x[unseen], values[unseen], len(animals) // len(colors), color=color, marker="^", mfc="white", mew=0.9
+        )
     is_corrected = means["measure"] == CORRECTED
     for own, shift, marker in ((means[~is_corrected], 0.17, "_"), (means[is_corrected], 0.32, "D")):
         _intervals(axes, places.get_indexer(own["condition"]) + shift, own, measure.scale, marker)
@@ -68,7 +70,7 @@ def _transitions(animals: pd.DataFrame, means: pd.DataFrame, colors: dict[str, s
         own, mean = (table[table["condition"] == condition] for table in (animals, means))
         shift = (at + 0.35) * width - 0.4
         x = places.get_indexer(own["next"]) + shift + 0.2 * width * _scatter(own)
-        _points(axes, x, 100 * own["value"], len(own), color=color)
+        _points(axes, x, 100 * own["value"], len(animals) // len(colors), color=color)
         _intervals(axes, places.get_indexer(mean["next"]) + shift + 0.42 * width, mean, 100, "_")
     return _from_zero(axes)
 
@@ -81,7 +83,8 @@ def _time_course(course: pd.DataFrame, colors: dict[str, str]) -> Axes:
     for condition, color in colors.items():
         own = course[course["condition"] == condition]
         _lines(axes, own, color=color, alpha=0.45 * _opacity(own["animal"].nunique()))
-        mean = own.groupby(["x", "unit"])["y"].mean().groupby("x").mean()
+        units = own.groupby(["x", "unit"])["y"].mean().groupby("x")
+        mean = units.mean().where(2 * units.size() >= own["unit"].nunique())
         axes.plot(mean.index, mean, color=color, linewidth=2, marker="o", markersize=3, path_effects=_HALO)
     label_time(axes, course["bin_end"].to_numpy().max(initial=1e-3))
     return _from_zero(axes)

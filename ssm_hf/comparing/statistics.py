@@ -9,7 +9,7 @@ from scipy import stats
 from ssm_hf.metrics.agreement import ratio
 
 ALPHA = 0.05
-# With fewer, a behaviour that some animals show and others do not gives tiny p-values by chance.
+# With fewer, a behaviour that some animals show and others do not can give tiny p-values by chance.
 MIN_UNITS = 5
 MIN_PAIRS = 3
 WELCH, PAIRED, PARTLY_PAIRED = "Welch", "paired", "partly paired"
