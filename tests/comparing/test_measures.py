@@ -95,8 +95,10 @@ def test_young_against_adult_mice_equals_an_independent_calculation(tmp_path, re
     for label, measure, figure in draw_all(tables, ["adult", "young"]):
         # One young mouse alone was recorded for an eleventh minute.
         for line, age in zip(figure.axes[0].lines[1::2], ("adult", "young"), strict=True) if measure == "trend" else ():
-            shares = course.query("label == @label and condition == @age and bin_end <= 600").groupby("bin_start")
-            np.testing.assert_allclose(pd.Series(line.get_ydata()).dropna(), 100 * shares["share"].mean())
+            shares = course[(course["label"] == label) & (course["condition"] == age) & (course["bin_end"] <= 600)]
+            np.testing.assert_allclose(
+                pd.Series(line.get_ydata()).dropna(), 100 * shares.groupby("bin_start")["share"].mean()
+            )
         scale = 100 if measure in ("share", "transition") else 1
         for table, column, markers in ((animals, "shown", "o^"), (means, "mean", "_")) if measure != "trend" else ():
             drawn = np.concatenate([line.get_ydata() for line in figure.axes[0].lines if line.get_marker() in markers])
