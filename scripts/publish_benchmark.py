@@ -15,6 +15,7 @@ import ssm_hf
 from ssm_hf.cli.models import Assignments
 from ssm_hf.inference.loading import load_model
 from ssm_hf.outputs import add_to_record
+from ssm_hf.preparing.segment_targets import INCOMPLETE
 from ssm_hf.reports.cards import write_model_card
 from ssm_hf.reports.score_tables import print_scores
 from ssm_hf.training.run_folder import RECORD
@@ -40,6 +41,9 @@ def main(
     shards = ssm_hf.Shards.open(data)
     if encoder and (shards.prepare_arguments or {}).get("encoder") != encoder:
         raise ssm_hf.InputError(f"{data}: was prepared with another encoder. Choose another --work.")
+    for note in shards.notes.messages:
+        if INCOMPLETE in note:
+            raise ssm_hf.InputError(f"{note} Add them, and run 'ssm-hf prepare' to {data} again with --overwrite.")
     if not model.exists():
         ssm_hf.train(data, model, settings=settings)
     training = json.loads((model / RECORD).read_bytes())

@@ -17,6 +17,7 @@ Precision = Literal["float16", "float32"]
 # How a file is read does not change what its rows mean.
 _READING_KEYS = {"columns", "unnamed_columns", "idle_channels", "tracked", "animals_given", "crops", "frame_size"}
 _READING_KEYS |= {"renamed", "absent"}
+_SET_BY = {"pixels": " (by --encoder)", "follow": " (by --follow and --animals)"}
 # Where one of these is None, it is not known.
 _OPTIONAL_KEYS = {"likelihoods", "digest"}
 
@@ -118,7 +119,7 @@ class Description:
         if len(self.streams) > 1 and len(data.streams) > 1 and list(data.streams) != list(self.streams):
             raise differ("the streams are", ",".join(self.streams), ",".join(data.streams))
         for key, (ours, theirs) in self.feature_differences(data).items():
-            raise differ(f"features were made with {key} =", ours, theirs)
+            raise differ(f"features were made with {key}{_SET_BY.get(key, '')} =", ours, theirs)
 
     def feature_differences(self, other: "Description") -> dict[str, tuple[Any, Any]]:
         """The settings in which the two make their rows differently, where both say how they make them."""

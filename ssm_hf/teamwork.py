@@ -122,6 +122,11 @@ def is_launched() -> bool:
     return int(os.environ.get("WORLD_SIZE") or 1) > 1
 
 
+def is_first() -> bool:
+    """Only this process may judge the output. One that starts late may find it finished."""
+    return not is_launched() or int(os.environ.get("RANK") or 0) == 0
+
+
 def _joined() -> Team:
     if not is_launched():
         return Team()

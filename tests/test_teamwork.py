@@ -19,10 +19,10 @@ from tests.shard_builders import write_toy_shards
 VIDEOS = 8
 
 
-def launch(*arguments):
+def launch(*arguments, program=("-m", "ssm_hf")):
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     return subprocess.Popen(
-        [*command, "--nproc-per-node=2", "--tee=2", "-m", "ssm_hf", *map(str, arguments)],
+        [*command, "--nproc-per-node=2", "--tee=2", *map(str, (*program, *arguments))],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -30,8 +30,8 @@ def launch(*arguments):
     )
 
 
-def finish(*arguments):
-    with launch(*arguments) as process:
+def finish(*arguments, **options):
+    with launch(*arguments, **options) as process:
         output = process.communicate(timeout=600)[0]
     assert process.returncode == 0, output
     return output
@@ -131,3 +131,13 @@ def test_every_process_reports_the_first_ones_refusal(lab):
     with launch("prepare", lab / "videos", lab / "data", "--streams", "flow") as process:
         output = process.communicate(timeout=600)[0]
     assert process.returncode and "already exists. Choose another name" in output
+
+
+def test_a_process_that_comes_after_the_end_fails_nothing(lab, tmp_path):
+    (tmp_path / "late.py").write_text(
+        "import os, sys, time, ssm_hf\n"
+        "while os.environ['RANK'] == '1' and not os.path.exists(sys.argv[3]): time.sleep(0.1)\n"
+        "print('Got', type(ssm_hf.predict(*sys.argv[1:])).__name__)\n"
+    )
+    output = finish(lab / "model", lab / "videos" / "v1.mp4", tmp_path / "out", program=[tmp_path / "late.py"])
+    assert "Got Prediction" in output and "Got NoneType" in output

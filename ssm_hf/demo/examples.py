@@ -10,6 +10,7 @@ from ssm_hf.formats.arrays import read_features
 from ssm_hf.formats.folders import recording_name
 from ssm_hf.inference.detector import Detector
 from ssm_hf.processing.recording import require_length
+from ssm_hf.processing.video.tracked import TrackedVideoProcessor
 from ssm_hf.sample import sample_classes, unseen_recordings
 
 MAX_EXAMPLES = 24
@@ -17,6 +18,8 @@ MAX_EXAMPLES = 24
 
 def find_examples(sources: Sequence[Path | str], detector: Detector) -> dict[str, Path]:
     """Recordings by name: the files and folders given, or else the bundled sample's if the model was made for them."""
+    if isinstance(detector.processor, TrackedVideoProcessor):
+        raise InputError(f"{detector.name}: needs a video with its pose file, and the demo takes single files.")
     if not sources:
         return _bundled(detector.description)
     examples: dict[str, Path] = {}

@@ -49,6 +49,13 @@ def _videos_by_stem(folder: Path) -> dict[str, str]:
     return {name.rpartition(".")[0]: name for name in sorted(names, reverse=True)}
 
 
+def find_videos(folder: Path, names: Collection[str]) -> tuple[list[Path], list[str]]:
+    """The videos with these names, at any depth, and the names of the others."""
+    found = _files_by_kind(folder, "**/*", ())["video"]
+    others = {recording_name(path) for path, _ in found} - set(names)
+    return _one_for_each_name(folder, [each for each in found if recording_name(each[0]) in names]), sorted(others)
+
+
 def find_recordings(folder: Path | str, kind: Kind | None = None, ignore: tuple[Path, ...] = ()) -> list[Path]:
     """The folder's recordings, all of one kind and one for each name. Subfolders are searched if it has none itself.
 

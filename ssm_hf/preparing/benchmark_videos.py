@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, some
-from ssm_hf.formats.folders import find_recordings, recording_name
+from ssm_hf.formats.folders import find_videos, recording_name
 from ssm_hf.preparing.lab_folders import RecordingFiles
 from ssm_hf.preparing.source import Source
 from ssm_hf.shards.row_labels import RowLabels
@@ -20,12 +20,11 @@ class BenchmarkVideos:
     from_frames = True
 
     def __init__(self, source: Source, wanted: Iterable[str], row_rate: float) -> None:
-        found = {recording_name(path): path for path in find_recordings(source.path, "video")}
         wanted = set(wanted)
-        self.path, self.names, self._unused = source.path, wanted & found.keys(), sorted(found.keys() - wanted)
-        if not self.names:
+        paths, self._unused = find_videos(source.path, wanted)
+        if not paths:
             raise InputError(f"{source.path}: holds none of the annotated videos, such as {min(wanted)}.")
-        paths = [found[name] for name in sorted(self.names)]
+        self.path, self.names = source.path, set(map(recording_name, paths))
         files = RecordingFiles(replace(source, options=replace(source.options, rate=row_rate)), paths)
         self._processor = files.processor_for(paths)
         files.make_rows(paths, self._processor)

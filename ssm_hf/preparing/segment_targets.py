@@ -17,7 +17,8 @@ from ssm_hf.shards.writer import LabelledRecording
 # Keeps a time such as 0.3 s, which binary fractions miss, on the row boundary that it stands for.
 _TOLERANCE_ROWS = 1e-6
 _ENOUGH_VIDEOS = 20
-VIDEO_OPTIONS = ("encoder", "follow")
+INCOMPLETE = "so scores will not compare with published ones"
+VIDEO_OPTIONS = ("encoder", "follow", "animals")
 
 BenchmarkRows = JoinedFeatures | BenchmarkVideos
 
@@ -46,10 +47,7 @@ def annotated_splits(segments: pd.DataFrame, features: BenchmarkRows, notes: Not
     if missing := sorted(set(splits) - features.names):
         if len(missing) == len(splits):
             raise InputError(f"{features.path}: holds none of the annotated videos, such as {missing[0]}.")
-        notes.add(
-            f"Left out {len(missing)} annotated videos that have no features, so scores will not compare with "
-            f"published ones: {some(missing)}."
-        )
+        notes.add(f"Left out {len(missing)} annotated videos that have no features, {INCOMPLETE}: {some(missing)}.")
     return {video: split for video, split in splits.items() if video in features.names}
 
 

@@ -61,8 +61,8 @@ class FrameProcessor(ABC):
         """A checked copy of a frame that a user gives live."""
 
     @abstractmethod
-    def _new_features(self) -> Features:
-        """The function from frames to each feature group [rows, width], with no past yet."""
+    def _new_features(self, past: Past) -> Features:
+        """The function from frames to each feature group [rows, width], which remembers in this `past`."""
 
     @property
     def width(self) -> int:
@@ -103,8 +103,8 @@ class FrameProcessor(ABC):
             )
 
     def new_maker(self, source: object) -> RowMaker:
-        cutter = RowCutter(self.fps, self.uses_last_frame_only)
-        return RowMaker(cutter, self._screen, self._new_features(), source, self.precision)
+        cutter, past = RowCutter(self.fps, self.uses_last_frame_only), Past()
+        return RowMaker(cutter, self._screen, self._new_features(past), past, source, self.precision)
 
     def frames(self, seconds: Sequence[float] | np.ndarray, values: Any, until_seconds: float) -> Frames:
         """Frames of this kind with their times."""
@@ -141,5 +141,5 @@ class FrameProcessor(ABC):
     def _with_widths(self, frame: object) -> Self:
         """Find the width of each feature group by making one row."""
         cut = RowFrames(np.zeros(1, np.int64), np.zeros(1), np.array([frame]), np.ones(1, bool))
-        groups = self._new_features()(self._screen(cut, Past()))
+        groups = self._new_features(Past())(self._screen(cut, Past()))
         return replace(self, streams={name: values.shape[1] for name, values in groups.items()})

@@ -45,7 +45,8 @@ class FeatureOptions(ReadOptions):
             is_shared = (kind, own) == ("pose", "video") or (name == "animals" and self.follow)
             if getattr(self, name) and own != kind and not is_shared:
                 raise InputError(
-                    f"{source}: is {KIND_NAMES[kind]}, and --{name} applies only to {KIND_NAMES[own]}. Leave it out."
+                    f"{source}: is {KIND_NAMES[kind]}, and --{name} applies only to {KIND_NAMES[own]}. Leave it out"
+                    + (", or add --follow." if (name, kind) == ("animals", "video") else ".")
                 )
 
     def choose_row_rate(self, usual: float, frame_rate: float) -> float:

@@ -260,5 +260,5 @@ class ReadyMadeProcessor(Processor):
         held = past.hold("row", cut.frames.astype(float))
         return replace(cut, frames=np.where(np.isnan(held), 0, held))
 
-    def _new_features(self) -> Features:
+    def _new_features(self, past: Past) -> Features:
         return lambda cut: {"features": cut.frames[cut.lasts]}

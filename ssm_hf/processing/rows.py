@@ -17,7 +17,7 @@ from ssm_hf.processing.recording import Frames, Recording
 MAX_GAP_SECONDS = 3600
 _ROWS_AT_ONCE = 256
 
-# Whatever one of these remembers must be in a `Past` among its attributes, or a saved stream would lack it.
+# Whatever one of these remembers must be in the `Past` that it was made with, or a saved stream would lack it.
 Features = Callable[[RowFrames], dict[str, np.ndarray]]
 # Comes before the features, and marks the values and rows that were not measured.
 Screen = Callable[[RowFrames, Past], RowFrames]
@@ -85,11 +85,11 @@ class RowMaker:
     """
 
     def __init__(
-        self, cutter: RowCutter, screen: Screen, features: Features, source: object, precision: Precision
+        self, cutter: RowCutter, screen: Screen, features: Features, past: Past, source: object, precision: Precision
     ) -> None:
         self._cutter, self._screen, self._features = cutter, screen, features
         self._source, self._precision = source, precision
-        self._past = next((part for part in vars(features).values() if isinstance(part, Past)), Past())
+        self._past = past
         self._newest_seconds: float | None = None
 
     def add(self, piece: Frames) -> None:

@@ -200,8 +200,8 @@ class SensorProcessor(Processor):
                 "%s: time is unscored where one of these has had no value for %g s: %s.", path, LOST_SECONDS, names
             )
 
-    def _new_features(self) -> Features:
-        return SensorFeatures(list(self.streams), self.offsets)
+    def _new_features(self, past: Past) -> Features:
+        return SensorFeatures(list(self.streams), self.offsets, past)
 
 
 def _feature_groups(samples_per_row: float) -> list[str]:
@@ -212,9 +212,9 @@ def _feature_groups(samples_per_row: float) -> list[str]:
 class SensorFeatures:
     """Turns the samples [channels] of one recording or live stream into rows."""
 
-    def __init__(self, feature_groups: Sequence[str], offsets: Sequence[float] = ()) -> None:
+    def __init__(self, feature_groups: Sequence[str], offsets: Sequence[float], past: Past) -> None:
         self._feature_groups, self._offsets = feature_groups, np.array(offsets or 0.0)
-        self._past = Past()
+        self._past = past
 
     def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
         values = self._past.hold("values", cut.frames - self._offsets)

@@ -27,7 +27,7 @@ from ssm_hf.reports.study_page import PAGE, write_study
 from ssm_hf.shards.folds import Fold, make_folds
 from ssm_hf.shards.provenance import TrainedOn, run_digest, seen_recordings
 from ssm_hf.shards.store import Shards
-from ssm_hf.teamwork import Team, is_launched, require_no_failures, teamwork, use_own_gpu
+from ssm_hf.teamwork import Team, is_first, is_launched, require_no_failures, teamwork, use_own_gpu
 from ssm_hf.training.fine_tuning import parse_parts, shards_to_tune_on
 from ssm_hf.training.settings import check_settings
 from ssm_hf.training.train import public_name, starting_model, train, training_recipe
@@ -92,7 +92,8 @@ def cross_validate(
             raise InputError(f"{option} {count}: must be at least 1.")
     if jobs and is_launched():
         raise InputError("--jobs: each process of a launch trains one model at a time. Launch more, and leave it out.")
-    refuse_output(out, _COMMAND, overwrite, (data, start_from))
+    if is_first():
+        refuse_output(out, _COMMAND, overwrite, (data, start_from))
     shards = as_shards(data, fps=fps)
     require_bouts(shards)
     architecture = find_architecture(architecture)

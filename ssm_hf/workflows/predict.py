@@ -25,7 +25,7 @@ from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.labelled_video import write_labelled_video
 from ssm_hf.reports.timeline import Timelines
 from ssm_hf.shards.store import MANIFEST
-from ssm_hf.teamwork import require_no_failures, teamwork, use_own_gpu
+from ssm_hf.teamwork import is_first, require_no_failures, teamwork, use_own_gpu
 from ssm_hf.workflows.lots import Lot, gather, in_lots
 
 logger = logging.getLogger(__name__)
@@ -86,7 +86,8 @@ def predict(
         raise InputError(f"{source}: no such file or folder.")
     if (source / MANIFEST).is_file():
         raise InputError(f"{source}: holds shards, but predict takes recordings. Use evaluate or explain for shards.")
-    refuse_output(out, "predict", overwrite, (source, model))
+    if is_first():
+        refuse_output(out, "predict", overwrite, (source, model))
     use_own_gpu()
     detector = Detector.from_pretrained(model, revision=revision, device=device)
     description, processor = detector.description, detector.processor_for(crop, keypoints)

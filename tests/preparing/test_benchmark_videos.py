@@ -38,7 +38,11 @@ def test_the_script_leads_from_videos_and_the_real_annotations_to_a_published_ca
         pictures = np.broadcast_to((10 * classes + number).astype("u1")[:, None, None, None], (len(classes), 16, 16, 3))
         (folder := tmp_path / "videos" / name.split("_")[1]).mkdir(parents=True, exist_ok=True)
         write_video(folder / f"{name}.mp4", pictures, fps=4)
-    command = [sys.executable, "-m", "scripts.publish_benchmark", tmp_path / "videos", real_data / "formats/thumos"]
+    # The real annotations of these videos, since the script refuses a download that lacks some.
+    for path in (real_data / "formats/thumos").glob("temporal*/*.txt"):
+        lines = [line for line in path.read_text().splitlines() if line.partition(" ")[0] in names]
+        write_lines(tmp_path / "labels" / path.name, lines)
+    command = [sys.executable, "-m", "scripts.publish_benchmark", tmp_path / "videos", tmp_path / "labels"]
     options = ["--work", tmp_path, "--encoder", "org/tiny", "--set", "max_steps=2"]
     with running_hub(tmp_path / "home"):
         HfApi().create_repo("org/tiny")
@@ -114,7 +118,7 @@ def test_epic_kitchens_from_its_participants_folders_is_as_from_features(tmp_pat
         write_lines(tmp_path / "labels" / file, [header, f"{name}_0,{name},00:00:03.10,00:00:04.50,1,2"])
         save_array(tmp_path / "features" / "rgb" / f"{name}.npy", np.ones((24, 2)))
     source = videos(tmp_path / "EPIC", "P01/videos/P01_01.MP4", "P18/videos/P18_01.MP4")
-    shutil.copy(source / "P01/videos/P01_01.MP4", source / "P01/videos/P01_99.MP4")
+    shutil.copy(source / "P01/videos/P01_01.MP4", source / "trailer.mp4")
     ours, theirs = (
         Shards.open(prepare(folder, tmp_path / streams, labels=tmp_path / "labels", streams=streams))
         for folder, streams in ((source, "flow"), (tmp_path / "features", "rgb"))

@@ -59,6 +59,12 @@ def test_switching_the_light_loses_the_animal_only_until_it_moves_on():
     assert misses(boxes, centres)[50:].max() < 2
 
 
+def test_a_hand_in_the_cage_is_soon_forgotten():
+    pictures = arena(circling(60, 1))
+    pictures[2:10, 50:110, 50:110] = 90
+    assert np.nanmax(follow(pictures)[40:, :, 2]) < SIDE / 4
+
+
 def test_an_empty_noisy_scene_has_no_box():
     assert np.isnan(follow(arena(np.zeros((20, 0, 2))))).all()
 
@@ -127,7 +133,9 @@ def test_no_row_changes_when_later_frames_do(tmp_path, encoder):
         write_video(tmp_path / f"{name}.mp4", pictures, fps=10, lossless=True)
         for name, pictures in (("a", PICTURES), ("b", np.concatenate([PICTURES[:30], PICTURES[:30]])))
     ]
-    first, second = (processor_for(paths, follow=True, encoder=encoder, rate=4).process(path).features for path in paths)
+    first, second = (
+        processor_for(paths, follow=True, encoder=encoder, rate=4).process(path).features for path in paths
+    )
     np.testing.assert_array_equal(first[:12], second[:12])
     assert (first[12] != second[12]).any()
 
@@ -139,6 +147,17 @@ def test_video_and_pose_together_are_the_rows_of_each_side_by_side(tmp_path, enc
     assert both.streams == pose.streams | video.streams
     apart = pose.process(path).features, video.process(tmp_path / "a.mp4").features
     np.testing.assert_array_equal(both.process(path).features, np.hstack(apart))
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_saved_model_makes_the_rows_that_it_was_trained_on(tmp_path, encoder, tracked):
+    path, labels = recording(tmp_path / "v", tracked), write_rows(tmp_path / "t.csv", [HEADER, ("a", 1, 2, "b")])
+    data = ssm_hf.Shards.open(
+        ssm_hf.prepare(path.parent, tmp_path / "data", labels=labels, follow=True, encoder=encoder)
+    )
+    tiny_model(data.description).save_pretrained(tmp_path / "model")
+    rows = ssm_hf.Detector.from_pretrained(tmp_path / "model").processor.process(path, thumbnails=True)
+    np.testing.assert_array_equal(rows.features, data.features(data.videos[0]))
 
 
 def test_tracks_place_the_boxes_from_the_first_frame(tmp_path):

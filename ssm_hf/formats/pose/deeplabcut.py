@@ -95,6 +95,6 @@ FORMAT = RecordingFormat(
     TABLE_SUFFIXES,
     read_deeplabcut_table,
     recognises=_is_deeplabcut_table,
-    added_to_name=r"(?<=.)((DLC|DeepCut)_[A-Za-z].*shuffle\d|DLC_(?i:.*net|snapshot)|_superanimal_[a-z]+_).*",
+    added_to_name=r"(?<=.)((DLC|DeepCut)_[A-Za-z].*shuffle\d|DLC_(?i:.*net|snapshot)|_superanimal_[a-z]+_|DLC$).*",
     looks_ahead=is_filtered,
 )

@@ -44,18 +44,24 @@ class PoseFeatures:
     """Turns the frames [points, values] of one recording or live stream into rows."""
 
     def __init__(
-        self, skeleton: Skeleton, row_rate: float, feature_groups: Sequence[str], height_axis: Axis, version: int
+        self,
+        skeleton: Skeleton,
+        row_rate: float,
+        feature_groups: Sequence[str],
+        height_axis: Axis,
+        version: int,
+        past: Past,
     ) -> None:
         self._skeleton, self._feature_groups, self._height_axis = skeleton, feature_groups, height_axis
         self._step_rows = max(1, round(_STEP_SECONDS[version] * row_rate))
         self._travel_rows = max(2, round(_TRAVEL_SECONDS * row_rate))
         self._log_speed = partial(_log_speed, slow=_SLOW[version])
-        self.past = Past()
+        self._past = past
 
     def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
         frames = cut.frames[..., AS_HEIGHT[self._height_axis]] if self._height_axis else cut.frames
-        cut = replace(cut, frames=place_listed_animals(frames, self._skeleton, self.past))
-        bodies = locate_bodies(cut, self._skeleton, self.past)
+        cut = replace(cut, frames=place_listed_animals(frames, self._skeleton, self._past))
+        bodies = locate_bodies(cut, self._skeleton, self._past)
         step, travel = (self._velocities(bodies, rows)[0] for rows in (self._step_rows, self._travel_rows))
         each = {
             "posture": _posture(bodies),
@@ -71,13 +77,13 @@ class PoseFeatures:
         if "identity" in self._feature_groups:
             groups["identity"] = _identity(each)
         # What cannot be measured now keeps its last value.
-        held = {name: self.past.hold(name, groups[name]) for name in self._feature_groups}
+        held = {name: self._past.hold(name, groups[name]) for name in self._feature_groups}
         return {name: values if np.isfinite(values).all() else np.nan_to_num(values) for name, values in held.items()}
 
     def _velocities(self, bodies: Bodies, rows: int, use: str = "") -> tuple[np.ndarray, np.ndarray]:
         """[rows, animals, keypoints] in body sizes a second, over so many rows: along the floor, and upwards."""
-        before = self.past.lag(f"{use}points {rows}", bodies.points, rows)
-        before_seconds = self.past.lag(f"{use}seen {rows}", bodies.seen_seconds, rows)
+        before = self._past.lag(f"{use}points {rows}", bodies.points, rows)
+        before_seconds = self._past.lag(f"{use}seen {rows}", bodies.seen_seconds, rows)
         # Each animal is compared with the nearest earlier body, so that swapped identities do not look like a leap.
         gaps = known_mean(np.abs(bodies.points[:, :, None] - before[:, None]), -1)
         same = np.arange(len(gaps))[:, None], _nearest(gaps)
@@ -86,14 +92,14 @@ class PoseFeatures:
         risen = (
             np.zeros_like(seconds)
             if heights is None
-            else heights - self.past.lag(f"{use}heights {rows}", heights, rows)[same]
+            else heights - self._past.lag(f"{use}heights {rows}", heights, rows)[same]
         )
         return bodies.in_sizes(moved) * per_second, bodies.in_sizes(risen) * per_second
 
     def _body(self, bodies: Bodies, heights: np.ndarray) -> np.ndarray:
         """Where each point is and goes in the body's own frame, with left and right alike."""
         middle, turn = known_mean(heights, -1), bodies.headings.conj()[..., None]
-        raised = bodies.in_sizes(middle - self.past.mean("height", known_mean(middle, -1))[:, None])
+        raised = bodies.in_sizes(middle - self._past.mean("height", known_mean(middle, -1))[:, None])
         offsets = bodies.in_sizes(bodies.points - bodies.centres[..., None]) * turn
         moves, rises = self._velocities(bodies, 1, "body ")
         own = offsets, bodies.in_sizes(heights - middle[..., None]), moves * turn, rises
@@ -118,7 +124,7 @@ class PoseFeatures:
 
     def _place(self, bodies: Bodies) -> np.ndarray:
         # Measured from where the animals have been on average, so that moving the camera changes nothing.
-        middle = self.past.mean("middle", known_mean(bodies.centres, -1))
+        middle = self._past.mean("middle", known_mean(bodies.centres, -1))
         place = bodies.in_sizes(bodies.centres - middle[:, None])
         outward = (direction(place) * bodies.headings.conj()).real
         to_landmarks = bodies.in_sizes(_thin(bodies.landmarks, _LANDMARKS)[:, None] - bodies.points[..., :1])

@@ -311,8 +311,8 @@ class PoseProcessor(Processor):
         needed = self.animals if "identity" in self.streams else 2
         return measured_only(cut, ~stay_lost(count >= needed, cut.seconds, past)[:, 0])
 
-    def _new_features(self) -> Features:
-        return PoseFeatures(self.skeleton, self.fps, list(self.streams), self.height_axis, self.version)
+    def _new_features(self, past: Past) -> Features:
+        return PoseFeatures(self.skeleton, self.fps, list(self.streams), self.height_axis, self.version, past)
 
 
 @remembered(most=_FILES_LOOKED_AT)

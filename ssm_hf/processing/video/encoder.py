@@ -62,6 +62,8 @@ class Encoder:
             own_size = self._processor(_test_pictures()[0], return_tensors="np").pixel_values.shape[:-3:-1]
             self._size = (pixels, pixels) if pixels else own_size
             clips = [np.stack([self.resized(picture)] * self.frames) for picture in _test_pictures()]
+            if self._is_half and not np.isfinite(self._run(self._pixel_values(clips))).all():
+                self._is_half = False  # Some models' values are too large for it.
             # A video model would keep a CPU busy for many seconds with each trial.
             first, *again = (self._run(self._pixel_values(clips[:1])) for _ in range(1 + (self.frames == 1)))
             if np.isnan(first).any():

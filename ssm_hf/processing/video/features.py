@@ -4,6 +4,7 @@ Where subjects are followed, both are of their boxes, as a mean over those.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,23 +26,23 @@ class VideoFeatures:
         self._feature_groups, self._encoder, self._past, self._flow = feature_groups, encoder, past, Flow(past)
 
     def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
-        rows, flows, repeats = list[int](), list[np.ndarray](), list[bool]()
+        rows, flows, numbers, fresh = list[int](), list[np.ndarray](), list[int](), count()
 
         def new_clips() -> Iterator[np.ndarray]:
-            last = None
+            last: dict[str, tuple[np.ndarray, int]] = {}
             for row, view, rgb in self._views(cut):
                 rows.append(row)
                 if "flow" in self._feature_groups:
                     flows.append(self._flow(cut.seconds[cut.lasts[row]], rgb, view))
                 if self._encoder:
                     clip = self._clip(view, self._encoder.resized(rgb), self._encoder.frames)
-                    # A pause repeats the picture.
-                    repeats.append(last is not None and np.array_equal(clip, last))
-                    if not repeats[-1]:
-                        yield (last := clip)
+                    if view not in last or not np.array_equal(clip, last[view][0]):  # A pause repeats the picture.
+                        last[view] = clip, next(fresh)
+                        yield clip
+                    numbers.append(last[view][1])
 
         vectors = np.array(list(self._encoder(new_clips()) if self._encoder else new_clips()))
-        by_view = {"flow": np.array(flows), "rgb": vectors[np.cumsum(np.logical_not(repeats)) - 1]}
+        by_view = {"flow": np.array(flows), "rgb": vectors[numbers]}
         _, starts, counts = np.unique(rows, return_index=True, return_counts=True)
         return {
             name: np.add.reduceat(by_view[name], starts) / counts[:, None]

@@ -22,6 +22,8 @@ _AREA_SIDES, _EXTENTS = 3.2, 1.15
 _REACHES = 3.0  # The same for tracks, in distances from an animal's centre to its farthest keypoint.
 # A part of the foreground is a subject from this many pixels, and this share of a subject's usual area.
 _LEAST_PIXELS, _LEAST_SHARE = 12, 0.1
+# Above the median, since a subject that has hardly moved yet shows only as slivers.
+_USUAL_QUANTILE, _LOG_AREAS = 0.7, np.linspace(2, 12, 301)
 # For how long a box stays where nothing shows, while another has a subject.
 _HOLDING_SECONDS = 10.0
 
@@ -75,9 +77,7 @@ class Follower:
         areas = facts[1:, cv2.CC_STAT_AREA].astype(float)
         if areas.max(initial=0) < _LEAST_PIXELS:
             return
-        # Weighted by area, so that the slivers of a subject that has hardly moved yet count for little.
-        squares, total = self._past.mean("area", np.array([[areas.max() ** 2, areas.max()]]))[0]
-        usual = squares / total
+        usual = self._usual_area(areas.max())
         least = max(_LEAST_PIXELS, _LEAST_SHARE * min(usual, areas.max()))
         parts = [part for part in 1 + np.argsort(-areas, kind="stable") if areas[part - 1] >= least]
         for _ in range(self._places):
@@ -93,6 +93,13 @@ class Follower:
             extent = 2 * np.maximum(centre - low, high - centre).max()
             box = np.array([*centre, min(side, max(least_side, _EXTENTS * extent))]) / side
             yield np.concatenate([box, measure_shape(body, moved[region], usual, side)])
+
+    def _usual_area(self, largest: float) -> float:
+        """A quantile of the largest parts so far. A mean would remember a hand in the cage for minutes."""
+        counts = self._past.get("areas")
+        counts = np.histogram(np.log(largest), _LOG_AREAS)[0] + (0 if counts is None else counts)
+        self._past.swap("areas", counts)
+        return float(np.exp(np.interp(_USUAL_QUANTILE * counts.sum(), np.append(0, counts.cumsum()), _LOG_AREAS)))
 
 
 def boxes_on_tracks(bodies: np.ndarray, past: Past) -> np.ndarray:

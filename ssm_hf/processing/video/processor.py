@@ -84,6 +84,8 @@ class VideoProcessor(Processor):
 
     @classmethod
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
+        if not options.follow and "subject" in (name.strip().lower() for name in options.streams):
+            raise InputError("--streams subject: describes the boxes on a video's subjects. Add --follow.")
         feature_groups = options.choose_feature_groups((*PICTURE_GROUPS, *["subject"] * options.follow), paths[0])
         if options.encoder and "rgb" not in feature_groups:
             raise InputError("--encoder makes the stream rgb, which --streams leaves out. Drop one of the two options.")
@@ -98,7 +100,9 @@ class VideoProcessor(Processor):
             found = some(f"{width}×{height} in {path.name}" for (width, height), path in sizes.items())
             raise InputError(f"--crop: a box is not the same place in frames of {found}. Scale the videos to one size.")
         slowest = min(rates, key=rates.__getitem__)
-        row_rate = options.choose_row_rate(FOLLOWING_RATE if options.follow else VIDEO_RATE, nominal_rate(rates[slowest]))
+        row_rate = options.choose_row_rate(
+            FOLLOWING_RATE if options.follow else VIDEO_RATE, nominal_rate(rates[slowest])
+        )
         processor = cls(fps=row_rate, streams=feature_groups, crops=options.crops, frame_size=min(sizes, default=None))
         processor.require_source_rate(rates[slowest], slowest)
         if options.follow:
@@ -223,10 +227,7 @@ class VideoProcessor(Processor):
             )
         return pinned
 
-    def _new_features(self) -> Features:
-        return self.features_with(Past())
-
-    def features_with(self, past: Past) -> Features:
+    def _new_features(self, past: Past) -> Features:
         from ssm_hf.processing.video.features import VideoFeatures
 
         if not (pinned := self._pinned_encoder()):

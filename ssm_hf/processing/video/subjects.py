@@ -6,7 +6,7 @@ With several boxes a row holds each measure's least and greatest value, so that 
 import numpy as np
 
 from ssm_hf.processing.cutting import RowFrames
-from ssm_hf.processing.past import Past
+from ssm_hf.processing.past import Past, known_mean
 
 # Over how many rows motion is measured.
 _STEPS = (1, 3)
@@ -34,6 +34,8 @@ def subject_features(cut: RowFrames, past: Past) -> np.ndarray:
         columns += [np.arcsinh(each / (10 * _SLOW)) for each in (np.abs(velocities.real), velocities.imag)]
     shapes[..., 1] = np.abs(shapes[..., 1])
     changes = (shapes - past.lag("last shapes", shapes))[..., :_CHANGING]
-    each = np.where(np.isnan(sides)[..., None], np.nan, np.dstack([*columns, shapes, changes]))
+    # Animals differ in build, so a shape is also given beside this recording's usual one.
+    unusual = shapes - past.mean("usual shape", known_mean(np.where(np.isnan(cut.shapes), np.nan, shapes), 1))[:, None]
+    each = np.where(np.isnan(sides)[..., None], np.nan, np.dstack([*columns, shapes, changes, unusual]))
     count = (~np.isnan(sides)).sum(1, keepdims=True)
     return np.nan_to_num(np.hstack([count, np.fmin.reduce(each, 1), np.fmax.reduce(each, 1)]))

@@ -1,6 +1,6 @@
 """The processor for pose tracks together with the video that they were tracked in."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, fields, replace
 from operator import itemgetter
@@ -20,6 +20,7 @@ from ssm_hf.processing.pose.animals import place_listed_animals
 from ssm_hf.processing.pose.bodies import positions
 from ssm_hf.processing.pose.features import PoseFeatures
 from ssm_hf.processing.pose.processor import PoseProcessor
+from ssm_hf.processing.processor import Processor
 from ssm_hf.processing.recording import Frames, Recording, paired
 from ssm_hf.processing.rows import Features
 from ssm_hf.processing.video.processor import VideoProcessor
@@ -40,8 +41,12 @@ class TrackedVideoProcessor(PoseProcessor):
     def for_recordings(cls, paths: Sequence[Path], options: FeatureOptions) -> Self:
         asked = [name.strip().lower() for name in options.streams]
         of_pose = [name for name in asked if name not in PICTURE_GROUPS]
+        groups = [name for name in asked if name in PICTURE_GROUPS] if asked else PICTURE_GROUPS
+        if "subject" in asked:
+            raise InputError("--streams subject: is made only without pose tracks, whose own features say more.")
+        if not groups:
+            raise InputError("--follow and --encoder shape the streams rgb and flow. Add one of those to --streams.")
         pose = PoseProcessor.for_recordings(paths, replace(options, streams=of_pose))
-        groups = [name for name in asked if name in PICTURE_GROUPS] or PICTURE_GROUPS
         video = VideoProcessor.for_recordings(
             list(map(_video_of, paths)), replace(options, streams=groups, rate=pose.fps, animals=pose.animals)
         )
@@ -57,7 +62,12 @@ class TrackedVideoProcessor(PoseProcessor):
     def accepts(self) -> str:
         return f"{super().accepts}, with its video beside it"
 
-    def for_lines(self) -> Any:
+    def for_file(self, path: Path) -> Processor:
+        if video_beside(path) == path:
+            raise InputError(f"{path}: the model uses pose tracks too. Give the pose file that lies beside this video.")
+        return super().for_file(path)
+
+    def for_lines(self) -> Processor:
         return self.ready_made()
 
     def require_pictures(self, source: str) -> None:
@@ -118,18 +128,17 @@ class TrackedVideoProcessor(PoseProcessor):
             boxes = boxes_on_tracks(bodies / sides[:, None, None], past)
         return replace(screened, frames=cut.frames, boxes=boxes)
 
-    def _new_features(self) -> Features:
-        groups = [name for name in self.streams if name not in self.video.streams]
-        pose = PoseFeatures(self.skeleton, self.fps, groups, self.height_axis, self.version)
-        return _BothFeatures(pose, self.video.features_with)
+    def _new_features(self, past: Past) -> Features:
+        of_pose = [name for name in self.streams if name not in self.video.streams]
+        pose = PoseFeatures(self.skeleton, self.fps, of_pose, self.height_axis, self.version, past)
+        video = self.video._new_features(past)
 
+        def both(cut: RowFrames) -> dict[str, np.ndarray]:
+            groups = pose(_part(cut, "points")) | video(_part(cut, "picture"))
+            # A saved config has the keys of `video.streams` sorted.
+            return {name: groups[name] for name in self.streams}
 
-class _BothFeatures:
-    def __init__(self, pose: PoseFeatures, video_with: Callable[[Past], Features]) -> None:
-        self._pose, self._past, self._video = pose, pose.past, video_with(pose.past)
-
-    def __call__(self, cut: RowFrames) -> dict[str, np.ndarray]:
-        return self._pose(_part(cut, "points")) | self._video(_part(cut, "picture"))
+        return both
 
 
 def _part(cut: RowFrames, name: str) -> RowFrames:
