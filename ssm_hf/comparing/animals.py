@@ -45,10 +45,14 @@ class Animals:
         return pd.factorize(self.table["unit"])[0]
 
     @cached_property
-    def trend_seconds(self) -> float:
-        """A time that at least half of every condition's recordings last."""
+    def median_seconds(self) -> pd.Series:
+        """The median length of each condition's recordings."""
         seconds = pd.Series(self.ethograms.lengths / self.ethograms.rate)
-        return float(seconds.groupby(self.design.table["condition"].to_numpy()).median().min())
+        return seconds.groupby(self.design.table["condition"].to_numpy()).median()
+
+    @property
+    def trend_seconds(self) -> float:
+        return float(self.median_seconds.min())
 
     @cached_property
     def tally(self) -> Tally:
@@ -103,6 +107,7 @@ class Animals:
             bin_seconds = unit * np.diff(MaxNLocator(14, steps=[1, 2, 5, 10]).tick_values(0, longest / unit))[0]
         elif not longest / MAX_BINS <= bin_seconds < np.inf:
             raise InputError(f"--bin {bin_seconds:g}: must be at least {longest / MAX_BINS:g} s, for {MAX_BINS} bins.")
+        bin_seconds = min(bin_seconds, longest)
         edges = np.arange(max(1, np.ceil(round(longest / bin_seconds, 6))) + 1) * bin_seconds
         time, scored = (summed(each[:, self.chosen], self.owners) for each in self.ethograms.seconds_between(edges))
         bins = pd.DataFrame({"bin_start": edges[:-1], "bin_end": edges[1:]})

@@ -11,12 +11,12 @@ import pandas as pd
 
 from ssm_hf.comparing.analysis import analyse
 from ssm_hf.comparing.animals import Animals
-from ssm_hf.comparing.design import read_design
+from ssm_hf.comparing.design import Design, read_design
 from ssm_hf.comparing.page import PAGE, write_comparison
 from ssm_hf.comparing.results import is_prediction, read_annotated, read_prediction
 from ssm_hf.comparing.spot_checks import SpotChecks
 from ssm_hf.comparing.statistics import MIN_UNITS
-from ssm_hf.comparing.trust import quality_table, read_agreement
+from ssm_hf.comparing.trust import notes_on_lengths, quality_table, read_agreement
 from ssm_hf.errors import InputError, quote, some
 from ssm_hf.formats.annotations.segment import label_key
 from ssm_hf.metrics.measures import MAX_TRANSITION_LABELS
@@ -34,6 +34,7 @@ class Compared:
     """Where `compare` wrote, and its main tables."""
 
     folder: Path
+    design: Design
     animals: pd.DataFrame
     means: pd.DataFrame
     differences: pd.DataFrame
@@ -45,8 +46,10 @@ class Compared:
     def __str__(self) -> str:
         tests, found = self.differences["p"].count(), self.differences["differs"].sum()
         if not tests:
-            return f"Nothing is tested: that takes {MIN_UNITS} animals or groups in a condition. See {self.page}."
-        return f"Tests: {tests:,}. Differences after Holm's correction: {found:,}. See {self.page}."
+            outcome = f"Nothing is tested: that takes {MIN_UNITS} {self.design.unit_name}s in each of two conditions."
+        else:
+            outcome = f"Tests: {tests:,}. Differences after Holm's correction: {found:,}."
+        return f"{self.design}\n{outcome} See {self.page}."
 
 
 def compare(
@@ -103,12 +106,12 @@ def compare(
             f"{source}: gives {count:,} differences to test, and the limit is {MAX_DIFFERENCES:,}. "
             "Choose with --behaviours A,B, or list fewer conditions."
         )
-    if late := found.bouts_after(stated):
-        notes.append(f"Bouts left out, as they start after their recording's stated length: {late:,}.")
+    notes += found.notes_on(stated)
     spot_checks = None if checks is None else SpotChecks.of(Shards.open(checks), animals.ethograms.videos)
 
     tables = analyse(animals, spot_checks) | animals.value_tables()
     tables |= {"time_course": animals.time_course(bin_seconds), "quality": quality_table(animals, found.quality)}
+    notes += notes_on_lengths(animals)
     if validation is not None:
         tables["agreement"] = read_agreement(Path(validation), animals.labels)
     if spot_checks and (unchecked := sorted(set(animals.ethograms.videos) - spot_checks.videos)):
@@ -116,10 +119,10 @@ def compare(
     for note in notes:
         logger.warning("%s", note)
     with output_folder(out, "compare", overwrite) as stage:
-        facts = {"notes": notes, "checks": spot_checks, "is_predicted": found.quality is not None}
-        facts |= {"is_cut": stated.notna().any(), "ends_at_last_line": found.lengths(stated).hasnans}
+        facts: dict[str, object] = {"notes": notes, "checks": spot_checks, "is_predicted": found.quality is not None}
+        facts |= {"is_cut": stated.notna().any(), "ended_by_last_line": len(found.last_ends(stated))}
         write_comparison(stage, animals, tables, **facts)
-    return Compared(out, tables["animals"], tables["means"], tables["differences"])
+    return Compared(out, design, tables["animals"], tables["means"], tables["differences"])
 
 
 def _choose(behaviours: str | Iterable[str] | None, labels: list[str], source: Path) -> list[int]:

@@ -1,5 +1,6 @@
 """The table of conditions: what was done to each recording, and which recordings are not independent."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from ssm_hf.preparing.matching import file_name, match_names
 from ssm_hf.shards.ties import tied_together
 
 MAX_CONDITIONS = 12
+# AA, Aa and aa, or AaBb.
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,13 @@ class Design:
             one another: each holds all the recordings that share an animal or a group.
         by: The name of the column of conditions.
         tied_by: The names of the columns of animals and groups.
+        left_out: How many recordings have only a condition, or only results.
     """
 
     table: pd.DataFrame
     by: str
     tied_by: tuple[str, ...] = ()
+    left_out: int = 0
 
     @property
     def conditions(self) -> list[str]:
@@ -42,8 +47,24 @@ class Design:
         return ANIMAL in map(membership_kind, self.tied_by)
 
     @property
-    def has_groups(self) -> bool:
-        return self.table["unit"].nunique() < self.table["animal"].nunique()
+    def unit_name(self) -> str:
+        if self.table["unit"].nunique() < self.table["animal"].nunique():
+            return "group"
+        return "animal" if self.has_animals else "recording"
+
+    def __str__(self) -> str:
+        """How the table was understood, so that a misspelt condition or a name that two animals share is seen."""
+        unit, lines = self.unit_name, self.table.drop_duplicates(["condition", "unit"])
+        sizes = ", ".join(f"{n:,} in {name}" for name, n in lines.groupby("condition", sort=False).size().items())
+        text = f"{unit.capitalize()}s: {sizes}."
+        if paired := (lines["unit"].value_counts() > 1).sum():
+            text += f" Paired, as they are in more than one condition: {paired:,}."
+        if unit == "group":
+            text += f" A group is all recordings that share their {' or '.join(self.tied_by)}."
+            text += " Rename a column that should not tie recordings together."
+        elif unit == "recording":
+            text += " No column is called 'animal', so each recording is taken for a different one."
+        return text
 
 
 def read_design(path: Path, by: str, recordings: list[str], notes: list[str]) -> Design:
@@ -55,6 +76,8 @@ def read_design(path: Path, by: str, recordings: list[str], notes: list[str]) ->
     table = read_table(path, is_header, max_bytes=MAX_SPLITS_BYTES)
     if (by_column := table.find(by)) is None:
         raise InputError(f"--by {quote(by)}: {path} has no such column. It has {some(filter(None, table.header))}.")
+    if name_key(by) == "video":
+        raise InputError(f"--by {quote(by)}: names the recordings. Give the column that holds their conditions.")
     video_column = table.require(*(name for name in VIDEO_COLUMNS if name != name_key(by)))
     written = table.texts(video_column)
     matches = match_names(written, recordings, path)
@@ -63,14 +86,17 @@ def read_design(path: Path, by: str, recordings: list[str], notes: list[str]) ->
             f"{path}: names {some(written, 4) or 'nothing'}, but the results are of {some(recordings, 4)}."
         )
     if lacking := [file_name(name) for name in written.unique() if name not in matches]:
-        notes.append(f"Left out, as they have no results: {some(lacking)}.")
+        notes.append(
+            f"Left out, as they have no results: {some(lacking)}. If one was watched and nothing happened, "
+            "annotate it as background."
+        )
     if unlisted := sorted(set(recordings) - set(matches.values())):
         notes.append(f"Left out, as they have no condition: {some(unlisted)}.")
 
     table = table.select(written.isin(matches))
     videos, conditions = table.cells[video_column].map(matches), table.texts(by_column)
-    conditions = conditions.groupby(conditions.map(label_key)).transform("first")
-    table.refuse(conditions != conditions.groupby(videos).transform("first"), by_column, "is its recording's second")
+    conditions = conditions.groupby(conditions.map(_condition_key)).transform("first")
+    _refuse_second(table, by_column, conditions, videos)
     if not 2 <= conditions.nunique() <= MAX_CONDITIONS:
         raise InputError(
             f"--by {quote(by)}: the recordings that have results are in {some(conditions.unique(), 4)}, but 2 to "
@@ -78,11 +104,21 @@ def read_design(path: Path, by: str, recordings: list[str], notes: list[str]) ->
         )
     others = (at for at in range(len(table.header)) if at not in (video_column, by_column))
     kinds = {at: kind for at in others if (kind := _kind(table, at))}
-    lines = pd.DataFrame({"video": videos, "condition": conditions, "seconds": _seconds(table, by_column)})
+    lines = pd.DataFrame({"video": videos, "condition": conditions, "seconds": _seconds(table, by_column, videos)})
     lines = lines.groupby("video", sort=False, as_index=False).first()
     animals, units = _animals_and_units(_memberships(table, videos, kinds))
     lines = lines.assign(animal=lines["video"].map(animals), unit=lines["video"].map(units))
-    return Design(lines, table.header[by_column], tuple(table.header[at] for at in kinds))
+    return Design(lines, table.header[by_column], tuple(table.header[at] for at in kinds), len(lacking) + len(unlisted))
+
+
+def _condition_key(name: str) -> str:
+    """Letter case tells only genotypes apart."""
+    return name if _GENOTYPE.fullmatch(name) else label_key(name)
+
+
+def _refuse_second(table: Table, column: int, values: pd.Series, videos: pd.Series) -> None:
+    differs = values.notna() & (values != values.groupby(videos).transform("first"))
+    table.refuse(differs, column, "differs from an earlier row of the same recording. Keep one")
 
 
 def _kind(table: Table, column: int) -> str | None:
@@ -93,11 +129,12 @@ def _kind(table: Table, column: int) -> str | None:
     return kind if (cells != "").any() and (kind == ANIMAL or cells.nunique() > 1) else None
 
 
-def _seconds(table: Table, by_column: int) -> np.ndarray:
+def _seconds(table: Table, by_column: int, videos: pd.Series) -> np.ndarray:
     if (column := table.find("seconds")) in (None, by_column):
         return np.full(len(table.cells), np.nan)
     seconds = read_times(table, [column], missing=True)[:, 0]
     table.refuse(seconds <= 0, column, "is no length of a recording")
+    _refuse_second(table, column, pd.Series(seconds, videos.index), videos)
     return seconds
 
 

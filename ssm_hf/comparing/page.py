@@ -40,7 +40,7 @@ def write_comparison(folder: Path, animals: Animals, tables: dict[str, pd.DataFr
         "long_break": LONG_BREAK_SECONDS,
         "statistics": statistics,
         "spot_checks": spot_checks,
-        "unit": "group" if animals.design.has_groups else "animal" if animals.design.has_animals else "recording",
+        "unit": animals.design.unit_name,
     }
     methods = " ".join(render("methods.txt", _PACKAGE, **values).split())
     (folder / "methods.txt").write_text(f"{methods}\n", encoding="utf-8")

@@ -58,7 +58,10 @@ def _by_condition(animals: pd.DataFrame, means: pd.DataFrame, colors: dict[str, 
     is_corrected = means["measure"] == CORRECTED
     for own, shift, marker in ((means[~is_corrected], 0.17, "_"), (means[is_corrected], 0.32, "D")):
         _intervals(axes, places.get_indexer(own["condition"]) + shift, own, measure.scale, marker)
+    if means.loc[is_corrected, "mean"].notna().any():
+        _explain(axes, "◆ corrected")
     if name == LATENCY and animals["at_least"].notna().any():
+        _explain(axes, "△ at least")
         axes.axhline(means["limit_seconds"].iloc[0], color=OTHER, linestyle=":", linewidth=0.9, zorder=0)
     return _from_zero(axes)
 
@@ -122,6 +125,11 @@ def _tick_labels(names: list[str]) -> tuple[list[str], int, float]:
         return ["\n".join(lines) for lines in wrapped], 0, 0.18 + 0.15 * max(map(len, wrapped), default=2)
     names = [shortened(name, 22) for name in names]
     return names, 90, 0.22 + _LETTER_INCHES * max(map(len, names))
+
+
+def _explain(axes: Axes, mark: str) -> None:
+    """A figure is also used without its page."""
+    axes.text(1, 1.02, mark, transform=axes.transAxes, ha="right", va="bottom", color=MUTED, size=7.5)
 
 
 def _from_zero(axes: Axes) -> Axes:

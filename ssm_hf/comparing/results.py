@@ -48,17 +48,27 @@ class Results:
     seconds: pd.Series
     quality: pd.DataFrame | None = None
 
-    def lengths(self, stated: pd.Series) -> pd.Series:
-        """For the recordings of `stated`: their lengths up to what it says, or NaN where neither knows."""
-        return np.fmin(self.seconds[stated.index], stated)
+    def last_ends(self, stated: pd.Series) -> pd.Series:
+        """The lengths of those recordings of `stated` that are taken to end with their last line."""
+        ends = self._ends_of_scoring(stated)
+        limits = stated[ends.index]
+        return ends["end"][limits.isna() | (ends["is_certain"] & (ends["end"] < limits))]
 
-    def bouts_after(self, stated: pd.Series) -> int:
+    def notes_on(self, stated: pd.Series) -> Iterator[str]:
+        """What the stated lengths cut off, and where they add time that may not have been watched."""
         is_late = self.lines["start"] >= self.lines["video"].map(stated)
-        return int((is_late & self.lines["scored"] & self.lines["label"].isin(self.labels)).sum())
+        if late := (is_late & self.lines["scored"] & self.lines["label"].isin(self.labels)).sum():
+            yield f"Bouts left out, as they start after their recording's stated length: {late:,}."
+        ends = self._ends_of_scoring(stated)
+        if len(early := ends.index[~ends["is_certain"] & (ends["end"] < CONTINUOUS_SHARE * stated[ends.index])]):
+            yield (
+                f"The annotations of {some(early, 4)} stop well before the stated length, and the rest counts as time "
+                "in which nothing happened. If they ended sooner, give their own lengths in a column 'seconds'."
+            )
 
     def ethograms(self, stated: pd.Series) -> Ethograms:
-        seconds = self.lengths(stated)
-        seconds = seconds.fillna(self._ends_of_scoring()) if seconds.hasnans else seconds
+        """Of the recordings of `stated`, which has the length that each is cut to, or NaN."""
+        seconds = np.fmin(np.fmin(self.seconds[stated.index], stated), self.last_ends(stated).reindex(stated.index))
         if seconds.hasnans:
             raise InputError(
                 f"{self.path}: does not say for how long {some(seconds.index[seconds.isna()], 4)} went on, which "
@@ -72,13 +82,21 @@ class Results:
             raise InputError(f"{self.path}: its recordings have no length. Pass --seconds.")
         return as_ethograms(self.lines, seconds, self.labels)
 
-    def _ends_of_scoring(self) -> pd.Series:
-        """The last line's end is not the recording's if an animal may have done nothing for long after it."""
-        lines = self.lines.sort_values("end", kind="stable")
-        last, videos = lines.groupby("video").last(), pd.factorize(lines["video"])[0]
-        covered = joined(as_rows(lines["start"]), as_rows(lines["end"]), videos).rows.sum() / RATE
-        is_continuous = covered >= CONTINUOUS_SHARE * last["end"].sum()
-        return last["end"].where(is_continuous | (last["label"] == BACKGROUND_LABEL))
+    def _ends_of_scoring(self, stated: pd.Series) -> pd.DataFrame:
+        """For those recordings of unknown length whose last line may be their `end`, and whether that `is_certain`.
+
+        An animal may have done nothing for long after its last bout. But whoever writes down even the background
+        between bouts, without a pause, did not watch the time after the last line.
+        """
+        lines = self.lines[self.lines["video"].isin(stated.index[self.seconds[stated.index].isna()])]
+        lines = lines.sort_values("end", kind="stable")
+        videos, names = pd.factorize(lines["video"])
+        spans = joined(as_rows(lines["start"]), as_rows(lines["end"]), videos)
+        covered, end = np.bincount(spans.class_id, spans.rows, len(names)) / RATE, lines["end"].groupby(videos).last()
+        is_background = (lines["label"] == BACKGROUND_LABEL).groupby(videos)
+        is_certain = (is_background.nunique() > 1) & (covered >= CONTINUOUS_SHARE * end)
+        may_end = is_certain | is_background.last() | (covered.sum() >= CONTINUOUS_SHARE * end.sum())
+        return pd.DataFrame({"end": end, "is_certain": is_certain}).set_axis(names)[(may_end & (end > 0)).to_numpy()]
 
 
 def as_rows(seconds: pd.Series) -> np.ndarray:

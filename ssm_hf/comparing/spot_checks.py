@@ -12,10 +12,10 @@ from ssm_hf.comparing.statistics import Estimate
 from ssm_hf.errors import InputError, some
 from ssm_hf.formats.annotations.segment import label_key
 from ssm_hf.metrics.agreement import ratio
-from ssm_hf.metrics.ethograms import Ethograms, joined, rows_in
+from ssm_hf.metrics.ethograms import Ethograms, joined, outside, rows_in
 from ssm_hf.metrics.measures import summed
 from ssm_hf.preparing.matching import match_names
-from ssm_hf.shards.label_table import BOUT, SPOT_CHECK, WATCHED, Line
+from ssm_hf.shards.label_table import BOUT, SPOT_CHECK, UNSCORED, WATCHED, Line
 from ssm_hf.shards.store import Shards
 
 MIN_CHECKS = 10
@@ -54,7 +54,10 @@ class SpotChecks:
         return cls(lines, labels, frozenset(names.values()), len(clips.start))
 
     def errors(self, ethograms: Ethograms, labels: list[str]) -> "Errors":
-        """Pieces that touch are one clip. It counts where both the person and the detector scored it."""
+        """Pieces that touch are one clip. It counts where both the person and the detector scored it.
+
+        A clip that was checked before a behaviour was added is unscored for that behaviour.
+        """
         video, count = pd.Index(ethograms.videos).get_indexer(self.lines["video"]), len(ethograms.labels)
         start, stop, kinds = as_rows(self.lines["start"]), as_rows(self.lines["end"]), self.lines["kind"].to_numpy()
         keys = self.lines["label"].fillna("").map(label_key).to_numpy()
@@ -66,8 +69,10 @@ class SpotChecks:
         seconds, excess = np.zeros((2, len(videos), len(labels)))
         for at, label in enumerate(labels):
             if label_key(label) in self.labels:
-                clips, seen = spans(video >= 0, label), spans(kinds == WATCHED, label).within(ethograms.scored)
-                true = spans((kinds == BOUT) & (keys == label_key(label)), label)
+                clips, is_own = spans(video >= 0, label), keys == label_key(label)
+                looked_for = outside(spans((kinds == UNSCORED) & is_own, label), ethograms.lengths.repeat(count))
+                seen = spans(kinds == WATCHED, label).within(looked_for).within(ethograms.scored)
+                true = spans((kinds == BOUT) & is_own, label)
                 seconds[:, at] = rows_in(clips, seen)
                 excess[:, at] = rows_in(clips, ethograms.bouts.within(seen)) - rows_in(clips, true.within(seen))
         return Errors(videos, seconds / ethograms.rate, excess / ethograms.rate)

@@ -1,5 +1,6 @@
-"""What tells how far the detector can be trusted: its agreement with a human, and the tracking in each condition."""
+"""How far a comparison can be trusted: the detector's agreement with a human, and each condition's recordings."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from ssm_hf.formats.tables.table import read_table
 from ssm_hf.metrics.measures import KEYS
 
 _AGREEMENT = ["recordings", "correlation", "correlation_low", "correlation_high", "bias", "median_error"]
+_UNEVEN_LENGTHS = 1.2
 
 
 def read_agreement(folder: Path, labels: list[str]) -> pd.DataFrame:
@@ -52,3 +54,13 @@ def quality_table(animals: Animals, tracking: pd.DataFrame | None) -> pd.DataFra
         **{f"{name}{ending}": (name, how) for name in columns for ending, how in (("", "mean"), ("_worst", "max"))},
     )
     return table.reset_index()
+
+
+def notes_on_lengths(animals: Animals) -> Iterator[str]:
+    seconds = animals.median_seconds
+    if seconds.max() > _UNEVEN_LENGTHS * seconds.min():
+        yield (
+            f"Recordings typically last {seconds.max():,.0f} s in {seconds.idxmax()}, but {seconds.min():,.0f} s in "
+            f"{seconds.idxmin()}. A behaviour that fades or grows with time differs for that alone. --seconds cuts "
+            "them to one length."
+        )

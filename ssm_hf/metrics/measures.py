@@ -15,8 +15,8 @@ TREND, TRANSITION = "trend", "transition"
 # The columns that say what was measured. Only a transition has a `next`, the label that it leads to.
 KEYS = ["label", "measure", "next"]
 MAX_TRANSITION_LABELS = 40
-# A longer break could well hide the first bout. Trackers make so many short ones that few latencies would outlast them.
-LONG_BREAK_SECONDS = 5
+# A longer break could well hide the first bout. Shorter ones seldom do, and trackers make many of them.
+LONG_BREAK_SECONDS = 30
 
 
 @dataclass(frozen=True)

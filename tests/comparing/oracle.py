@@ -32,7 +32,7 @@ class Frames:
         watched, unscored, waited = 0, 0, None
         for scored, active in zip(self.scored, self.active[label], strict=True):
             unscored = 0 if scored or not watched else unscored + 1
-            if unscored > 5 * self.fps:
+            if unscored > 30 * self.fps:
                 break
             waited = watched if active and waited is None else waited
             watched += scored

@@ -33,7 +33,18 @@ def test_a_table_of_conditions_as_people_save_it(tmp_path):
         2,
         1,
     ]
-    assert "no results: v9" in result.page.read_text(encoding="utf-8")
+    assert "no results: v9" in result.page.read_text(encoding="utf-8") and "Another 1 recording had" in methods(result)
+    assert str(result).startswith("Animals: 2 in Saline, 1 in drug. Paired, as they are in more than one condition: 1.")
+
+
+def test_genotypes_differ_by_letter_case(tmp_path):
+    result = compared(tmp_path, LINES, arms(3).assign(condition=["AA", "Aa", "aa"]), seconds=60, bin_seconds=1e300)
+    assert str(result).startswith("Recordings: 1 in AA, 1 in Aa, 1 in aa. No column is called 'animal'")
+
+
+def test_a_column_that_ties_whole_arms_together_is_named(tmp_path):
+    result = compared(tmp_path, LINES, arms(2, 1).assign(Group=list("AAB")), seconds=60)
+    assert "Groups: 1 in arm 0, 1 in arm 1. A group is all recordings that share their Group." in str(result)
 
 
 def test_animals_that_met_and_cages_are_one_unit(tmp_path):
@@ -55,6 +66,19 @@ def test_a_stated_length_cuts_longer_recordings_and_says_so(tmp_path):
     result = compared(tmp_path, LINES, arms(2, 1), seconds=8)
     assert shares(result) == {("v0", "dig"): 0, ("v1", "dig"): 0.375, ("v2", "dig"): 0}
     assert "stated length: 1." in result.page.read_text(encoding="utf-8")
+
+
+def test_a_stated_length_adds_no_time_to_a_recording_that_was_scored_to_its_end(tmp_path, caplog):
+    lines = [("v0", 0, 20, "background"), ("v0", 20, 40, "dig"), ("v1", 0, 50, "dig"), ("v1", 50, 200, "background")]
+    result = compared(tmp_path, pd.DataFrame([*lines, ("v2", 0, 30, "dig")], columns=COLUMNS), arms(1, 2), seconds=100)
+    assert shares(result) == {("v0", "dig"): 0.5, ("v1", "dig"): 0.5, ("v2", "dig"): 0.3}
+    assert "annotations of v2 stop well before" in caplog.text and "end of 1 recording." in methods(result)
+    assert "last 100 s in arm 1, but 40 s in arm 0" in caplog.text
+
+
+def test_a_recording_without_times_gets_no_length_of_zero(tmp_path):
+    with pytest.raises(InputError, match="for how long v2 went on"):
+        compared(tmp_path, LINES.assign(start=[0, 0, None]), arms(2, 1))
 
 
 def test_per_frame_tables_have_their_own_length_and_unscored_behaviours(tmp_path):
@@ -90,10 +114,12 @@ def test_two_raters_are_never_added_up(tmp_path):
         (arms(2, 1), {"by": "dose"}, "no such column. It has video, condition"),
         (arms(3), {}, "2 to 12 conditions"),
         (arms(2, 1).assign(video=["a", "b", "c"]), {}, "the results are of v0"),
-        (arms(2, 1).assign(video=["v0", "v1", "v0"]), {}, "row 4.*second"),
+        (arms(2, 1).assign(video=["v0", "v1", "v0"]), {}, "row 4.*differs from an earlier row"),
         (arms(2, 1).assign(condition=["a", "", "b"]), {}, "needs a value"),
         (arms(2, 1).assign(animal=["a", "", "b"]), {}, "names no animal"),
         (arms(2, 1).assign(seconds=[60, -1, 60]), {}, "no length"),
+        (pd.concat(arms(2, 1).assign(seconds=each) for each in (60, 90)), {}, "row 5.*'seconds' differs"),
+        (arms(2, 1), {"by": "video"}, "names the recordings"),
         (arms(2, 1), {"behaviours": "fly"}, "no such behaviour"),
         (arms(2, 1), {"fps": 30}, "Say which with --times"),
         (arms(2, 1), {"column": "rater=who"}, "rater=who.*no such column"),

@@ -37,13 +37,13 @@ def assert_as_oracle(result, lines, conditions, labels, fps):
 
 @given(st.lists(st.tuples(st.integers(0, 39), st.integers(1, 9), st.sampled_from([*LABELS, "unscored"])), min_size=1))
 def test_any_recording_is_measured_as_frame_by_frame(spans):
-    lines = pd.DataFrame([("v", start, start + length, label) for start, length, label in spans], columns=COLUMNS)
-    ethograms = as_ethograms(lines.assign(scored=True), pd.Series({"v": 40}), LABELS)
-    latencies, frames = Latencies.of(ethograms, range(3)), oracle.Frames(lines, LABELS, 1, 40)
-    values = Tally.of(ethograms, range(3), 30).values(latencies.seconds)[0]
+    lines = pd.DataFrame([("v", 6 * at, 6 * (at + length), label) for at, length, label in spans], columns=COLUMNS)
+    ethograms = as_ethograms(lines.assign(scored=True), pd.Series({"v": 240}), LABELS)
+    latencies, frames = Latencies.of(ethograms, range(3)), oracle.Frames(lines, LABELS, 1, 240)
+    values = Tally.of(ethograms, range(3), 180).values(latencies.seconds)[0]
     ours = dict(zip(measure_keys(LABELS).itertuples(index=False), values, strict=True))
     for at, label in enumerate(LABELS):
-        theirs = oracle.measures([frames], label, 30)
+        theirs = oracle.measures([frames], label, 180)
         np.testing.assert_allclose([ours[label, *key] for key in theirs], list(theirs.values()), atol=1e-9)
         waits = np.nan_to_num([latencies.seconds[0, at], latencies.seen[0, at], latencies.watched_seconds[0, at]])
         np.testing.assert_allclose(waits, frames.latency(label))
@@ -108,13 +108,17 @@ def test_young_against_adult_mice_equals_an_independent_calculation(tmp_path, re
 
 def test_nothing_is_measured_across_unscored_time_and_never_is_no_latency_of_zero(tmp_path):
     lines = [("v0", 10, 30, "dig"), ("v0", 15, 25, "unscored"), ("v0", 40, 45, "unscored"), ("v0", 50, 52, "bite")]
-    lines += [("v1", 0, 4, "unscored"), ("v1", 6, 7, "unscored"), ("v1", 9, 12, "dig")]
+    lines += [("v1", 0, 4, "unscored"), ("v1", 6, 7, "unscored"), ("v1", 9, 12, "dig"), ("v1", 20, 51, "unscored")]
+    lines += [("v1", 60, 61, "bite")]
     result = compared(tmp_path, pd.DataFrame(lines, columns=COLUMNS), arms(1, 1), seconds=75)
     table = read(result, "recordings").set_index(["video", *KEYS])
     assert [table.loc[("v0", "dig", name, ""), "value"] for name in ("bouts_per_minute", "bout_seconds")] == [1, 10]
     assert np.isnan(table.loc[("v0", "dig", "transition", "bite"), "value"])
     latencies = table.xs("latency_seconds", level="measure")[["value", "at_least"]].fillna(-1)
-    assert latencies.to_numpy().tolist() == [[-1, 15], [10, -1], [-1, 70], [4, -1]]
+    assert latencies.to_numpy().tolist() == [[35, -1], [10, -1], [-1, 15], [4, -1]]
+    figures = draw_all({name: read(result, name) for name in ("animals", "means", "time_course")}, ["arm 0", "arm 1"])
+    explained = [(label, measure) for label, measure, figure in figures if figure.axes[0].texts]
+    assert explained == [("bite", "latency_seconds")]
 
 
 def test_many_recordings_of_few_animals_get_a_statement_and_no_p_value(tmp_path):

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,9 @@ def test_predictions_keep_their_totals_and_show_their_agreement_and_tracking(tmp
     )
     agreement = pd.read_csv(tmp_path / "report/measures.csv").iloc[0]
     assert f"in 10 recordings: r = {agreement['correlation']:.2f}" in result.page.read_text(encoding="utf-8")
+    doubts = re.findall(r'note caution">Against a human([^<]*)', result.page.read_text(encoding="utf-8"))
+    assert ": unknown, since no recording had a value from both." in doubts
+    assert any("no correlation can be given; bias +0.0" in each for each in doubts)
     assert "detected automatically" in methods(result) and "No measure was corrected" in methods(result)
     with pytest.raises(InputError, match="is a report"):
         compared(tmp_path, tmp_path / "report", conditions)

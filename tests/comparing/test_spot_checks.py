@@ -9,6 +9,7 @@ from ssm_hf import InputError, add_labels, prepare
 from ssm_hf.comparing.analysis import analyse
 from ssm_hf.comparing.results import as_ethograms, read_annotated
 from ssm_hf.preparing.options import PrepareOptions
+from ssm_hf.shards.label_table import LABELS, UNSCORED, WATCHED, as_file, read_lines
 from tests.comparing.builders import COLUMNS, arms, compared, methods, random_lines
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -62,6 +63,24 @@ def test_checks_that_found_no_error_do_not_prove_that_there_is_none(tmp_path, da
     # The share of wrong clips that would leave all 34 right in 2.5% of trials.
     assert (means["bias"] == 0).all() and (means["bias_high"] > 1 - 0.025 ** (1 / 34)).all()
     assert difference["more_checks"].item() == 68
+
+
+def test_a_check_from_before_a_behaviour_was_added_says_nothing_of_it(tmp_path, data):
+    """The detector is right: each animal digs in every clip, which nobody looked for in the first 30 s."""
+    clips = [(name, at, at + 3) for name in SECONDS for at in range(10, 60, 10)]
+    check(data, [(*clip, "background" if clip[1] < 30 else "dig") for clip in clips])
+    lines = read_lines(data)
+    for own in lines.values():
+        own += [x._replace(kind=UNSCORED, label="dig") for x in own if x.added and x.kind == WATCHED and x.start < 30]
+    (data / LABELS).write_bytes(as_file(lines))
+    _, means, _ = corrected(tmp_path, data, [(*clip, "dig") for clip in clips])
+    assert means[["checks", "bias"]].to_numpy().tolist() == [[15, 0], [15, 0]]
+
+
+def test_too_few_checks_are_not_called_a_correction(tmp_path, data):
+    check(data, [(name, 10, 13, "background") for name in SECONDS])
+    page = corrected(tmp_path, data, [(name, 1, 2, "dig") for name in SECONDS])[0].page.read_text(encoding="utf-8")
+    assert "No difference is corrected" in page and "Only the shares" not in page
 
 
 def test_shards_without_spot_checks_are_refused(tmp_path, data):
