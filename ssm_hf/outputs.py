@@ -7,11 +7,13 @@ is filling, and whatever it could resume from. Nothing else in there is ever tou
 import gc
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -24,7 +26,7 @@ _PLAN = "plan.json"
 _RETRY_SECONDS = (0, 0.1, 0.4, 1.5, 0)
 # People correct bouts and write cards in place, and their work is not ours to replace.
 _EDITABLE = (".csv", ".md")
-_LITTER = (".DS_Store", "Thumbs.db", "__pycache__")
+_LITTER = (".DS_Store", "Thumbs.db", "__pycache__", ".????????.partial")  # The last is of a killed `output_file`.
 
 
 @contextmanager
@@ -106,7 +108,7 @@ def refuse_output(out: Path, command: str, overwrite: bool, inputs: tuple[object
     for name in list_files(out):
         if (
             name != RECORD_OF_FILES
-            and set(_LITTER).isdisjoint(name.split("/"))
+            and not any(fnmatch(part, litter) for part in name.split("/") for litter in _LITTER)
             and written.get(name) != _digest(out / name)
         ):
             fate = f"was edited since {command} wrote it" if name in written else f"was not written by {command}"
@@ -148,9 +150,20 @@ def output_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
         _move(Path(folder, path.name), path, path)
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    with output_file(path, overwrite=True) as stage:
-        stage.write_bytes(content)
+def replace_file(path: Path, content: bytes, synced: bool = False) -> None:
+    """If `synced`, it is on the disk when this returns, and outlives a power cut."""
+    with output_file(path, overwrite=True) as stage, stage.open("wb") as file:
+        file.write(content)
+        if synced:
+            file.flush()
+            os.fsync(file.fileno())
+    if synced:
+        with suppress(OSError):  # Windows and some network disks cannot sync a folder.
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
 
 def list_files(folder: Path) -> list[str]:
@@ -160,15 +173,19 @@ def list_files(folder: Path) -> list[str]:
 
 
 @contextmanager
-def locked(out: Path) -> Iterator[None]:
+def locked(out: Path, wait_seconds: float = 0) -> Iterator[None]:
     """Keep other commands from writing this file or folder. The lock ends with the process, however that ends."""
-    partial = partial_path(out)
-    partial.mkdir(parents=True, exist_ok=True)
+    partial, deadline = partial_path(out), time.monotonic() + wait_seconds
     lock = FileLock(partial / _LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{out}: another command is writing it now. Wait for that, or choose another name.") from None
+    while True:
+        # Whoever lets go of the lock removes its folder, perhaps at this very moment.
+        with suppress(Timeout, FileNotFoundError, FileExistsError):
+            partial.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+            break
+        if time.monotonic() >= deadline:
+            raise InputError(f"{out}: another command is writing it now. Wait for that, or choose another name.")
+        time.sleep(0.005)
     try:
         yield
     finally:

@@ -102,6 +102,7 @@ def write_source(source: Source, folder: Path, arguments: dict[str, Any] | None 
         earlier=source.earlier.splits if layout.grows else None,
         labels_decide_overlap=source.options.labels_decide_overlap,
         spare_lines={name: own for name, own in source.earlier.added_labels.items() if name not in names},
+        behaviour_edits=source.earlier.behaviour_edits,
         prepare_arguments=arguments,
     )
 

@@ -1,5 +1,6 @@
 """What a layout is given, what it gives back, and how it makes itself known."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -18,8 +19,9 @@ from ssm_hf.formats.splits import Membership, Splits, read_splits
 from ssm_hf.preparing.feature_folders import array_files, feature_folders
 from ssm_hf.preparing.options import PrepareOptions
 from ssm_hf.processing.saved_rows import RowCache
+from ssm_hf.shards.behaviours import BehaviourEdits
 from ssm_hf.shards.label_table import LABELS, Lines, by_recording, read_lines
-from ssm_hf.shards.store import Notes, Shards, StoredRecording
+from ssm_hf.shards.store import MANIFEST, Notes, Shards, StoredRecording
 from ssm_hf.shards.writer import LabelledRecording
 
 
@@ -35,17 +37,21 @@ class Earlier:
     recordings: Sequence[StoredRecording] = ()
     splits: Mapping[str, str] = field(default_factory=dict)
     added_labels: Lines = field(default_factory=dict)
+    behaviour_edits: BehaviourEdits = field(default_factory=BehaviourEdits)
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self:
         """Damaged shards may be replaced, but not a table of labels that cannot be read: it may be the only copy."""
         lines = read_lines(folder) if (folder / LABELS).exists() else {}
         added = by_recording(line for own in lines.values() for line in own if line.added)
+        edits = BehaviourEdits()
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            edits = BehaviourEdits(**json.loads((folder / MANIFEST).read_bytes())["behaviour_edits"])
         with suppress(InputError):
             if folder.is_dir():
                 shards = Shards.open(folder)
-                return cls(shards.recordings, {each.name: each.split for each in shards.videos}, added)
-        return cls(added_labels=added)
+                return cls(shards.recordings, {each.name: each.split for each in shards.videos}, added, edits)
+        return cls(added_labels=added, behaviour_edits=edits)
 
 
 @dataclass(frozen=True)

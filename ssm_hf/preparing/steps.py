@@ -7,9 +7,11 @@ import numpy as np
 
 from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote, some
+from ssm_hf.formats.annotations.segment import label_key
 from ssm_hf.preparing.grouping import placed
 from ssm_hf.preparing.source import Collection, Source
 from ssm_hf.processing.saved_rows import SavedRows
+from ssm_hf.shards.behaviours import not_looked_for, renamed_classes, renamed_lines
 from ssm_hf.shards.editing import described_with, spelt_as_in
 from ssm_hf.shards.label_table import TRUTH, first_overlap, overlaid
 from ssm_hf.shards.marking import lines_of, mark_rows
@@ -18,7 +20,7 @@ from ssm_hf.shards.writer import LabelledRecording
 
 
 def settled(collection: Collection, source: Source) -> Collection:
-    for step in (_with_overlap_decided, _resampled, _with_added_labels, placed):
+    for step in (_with_overlap_decided, _resampled, _with_behaviour_edits, _with_added_labels, placed):
         collection = step(collection, source)
     if source.options.labels_decide_overlap and not collection.description.multi_label:
         _note_lost_bouts(collection, source)
@@ -64,6 +66,26 @@ def _at_lower_rate(recording: LabelledRecording, description: Description, row_r
     return replace(
         recording, features=lambda: read()[kept], labels=labels.take(kept), measured=times.measured[kept], lines=others
     )
+
+
+def _with_behaviour_edits(collection: Collection, source: Source) -> Collection:
+    """Those that were made to the shards that these replace."""
+    old, edits = collection.description, source.earlier.behaviour_edits
+    names = edits.names_of(old.action_names)
+    description = renamed_classes(old, names)
+    known = set(map(label_key, description.classes))
+    added = [name for name in edits.added if label_key(name) not in known]
+    if (description := replace(description, classes=(*description.classes, *added))) == old:
+        return collection
+    recordings = [
+        replace(
+            each,
+            labels=RowLabels.unlabelled(each.labels.rows),
+            lines=not_looked_for(renamed_lines(each.all_lines(old), names), added),
+        )
+        for each in collection.recordings
+    ]
+    return replace(collection, description=description, recordings=recordings)
 
 
 def _with_added_labels(collection: Collection, source: Source) -> Collection:

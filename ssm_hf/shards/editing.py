@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pandas as pd
@@ -46,32 +46,60 @@ def add_labels(data: Shards | Path | str, table: pd.DataFrame, *, rater: str = "
         rater: Who labelled them.
         spot_check: Keep these labels apart from the others, and never train on their time.
     """
-    folder = (data if isinstance(data, Shards) else Shards.open(data)).path
-    if not (folder / PRIVATE).exists():
-        raise InputError(f"{data}: is from the Hub or an earlier ssm-hf, so its labels are fixed. Prepare it again.")
+    folder = editable(data).path
     if isinstance(data, Shards):
         data.close()
     with locked(folder):
         old = Shards.open(folder)
-        use = SPOT_CHECK if spot_check else TRUTH
-        added = by_recording(spelt_as_in(old.description, _new_lines(table, old, rater, use)))
-        description = described_with(added, old.description, old.labels_decide_overlap)
-        lines = {**old.lines, **{name: overlaid(old.lines.get(name, ()), own) for name, own in added.items()}}
-        changes_all = is_withdrawn(folder) or description.multi_label != old.description.multi_label
-
-        withdraw_listing(folder)
-        (folder / ETHOGRAM).unlink(missing_ok=True)
-        if description != old.description:
-            manifest = json.loads((folder / MANIFEST).read_bytes()) | {"description": description.to_dict()}
-            replace_file(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
-        replace_file(folder / LABELS, as_file(lines))
-        new = Shards.open(folder)
-        for recording in new.recordings:
-            if changes_all or recording.name in added:
-                _copy_labels_to_rows(new, recording)
-        write_listing(new)
-        _renew_card(old, new)
+        added = new_lines(table, old, rater, spot_check)
+        new = with_added(old, added)
+        changes_all = is_withdrawn(folder) or new.description.multi_label != old.description.multi_label
+        save_labels(old, new)
+        renew_copies(new, None if changes_all else added)
     return new
+
+
+def editable(data: Shards | Path | str) -> Shards:
+    shards = Shards.open(data)
+    if not (shards.path / PRIVATE).exists():
+        raise InputError(f"{data}: is from the Hub or an earlier ssm-hf, so its labels are fixed. Prepare it again.")
+    return shards
+
+
+def new_lines(table: pd.DataFrame, shards: Shards, rater: str, spot_check: bool) -> Lines:
+    """Of a table as `add_labels` takes it."""
+    lines = _new_lines(table, shards, rater, SPOT_CHECK if spot_check else TRUTH)
+    return by_recording(spelt_as_in(shards.description, lines))
+
+
+def with_added(shards: Shards, added: Lines) -> Shards:
+    lines = {**shards.lines, **{name: overlaid(shards.lines.get(name, ()), own) for name, own in added.items()}}
+    return shards.relabelled(described_with(added, shards.description, shards.labels_decide_overlap), lines)
+
+
+def save_labels(old: Shards, new: Shards) -> None:
+    """Call it with the folder locked. `datasets` refuses the folder from now until `renew_copies`."""
+    folder, before, after = new.path, old.description, new.description
+    if not is_withdrawn(folder):
+        withdraw_listing(folder)
+    (folder / ETHOGRAM).unlink(missing_ok=True)
+    # Wherever a kill falls, the manifest has every class that the table names.
+    leaving = [name for name in before.classes if name not in after.classes]
+    both = replace(after, classes=(*after.classes, *leaving), multi_label=before.multi_label or after.multi_label)
+    if both != before or new.behaviour_edits != old.behaviour_edits:
+        _describe(new, both)
+    replace_file(folder / LABELS, as_file(new.lines), synced=True)
+    if both != after:
+        _describe(new, after)
+    _renew_card(old, new)
+
+
+def renew_copies(shards: Shards, names: Container[str] | None = None) -> None:
+    """Bring the labels that lie beside the rows, for `datasets`, up to date: of these recordings, or of all."""
+    for recording in shards.recordings:
+        if names is None or recording.name in names:
+            _copy_labels_to_rows(shards, recording)
+    write_listing(shards)
 
 
 def spelt_as_in(description: Description, lines: Iterable[Line]) -> list[Line]:
@@ -115,6 +143,12 @@ def _new_lines(table: pd.DataFrame, shards: Shards, rater: str, use: str) -> Ite
             yield line
         if line.kind == WATCHED and label_key(label) not in plain:
             yield line._replace(kind=BOUT, label=" ".join(label.split()))
+
+
+def _describe(shards: Shards, description: Description) -> None:
+    manifest = json.loads((shards.path / MANIFEST).read_bytes())
+    manifest |= {"description": description.to_dict(), "behaviour_edits": asdict(shards.behaviour_edits)}
+    replace_file(shards.path / MANIFEST, json.dumps(manifest, indent=1).encode(), synced=True)
 
 
 def _copy_labels_to_rows(shards: Shards, recording: StoredRecording) -> None:

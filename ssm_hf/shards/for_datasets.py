@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # `datasets` reads this as it does the header of a card. The card itself is the user's to edit.
 LISTING = ".huggingface.yaml"
-_UNFINISHED = "labels-are-being-changed--if-this-lasts-repeat-prepare-with-overwrite"
+_UNFINISHED = "labels-are-being-changed--close-the-labeller-or-repeat-prepare-with-overwrite"
 
 
 class Conventions(NamedTuple):
@@ -66,7 +66,7 @@ def withdraw_listing(folder: Path) -> None:
 
 
 def is_withdrawn(folder: Path) -> bool:
-    return (folder / LISTING).exists() and _UNFINISHED.encode() in (folder / LISTING).read_bytes()
+    return (folder / LISTING).exists() and _UNFINISHED.partition("--")[0].encode() in (folder / LISTING).read_bytes()
 
 
 def _write(folder: Path, splits: dict[str, list[str]], described: str) -> None:

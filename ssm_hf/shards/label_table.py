@@ -1,5 +1,6 @@
 """The table of labels. It is in seconds, and time is background only where a line says that it was watched."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -95,6 +96,22 @@ def overlaid(lines: Sequence[Line], added: Sequence[Line]) -> list[Line]:
         if line.end > line.start:
             covered[line.use].append((line.start, line.end))
     return [*(part for line in lines for part in _outside(line, covered[line.use])), *added]
+
+
+def taken_back(lines: Sequence[Line], added: Sequence[Line], before: Sequence[Line]) -> list[Line]:
+    """One recording's lines, with the time of the `added` ones, which all have one use, as it was `before` them."""
+    if set(lines) == set(overlaid(before, added)):
+        return list(before)
+    use, spans = added[0].use, joined_spans(added)
+    elsewhere, points = list(uncovered(0.0, math.inf, spans)), {line for line in added if line.start == line.end}
+    kept = (part for line in lines if line not in points for part in _outside(line, spans if line.use == use else ()))
+    return [*kept, *(part for line in before if line.use == use for part in _outside(line, elsewhere))]
+
+
+def joined_spans(lines: Iterable[Line]) -> list[tuple[float, float]]:
+    """The time that the lines cover, in order."""
+    spans = sorted((line.start, line.end) for line in lines if line.end > line.start)
+    return list(uncovered(0.0, math.inf, list(uncovered(0.0, math.inf, spans))))
 
 
 def _outside(line: Line, spans: Sequence[tuple[float, float]]) -> list[Line]:

@@ -16,7 +16,9 @@ SHARED_PATTERNS = ["data/*.arrow", "times/*.npz", "tracks/*.npz", SEGMENTS, LABE
 def shared_contents(shards: Shards, with_tracks: bool) -> Contents:
     folder, keys = shards.path, [each.key for each in shards.recordings if each.key]
     if is_withdrawn(folder):
-        raise InputError(f"{folder}: a change to its labels is unfinished. Prepare it again with --overwrite.")
+        raise InputError(
+            f"{folder}: a change to its labels is unfinished. Close the labeller, or prepare it again with --overwrite."
+        )
     texts = present(folder, [CARD, MANIFEST, LISTING, RATERS])
     refuse_local_paths(folder, texts)
     rows = [file for each in shards.recordings for file in each.files]

@@ -1,5 +1,6 @@
 """Reading shards. Rows are mapped in place and never loaded whole, and their labels come from the table."""
 
+import copy
 import hashlib
 import json
 import logging
@@ -24,6 +25,7 @@ from ssm_hf.processing.cache import load_arrays
 from ssm_hf.processing.rows import Rows
 from ssm_hf.processing.saved_rows import as_rows, as_tracks, features_of, times_file, tracks_file
 from ssm_hf.recipes import Recipe
+from ssm_hf.shards.behaviours import BehaviourEdits
 from ssm_hf.shards.label_table import OTHER_RATER, Lines, as_table, is_labelled, read_lines, without_names
 from ssm_hf.shards.marking import mark_rows, training_labels
 from ssm_hf.shards.old_formats import converted
@@ -112,17 +114,15 @@ class Shards:
     """
 
     def __init__(self, path: Path, name: str, manifest: dict[str, Any], lines: Lines) -> None:
-        self.path, self.name, self.lines = path, name, lines
-        self.description = Description.from_dict(manifest["description"])
+        self.path, self.name = path, name
         self.recipe = Recipe.model_validate(manifest["recipe"]) if manifest["recipe"] else None
         self.notes = Notes(**manifest["notes"])
         self.labels_decide_overlap = bool(manifest["labels_decide_overlap"])
         self.recordings = tuple(
             StoredRecording(**each | {"files": tuple(each["files"])}) for each in manifest["videos"]
         )
-        in_use = {v.name for v in self.recordings if v.split == "challenge" or is_labelled(lines.get(v.name, ()))}
-        self.videos = tuple(each for each in self.recordings if each.name in in_use)
-        self.unlabelled = tuple(each for each in self.recordings if each.name not in in_use)
+        edits = BehaviourEdits(**manifest.get("behaviour_edits", {}))
+        self._take_labels(Description.from_dict(manifest["description"]), lines, edits)
         self._has_segments = bool(manifest["has_segments"])
         self._mapped: dict[tuple[str, ...], list[_Batch]] = {}
         self._labels: dict[str, RowLabels] = {}
@@ -153,6 +153,15 @@ class Shards:
         for file in {file for recording in shards.recordings for file in recording.files}:
             _require_whole(path / file)
         return shards
+
+    def relabelled(self, description: Description, lines: Lines, edits: BehaviourEdits | None = None) -> "Shards":
+        """The same rows with other labels. Nothing is written."""
+        new = copy.copy(self)
+        new._take_labels(description, lines, edits or self.behaviour_edits)
+        vars(new).pop("_nameless_lines", None)
+        known = dict(self._labels) if description == self.description else {}
+        new._labels = {name: own for name, own in known.items() if lines.get(name) is self.lines.get(name)}
+        return new
 
     def split(self, name: str) -> tuple[StoredRecording, ...]:
         """The labelled recordings of a split; none if it is absent."""
@@ -263,6 +272,12 @@ class Shards:
     def __repr__(self) -> str:
         return f"Shards({self.name!r}, videos={len(self.videos)}, classes={len(self.description.classes)})"
 
+    def _take_labels(self, description: Description, lines: Lines, edits: BehaviourEdits) -> None:
+        self.description, self.lines, self.behaviour_edits = description, lines, edits
+        in_use = {v.name for v in self.recordings if v.split == "challenge" or is_labelled(lines.get(v.name, ()))}
+        self.videos = tuple(each for each in self.recordings if each.name in in_use)
+        self.unlabelled = tuple(each for each in self.recordings if each.name not in in_use)
+
     @cached_property
     def _nameless_lines(self) -> Lines:
         return without_names(self.lines)
@@ -288,11 +303,12 @@ class Shards:
             row = batch.stop
 
     def _batches(self, files: tuple[str, ...]) -> list[_Batch]:
-        if files not in self._mapped:
+        if (batches := self._mapped.get(files)) is None:
             if len(self._mapped) >= _MOST_MAPPED_FILES:
                 self.close()
-            self._mapped[files] = list(_map([self.path / file for file in files], self.description.feature_size))
-        return self._mapped[files]
+            batches = list(_map([self.path / file for file in files], self.description.feature_size))
+            self._mapped[files] = batches
+        return batches
 
 
 def _map(paths: Iterable[Path], width: int) -> Iterator[_Batch]:

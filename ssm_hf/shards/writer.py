@@ -19,6 +19,7 @@ from ssm_hf.formats.arrays import MAX_WIDTH, rounding_loss, to_storage
 from ssm_hf.processing.rows import Rows
 from ssm_hf.processing.saved_rows import SavedRows, in_batches, link, read_batches
 from ssm_hf.recipes import Recipe
+from ssm_hf.shards.behaviours import BehaviourEdits
 from ssm_hf.shards.card import CARD, dataset_card
 from ssm_hf.shards.for_datasets import has_labels, write_listing, write_rows
 from ssm_hf.shards.label_table import LABELS, Line, Lines, as_file, is_labelled
@@ -85,6 +86,7 @@ def write_shards(
     earlier: Mapping[str, str] | None = None,
     labels_decide_overlap: bool = False,
     spare_lines: Lines | None = None,
+    behaviour_edits: BehaviourEdits | None = None,
     prepare_arguments: dict[str, Any] | None = None,
 ) -> Path:
     """Fill `folder`, holding out some training recordings for validation unless some are marked so already.
@@ -120,6 +122,8 @@ def write_shards(
         "notes": asdict(notes),
         "has_segments": segments is not None,
     }
+    if behaviour_edits and (behaviour_edits.added or behaviour_edits.renamed):
+        manifest["behaviour_edits"] = asdict(behaviour_edits)
     private = {"prepare": prepare_arguments, "origins": {each.name: asdict(each.origin) for each in recordings}}
     (folder / LABELS).write_bytes(as_file({**lines, **(spare_lines or {})}))
     for name, content in ((PRIVATE, private), (MANIFEST, manifest)):
