@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 CLIP_SECONDS = 3.0
+RANDOM_EVERY = 4
 
 
 def clip_edges(rows: int, row_rate: float) -> np.ndarray:
@@ -20,7 +21,9 @@ def clip_means(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 def useful_clips(
     scores: np.ndarray, recordings: np.ndarray, labelled: np.ndarray, rng: np.random.Generator, turn: int = 0
 ) -> Iterator[int]:
-    """All the clips, in turns: one at random, and one that likely shows the behaviour with the fewest labels.
+    """All the clips, in turns: one at random, and then some that likely show the behaviour with the fewest labels.
+
+    Those are drawn in proportion to its probability. The very likeliest would all be like the examples that there are.
 
     Args:
         scores: [clips, behaviours], their mean probabilities.
@@ -31,19 +34,14 @@ def useful_clips(
     left, labelled, taken = np.ones(len(scores)), labelled.astype(float), np.zeros(recordings.max(initial=0) + 1)
     for number in range(turn, turn + len(scores)):
         chances, wanted = left / (1 + taken[recordings]), (left @ scores) > 0
-        if number % 2 and wanted.any():
+        if number % RANDOM_EVERY and wanted.any():
             behaviour = np.where(wanted, labelled, np.inf).argmin()
-            chances *= likely(scores[:, behaviour] * left)
+            chances *= scores[:, behaviour]
             labelled[behaviour] += 0.5
         clip = int(rng.choice(len(chances), p=chances / chances.sum()))
         left[clip], labelled = 0, labelled + scores[clip] / 2
         taken[recordings[clip]] += 1
         yield clip
-
-
-def likely(scores: np.ndarray) -> np.ndarray:
-    """Chances that favour high scores. The very highest alone would all be like the examples that there are."""
-    return (scores / scores.max()).astype(float) ** 3
 
 
 def likely_clips(scores: np.ndarray, recordings: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -9,11 +9,12 @@ from scipy.ndimage import uniform_filter1d
 from ssm_hf.formats.spool import spooled
 from ssm_hf.shards.store import Shards, StoredRecording
 
-NEAR_SECONDS, FAR_SECONDS = 1.0, 4.0
+# Over these spans are taken the means, the spreads, and the changes from the span before to the span after.
+MEAN_SECONDS, SPREAD_SECONDS, CHANGE_SECONDS = (0.3, 1, 4, 16), (1, 4), (1, 4)
 # More points than this are thinned, down to one a second, so that new guesses come quickly.
-MOST_POINTS, MOST_POINTS_A_SECOND = 100_000, 10
+MOST_POINTS, MOST_POINTS_A_SECOND = 60_000, 10
 # Wider features are reduced to this many principal components.
-MOST_FEATURES, COMPONENTS = 256, 96
+MOST_FEATURES, COMPONENTS = 192, 96
 _SAMPLE_VALUES, _BLOCK_VALUES, _LIMIT_SPREADS = 2**22, 2**20, 10
 
 
@@ -79,17 +80,25 @@ class Summaries:
     def _summarise(
         self, shards: Shards, recording: StoredRecording, start: int, stop: int, scores: np.ndarray | None
     ) -> np.ndarray:
-        near, far = (max(3, odd_rows(seconds * self.row_rate)) for seconds in (NEAR_SECONDS, FAR_SECONDS))
-        first = max(0, start - far)
-        values = self._standardised(shards.features(recording, first, stop + far))
+        spans = {seconds: odd_rows(seconds * self.row_rate) for seconds in MEAN_SECONDS}
+        reach = max(spans.values())
+        first = max(0, start - reach)
+        values = self._standardised(shards.features(recording, first, stop + reach))
         if scores is not None:
-            values = np.hstack([values, scores[first : stop + far]], dtype=np.float32)
-        points = slice(start - first, stop - first, self.step_rows)
-        mean, square, far_mean = (
-            uniform_filter1d(each, rows, axis=0)[points]
-            for each, rows in ((values, near), (values**2, near), (values, far))
-        )
-        return np.hstack([mean, np.sqrt(np.maximum(square - mean**2, 0)), far_mean])
+            values = np.hstack([values, scores[first : stop + reach]], dtype=np.float32)
+        points = np.arange(start, min(stop, recording.rows), self.step_rows) - first
+        sums, squares = (np.cumsum(np.pad(each, ((1, 0), (0, 0))), axis=0, dtype=float) for each in (values, values**2))
+
+        def mean(totals: np.ndarray, seconds: float, side: int = 0) -> np.ndarray:
+            half = spans[seconds] // 2
+            middles = (points + side * max(1, half)).clip(0, len(values) - 1)
+            low, high = (middles - half).clip(0), (middles + half + 1).clip(max=len(values))
+            return (totals[high] - totals[low]) / (high - low)[:, None]
+
+        means = {seconds: mean(sums, seconds) for seconds in MEAN_SECONDS}
+        spreads = (np.sqrt(np.maximum(mean(squares, each) - means[each] ** 2, 0)) for each in SPREAD_SECONDS)
+        changes = (mean(sums, each, 1) - mean(sums, each, -1) for each in CHANGE_SECONDS)
+        return np.hstack([*means.values(), *spreads, *changes], dtype=np.float32)
 
 
 def odd_rows(rows: float) -> int:

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import gaussian_filter1d
 from sklearn.ensemble import ExtraTreesRegressor
 
 from ssm_hf.formats.spool import block_slices
-from ssm_hf.guessing.summaries import Summaries, odd_rows
+from ssm_hf.guessing.summaries import Summaries
 from ssm_hf.shards.store import Shards
 
 TREES, LEAF_POINTS = 100, 2
 MOST_EXAMPLES = 5000
-SMOOTHING_SECONDS = 1.0
+# Guesses are smoothed over this share of a usual bout, up to so many seconds.
+SMOOTHED_SHARE, MOST_SMOOTHING_SECONDS = 0.1, 0.8
 _BLOCK_POINTS = 8192
 
 
@@ -38,6 +39,12 @@ class Examples:
                 targets.append(own[known][:, description.action_classes])
         return cls(np.concatenate(points), np.concatenate(targets))
 
+    def bout_points(self) -> np.ndarray:
+        """[behaviours] The mean length of a bout, from how often one is seen to start or end."""
+        before, after = self.targets[:-1], self.targets[1:]
+        seen = (np.diff(self.points) == 1)[:, None] & (before >= 0) & (after >= 0)
+        return 2 * (self.targets == 1).sum(axis=0) / (1 + (seen & (before != after)).sum(axis=0))
+
     def __getitem__(self, kept: np.ndarray) -> Self:
         return type(self)(self.points[kept], self.targets[kept])
 
@@ -47,6 +54,7 @@ class Trees:
 
     def __init__(self, summaries: Summaries, examples: Examples, seed: int, most_examples: int = MOST_EXAMPLES) -> None:
         self._summaries, self._seed = summaries, seed
+        self._bout_points = examples.bout_points()
         examples, weights = _thinned(examples, most_examples, np.random.default_rng(seed))
         values, targets = summaries.values[examples.points], examples.targets.astype(np.float32)
         # Where a behaviour was not looked for, trees of its own fill it in.
@@ -68,9 +76,11 @@ class Trees:
         """Smoothed probabilities [points, behaviours] of each recording."""
         summaries = self._summaries
         scores = np.concatenate([self.at(block) for block in block_slices(summaries.values, _BLOCK_POINTS)])
-        points = odd_rows(SMOOTHING_SECONDS * summaries.row_rate / summaries.step_rows)
+        most = MOST_SMOOTHING_SECONDS * summaries.row_rate / summaries.step_rows
+        widths = (SMOOTHED_SHARE * self._bout_points).clip(0.1, most)
         return {
-            name: uniform_filter1d(scores[own], points, axis=0).clip(0, 1) for name, own in summaries.places.items()
+            name: np.column_stack([*map(gaussian_filter1d, scores[own].T, widths)]).clip(0, 1)
+            for name, own in summaries.places.items()
         }
 
     def _fit(self, values: np.ndarray, targets: np.ndarray, weights: np.ndarray, trees: int) -> ExtraTreesRegressor:

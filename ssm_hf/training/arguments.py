@@ -13,6 +13,7 @@ class SSMTrainingArguments(TrainingArguments):
     warm_memory: bool = False
     class_balance: float = 0.0
     track_copies: int = 0
+    guess_share: float = 0.0
     time_stretch: float = 0.0
     input_noise: float = 0.0
     input_offset: float = 0.0

@@ -1,12 +1,14 @@
 """How a model trains. Whatever depends on the data follows from the training rows, by the rules here."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ssm_hf.modeling.configuration_ssm import SSMConfig, hidden_size_for
+from ssm_hf.shards.store import Shards, StoredRecording
+from ssm_hf.training.few_labels import are_sparse, can_be_guessed, scored_rows
 from ssm_hf.training.statistics import Statistics
 
 BATCH_ROWS = 2048
@@ -23,6 +25,8 @@ AIDS = {
 # The change since the row before helps with signals this smooth, such as positions. In noisier ones it is only noise,
 # and features this wide come from a network, which has taken motion in already.
 CHANGE_SMOOTHNESS, CHANGE_WIDTH = 0.25, 384
+# With sparse labels: the fewest steps, and the minutes of labels at which half of the windows are guessed.
+FEW_LABEL_STEPS, EVEN_MINUTES = 600, 10
 
 
 def preset_settings(preset: str, statistics: Statistics, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -55,4 +59,16 @@ def preset_settings(preset: str, statistics: Statistics, given: Mapping[str, Any
         "change_input": change_input,
         # Noise would bury the changes.
         **aids | ({"input_noise": 0.0} if change_input else {}),
+    }
+
+
+def few_label_settings(shards: Shards, recordings: Sequence[StoredRecording]) -> dict[str, Any]:
+    """What differs where labels are sparse. The more there are, the less the model has to learn from trees."""
+    if not are_sparse(shards, recordings):
+        return {}
+    rows = sum(int(scored_rows(shards, recording).sum()) for recording in recordings)
+    share = EVEN_MINUTES / (EVEN_MINUTES + rows / shards.description.fps / 60)
+    return {
+        "max_steps": int(np.clip(round(PASSES * rows / BATCH_ROWS, -2), FEW_LABEL_STEPS, STEP_RANGE[1])),
+        "guess_share": max(0.01, round(share, 2)) if can_be_guessed(shards) else 0.0,
     }

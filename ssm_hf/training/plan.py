@@ -15,7 +15,7 @@ from ssm_hf.modeling.fine_tuning import Transfer
 from ssm_hf.processes import tell
 from ssm_hf.shards.provenance import run_digest
 from ssm_hf.shards.store import Shards
-from ssm_hf.training.defaults import preset_settings
+from ssm_hf.training.defaults import few_label_settings, preset_settings
 from ssm_hf.training.fine_tuning import freeze_kept, take_over
 from ssm_hf.training.retracking import TRACK_COPIES
 from ssm_hf.training.settings import MODEL_KEYS, build_config, check_settings
@@ -62,7 +62,7 @@ class Plan:
             given |= {"memory_rows": 0, "stem_layers": 1}
         recordings = training_recordings(shards, given.get("train_on_validation", False))
         statistics = Statistics.of(shards, recordings)
-        settings = preset_settings(preset, statistics, given) | given
+        settings = preset_settings(preset, statistics, given) | few_label_settings(shards, recordings) | given
         if (shards.description.extractor or {}).get("kind") == "pose":
             settings.setdefault("track_copies", TRACK_COPIES)
         config = build_config(shards.description, preset, settings)

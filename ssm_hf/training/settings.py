@@ -58,7 +58,7 @@ _RANGES = {
     **dict.fromkeys(("attention_heads", "embedding_layers"), (1, 16)),
     **dict.fromkeys(("stem_layers", "hindsight_branches", "track_copies"), (0, 64)),
     "patience": (0, math.inf),
-    "memory_share": (0, 1),
+    **dict.fromkeys(("memory_share", "guess_share"), (0, 1)),
 }
 _INTERVALS = ("eval_steps", "save_steps", "logging_steps")
 # What the paper and other tools call our settings. By spelling alone, "steps" would be nearest to em_steps.

@@ -26,6 +26,7 @@ from ssm_hf.shards.store import Shards, StoredRecording
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.augmentation import augment
 from ssm_hf.training.cuda_graphs import Loss, can_capture, captured_loss
+from ssm_hf.training.few_labels import are_sparse
 from ssm_hf.training.progress import Progress
 from ssm_hf.training.run_folder import last_checkpoint, saving
 from ssm_hf.training.setup import fill_in, shards_for
@@ -73,15 +74,18 @@ class SSMTrainer(Trainer):
         if callbacks and self.validates:
             # Callbacks such as `EarlyStoppingCallback` ask the trainer for its best score.
             args.metric_for_best_model, args.greater_is_better = "score", True
+        windows = Windows(shards, videos, model.config, args)
         super().__init__(
             model,
             args,
             data_collator=collate,
-            train_dataset=Windows(shards, videos, model.config, args),
+            train_dataset=windows,
             eval_dataset=shards.split("validation"),
             callbacks=list(callbacks),
         )
-        self.videos = {"train": videos} | ({"validation": shards.split("validation")} if self.validates else {})
+        self.videos = {"train": windows.videos} | ({"validation": shards.split("validation")} if self.validates else {})
+        # A few clips cannot tell which step is best, so then the last is kept.
+        self._picks_best = not are_sparse(shards, shards.split("validation"))
         model.config.trained_on = with_recordings(model.config.trained_on, shards, self.videos)
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
@@ -137,9 +141,9 @@ class SSMTrainer(Trainer):
         validation = Detector(self.averaged).score_split(self.shards, "validation")
         score = report_of(validation)["score"]
         scores = [entry["eval_score"] for entry in self.state.log_history if "eval_score" in entry] + [score]
-        if self.best is None or score >= max(scores) - TIE_MARGIN:
+        if self.best is None or not self._picks_best or score >= max(scores) - TIE_MARGIN:
             self.best = Best(self.state.global_step, score, copy.deepcopy(self.averaged.state_dict()), validation)
-        self.control.should_training_stop |= _gains_no_more(scores, self.args.patience)
+        self.control.should_training_stop |= self._picks_best and _gains_no_more(scores, self.args.patience)
         metrics = {"eval_score": score}
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
