@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ssm_hf.demo.examples import find_examples
-from ssm_hf.demo.page import TEMPLATES, message_html, render
+from ssm_hf.demo.page import TEMPLATES, message_html, player_script, render
 from ssm_hf.demo.replay import most_minutes
 from ssm_hf.demo.visitors import UPLOAD_LIFE_SECONDS, upload_html, wanted
 from ssm_hf.errors import InputError, import_extra
@@ -123,7 +123,7 @@ def build_app(detector: Detector, examples: Examples, title: str) -> Any:
         player = gr.HTML(
             invitation,
             css_template=(TEMPLATES / "player.css").read_text(encoding="utf-8"),
-            js_on_load=(TEMPLATES / "player.js").read_text(encoding="utf-8"),
+            js_on_load=player_script(),
             apply_default_css=False,
         )
         example.input(None, None, held, js="() => null")

@@ -29,6 +29,12 @@ def message_html(text: str, is_error: bool = False, advice: str = "") -> str:
     return render("message.html", text=text, is_error=is_error, advice=advice)
 
 
+def player_script() -> str:
+    """Gradio runs it as the body of a function, which can import nothing."""
+    drawing = rendering.DRAWING_SCRIPT.read_text(encoding="utf-8").replace("export ", "")
+    return drawing + (TEMPLATES / "player.js").read_text(encoding="utf-8")
+
+
 def player_html(replay: Replay) -> str:
     result, description = replay.result, replay.result.description
     colors = class_colors(description.action_names)

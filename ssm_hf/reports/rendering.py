@@ -2,10 +2,13 @@
 
 import re
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
+
+DRAWING_SCRIPT = Path(__file__).with_name("templates") / "drawing.js"
 
 
 def render(template: str, package: str = "ssm_hf.reports", **values: Any) -> str:

@@ -1,4 +1,4 @@
-// Moves the cursor of player.html. Gradio provides `element` and `watch`.
+// Moves the cursor of player.html. Gradio provides `element` and `watch`, and drawing.js comes before this.
 const find = (selector) => element.querySelector(selector);
 let replay = null;
 let points = null;
@@ -6,49 +6,15 @@ let timer = null;
 
 const secondsAt = (row) => (row + 1) / replay.fps;
 
-function make(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  Object.entries(attributes).forEach(([name, value]) => made.setAttribute(name, value));
-  made.append(...children);
-  return made;
-}
-
-function sketch(row) {
-  const { skeleton, step, size, bones, colors } = replay.sketches;
-  const { keypoints, animals, landmarks } = skeleton;
-  const first = Math.floor(row / step) * (animals * keypoints.length + landmarks.length);
-  const unit = Math.max(size[0] / 340, size[1] / 240); // About a pixel of the large picture.
-  const places = (names, from) =>
-    names.map((name, index) => {
-      const [x, y] = points.subarray(2 * (first + from + index));
-      return x < 0 ? null : { x, y, index, title: shape("title", {}, name) };
-    });
-  const bodies = colors.map((color, animal) => {
-    const body = places(keypoints, animal * keypoints.length);
-    const seen = body.filter(Boolean);
-    const joined = bones.map((bone) => bone.map((end) => body[end])).filter((ends) => ends.every(Boolean));
-    return shape(
-      "g",
-      { style: `--animal: ${color}` },
-      ...joined.map(([a, b]) => shape("line", { x1: a.x, y1: a.y, x2: b.x, y2: b.y })),
-      ...seen.map(({ x, y, index, title }) => shape("circle", { cx: x, cy: y, r: (index ? 2.5 : 5) * unit }, title)),
-      ...seen.slice(0, 1).map(({ x, y }) => shape("text", { x: x + 7 * unit, y, "font-size": 12 * unit }, animal + 1)),
-    );
-  });
-  const fixed = places(landmarks, animals * keypoints.length)
-    .filter(Boolean)
-    .map(({ x, y, title }) => shape("rect", { x: x - 3 * unit, y: y - 3 * unit, width: 6 * unit, height: 6 * unit }, title));
-  return shape("svg", { class: "sketch", viewBox: `0 0 ${size.join(" ")}` }, ...fixed, ...bodies);
+function sketchAt(row) {
+  const { skeleton, step, size } = replay.sketches;
+  const values = 2 * (skeleton.animals * skeleton.keypoints.length + skeleton.landmarks.length);
+  const pixel = Math.max(size[0] / 340, size[1] / 240); // About one of the large picture's.
+  return sketch(replay.sketches, points.subarray(Math.floor(row / step) * values), pixel);
 }
 
 function picture(row) {
-  if (replay.sketches) return [sketch(row)];
+  if (replay.sketches) return [sketchAt(row)];
   return row in replay.pictures ? [make("img", { src: replay.pictures[row], alt: "" })] : [];
 }
 

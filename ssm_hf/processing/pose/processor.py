@@ -278,11 +278,19 @@ class PoseProcessor(Processor):
             logger.warning("%s", self._lacks_likelihoods(tracks.path))
         return tracks
 
-    def _as_recording(self, tracks: Tracks, seconds: np.ndarray, frame_rate: float) -> Recording:
-        require_points(tracks.path, len(seconds) * self._arrangement.given.points)
-        values = as_animals(tracks, self._arrangement.given.animals, range(len(seconds)))
+    def frames_of_tracks(self, tracks: Tracks, count: int) -> np.ndarray:
+        """So many frames [count, points, values] of tracks that are in memory, as the rows are made from them."""
+        return self._as_frames(self._checked(tracks), count)
+
+    def _as_frames(self, tracks: Tracks, count: int) -> np.ndarray:
+        require_points(tracks.path, count * self._arrangement.given.points)
+        values = as_animals(tracks, self._arrangement.given.animals, range(count))
         if self._arrangement.given != self.skeleton or self.likelihoods is False:
-            values = spooled(map(self._as_skeleton, blocks(values)))
+            return spooled(map(self._as_skeleton, blocks(values)))
+        return values
+
+    def _as_recording(self, tracks: Tracks, seconds: np.ndarray, frame_rate: float) -> Recording:
+        values = self._as_frames(tracks, len(seconds))
         seen = sum(np.count_nonzero(is_seen(block)) for block in blocks(values))
         steps = np.diff(tracks.frames[:_DETECTIONS_LOOKED_AT])
         step = float(np.median(steps[steps > 0])) if steps.any() else 1.0

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -35,30 +36,52 @@ class Sketches:
     colors: list[str]
 
 
+@dataclass(frozen=True)
+class Canvas:
+    """A picture of this width and height, whose top left is at `corner` in the keypoints' own units."""
+
+    size: tuple[int, int]
+    corner: tuple[float, float] = (0, 0)
+    scale: float = 1
+
+    @classmethod
+    def around(cls, places: np.ndarray) -> Self:
+        """One that holds the `seen_places`, but for the odd point that a tracker throws far out of the arena."""
+        seen = places[~np.isnan(places[..., 0])]
+        low, high = np.percentile(seen if len(seen) else np.zeros((1, 2)), [0.5, 99.5], axis=0)
+        scale = _EXTENT / max((high - low).max(), 1e-9)
+        width, height = np.ceil((high - low) * scale).astype(int) + 2 * _MARGIN
+        return cls((int(width), int(height)), tuple(low - _MARGIN / scale), scale)
+
+    def place(self, places: np.ndarray) -> np.ndarray:
+        """Where places [..., 2] are in it; NaN if outside."""
+        scaled = (places - self.corner) * self.scale
+        return np.where(((scaled >= 0) & (scaled <= self.size)).all(-1, keepdims=True), scaled, np.nan)
+
+
 def draw_sketches(frames: np.ndarray, skeleton: Skeleton, palette: Sequence[str]) -> Sketches:
     """Sketch keypoints [frames, points, (x, y, likelihood)]."""
     step = math.ceil(len(frames) * skeleton.points / MAX_SKETCHED_POINTS)
-    seen = is_seen(frames[::step])
-    places = np.where(seen[..., None], frames[::step, :, :2], np.nan)
-    # Trackers throw the odd point far out of the arena.
-    low, high = np.percentile(places[seen] if seen.any() else np.zeros((1, 2)), [0.5, 99.5], axis=0)
-    scale = _EXTENT / max((high - low).max(), 1e-9)
-    size = np.ceil((high - low) * scale).astype(int) + 2 * _MARGIN
-    scaled = np.rint((places - low) * scale) + _MARGIN
-    inside = ((scaled >= 0) & (scaled <= size)).all(-1, keepdims=True)
-    bodies = places[:, : skeleton.animals * len(skeleton.keypoints)].reshape(-1, len(skeleton.keypoints), 2)
+    places = seen_places(frames[::step])
+    canvas = Canvas.around(places)
     return Sketches(
         skeleton,
-        np.where(inside, scaled, UNSEEN).astype(np.int16),
+        np.nan_to_num(np.rint(canvas.place(places)), nan=UNSEEN).astype(np.int16),
         step,
-        (int(size[0]), int(size[1])),
-        _bones(bodies),
+        canvas.size,
+        find_bones(places, skeleton),
         [palette[animal % len(palette)] for animal in range(skeleton.animals)],
     )
 
 
-def _bones(bodies: np.ndarray) -> list[tuple[int, int]]:
-    """The shortest tree through the keypoints of [bodies, keypoints, 2], since most pose files name no bones."""
+def seen_places(frames: np.ndarray, axes: Sequence[int] = (0, 1)) -> np.ndarray:
+    """Two of the values of points [..., values], or NaN for a point that was not seen."""
+    return np.where(is_seen(frames)[..., None], frames[..., list(axes)], np.nan)
+
+
+def find_bones(places: np.ndarray, skeleton: Skeleton) -> list[tuple[int, int]]:
+    """The shortest tree through an animal's keypoints, from [frames, points, 2]. Most pose files name no bones."""
+    bodies = places[:, : skeleton.animals * len(skeleton.keypoints)].reshape(-1, len(skeleton.keypoints), 2)
     bodies = bodies[(~np.isnan(bodies[..., 0])).sum(-1) > 1]
     if not len(bodies):
         return []
