@@ -38,7 +38,8 @@ def video_beside(path: Path) -> Path | None:
     if path.suffix.lower() in VIDEO_SUFFIXES:
         return path
     # By the whole stem, which rules out the copies that DeepLabCut has drawn its points on.
-    name = _videos_by_stem(path.parent).get(recording_name(path))
+    videos, stem = _videos_by_stem(path.parent), recording_name(path)
+    name = videos.get(stem) or videos.get(stem.removesuffix("DLC"))
     return path.parent / name if name else None
 
 
@@ -88,7 +89,8 @@ def unused_files(folder: Path, recordings: Collection[Path], ignore: tuple[Path,
         is_other_form = twin is not None and (twin.parent == path.parent or twin.suffix != path.suffix)
         return is_other_form or path.parent.resolve() in used
 
-    unused = (path for path in _candidates(folder, "**/*", ignore) if not is_used(path))
+    tracked = {video_beside(path) for path in recordings}
+    unused = (path for path in _candidates(folder, "**/*", ignore) if not (path in tracked or is_used(path)))
     return [path.relative_to(folder).as_posix() for path in unused]
 
 

@@ -105,20 +105,20 @@ class FrameReader:
         first = next((frame for frame in islice(decoded, _REORDERED_FRAMES) if frame.pts == key), None)
         if first is None or not first.key_frame:
             return None
-        later = []
+        later: list[Any] = []
         for frame in islice(decoded, _REORDERED_FRAMES):
             later.append(frame)
             if frame.pts == key + 1:
                 break
         # The packets of the frames that are shown before a key frame all come before those of the later frames.
-        after = int(self._shown_before[min(frame.pts for frame in later)]) if later else len(self.seconds)
-        return after - 1, chain([first], later, decoded)
+        numbers = self._shown_before[[frame.pts for frame in later]].tolist()
+        return min([*numbers, len(self.seconds)]) - 1, chain([first], later, decoded)
 
     def _packets_from(self, key: int) -> Iterator[tuple[int, Any]]:
         """The packets from this one on, each with its number. Where no seek finds it, they are counted."""
         position, size = self._packets[key]["position"], self._packets[key]["size"]
         is_unique = np.count_nonzero((self._packets["position"] == position) & (self._packets["size"] == size)) == 1
-        earlier = self._keys[max(np.searchsorted(self._keys, key) - 2, 0)]
+        earlier = self._keys[max(int(np.searchsorted(self._keys, key)) - 2, 0)]
         for start in self._packets[[key, earlier]] if is_unique and self._video.has_times else ():
             with suppress(ValueError):  # The packet has no time stamp, or the file cannot be sought in.
                 packets = self._video.packets(int(np.fmin(start["dts"], start["pts"])))
