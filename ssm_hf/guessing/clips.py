@@ -23,7 +23,7 @@ def useful_clips(
 ) -> Iterator[int]:
     """All the clips, in turns: one at random, and then some that likely show the behaviour with the fewest labels.
 
-    Those are drawn in proportion to its probability. The very likeliest would all be like the examples that there are.
+    Those are drawn by chance too, since the very likeliest would all be like the examples that there are.
 
     Args:
         scores: [clips, behaviours], their mean probabilities.
@@ -36,7 +36,7 @@ def useful_clips(
         chances, wanted = left / (1 + taken[recordings]), (left @ scores) > 0
         if number % RANDOM_EVERY and wanted.any():
             behaviour = np.where(wanted, labelled, np.inf).argmin()
-            chances *= scores[:, behaviour]
+            chances *= scores[:, behaviour] ** 0.75
             labelled[behaviour] += 0.5
         clip = int(rng.choice(len(chances), p=chances / chances.sum()))
         left[clip], labelled = 0, labelled + scores[clip] / 2

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from ssm_hf.formats.spool import spooled
 from ssm_hf.shards.store import Shards, StoredRecording

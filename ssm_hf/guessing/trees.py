@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import expit
 from sklearn.ensemble import ExtraTreesRegressor
 
+from ssm_hf.events.decoding import log_odds
 from ssm_hf.formats.spool import block_slices
 from ssm_hf.guessing.summaries import Summaries
 from ssm_hf.shards.store import Shards
@@ -15,6 +17,8 @@ TREES, LEAF_POINTS = 100, 2
 MOST_EXAMPLES = 5000
 # Guesses are smoothed over this share of a usual bout, up to so many seconds.
 SMOOTHED_SHARE, MOST_SMOOTHING_SECONDS = 0.1, 0.8
+# A forest's votes stay too near a behaviour's usual share, and would hardly ever name a rare one.
+SHARPNESS = 2
 _BLOCK_POINTS = 8192
 
 
@@ -55,7 +59,8 @@ class Trees:
     def __init__(self, summaries: Summaries, examples: Examples, seed: int, most_examples: int = MOST_EXAMPLES) -> None:
         self._summaries, self._seed = summaries, seed
         self._bout_points = examples.bout_points()
-        examples, weights = _thinned(examples, most_examples, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        examples, weights = _thinned(examples, most_examples, rng)
         values, targets = summaries.values[examples.points], examples.targets.astype(np.float32)
         # Where a behaviour was not looked for, trees of its own fill it in.
         for column in targets.T:
@@ -63,25 +68,31 @@ class Trees:
             if not (column > 0).any():
                 column[:] = 0
             elif not known.all():
-                forest = self._fit(values[known], column[known, None], weights[known], TREES // 4)
+                # While it has few counterexamples, other time stands in for them, or it would be seen everywhere.
+                taught, lacking = known.copy(), max(0, 2 * (column > 0).sum() - (column == 0).sum())
+                taught[rng.permutation(np.flatnonzero(~known))[:lacking]] = True
+                forest = self._fit(values[taught], column[taught, None].clip(0), weights[taught], TREES // 4)
                 column[~known] = forest.predict(values[~known])
         self._forest = self._fit(values, targets, weights, TREES)
+        self._usual = log_odds(np.average(targets, axis=0, weights=weights))
 
     def at(self, points: np.ndarray | slice) -> np.ndarray:
         """Probabilities [points, behaviours], each from its own summary alone."""
         values = self._summaries.values[points]
         return self._forest.predict(values).reshape(len(values), -1).astype(np.float32)
 
-    def guesses(self) -> dict[str, np.ndarray]:
+    def guesses(self, exclusive: bool) -> dict[str, np.ndarray]:
         """Smoothed probabilities [points, behaviours] of each recording."""
         summaries = self._summaries
         scores = np.concatenate([self.at(block) for block in block_slices(summaries.values, _BLOCK_POINTS)])
         most = MOST_SMOOTHING_SECONDS * summaries.row_rate / summaries.step_rows
         widths = (SMOOTHED_SHARE * self._bout_points).clip(0.1, most)
-        return {
-            name: np.column_stack([*map(gaussian_filter1d, scores[own].T, widths)]).clip(0, 1)
-            for name, own in summaries.places.items()
-        }
+        guesses = {}
+        for name, own in summaries.places.items():
+            smoothed = np.column_stack([*map(gaussian_filter1d, scores[own].T, widths)])
+            sharp = expit(self._usual + SHARPNESS * (log_odds(smoothed) - self._usual)).astype(np.float32)
+            guesses[name] = sharp / sharp.sum(axis=1, keepdims=True).clip(1) if exclusive else sharp
+        return guesses
 
     def _fit(self, values: np.ndarray, targets: np.ndarray, weights: np.ndarray, trees: int) -> ExtraTreesRegressor:
         forest = ExtraTreesRegressor(trees, min_samples_leaf=LEAF_POINTS, max_features="sqrt", random_state=self._seed)

@@ -70,7 +70,8 @@ class Editor:
             needed = {name: [line for line in own if line.added] for name, own in needed.items()}
             self._save(old.relabelled(described_with(needed, description, old.labels_decide_overlap), lines))
             self._history.pop()
-        return [(name, *span) for name, added in edit.added.items() for span in joined_spans(added)]
+        spans = {name: joined_spans(own) or [(x.start, x.end) for x in own] for name, own in edit.added.items()}
+        return [(name, *span) for name, own in spans.items() for span in own]
 
     def add_behaviour(self, name: str) -> None:
         with self._editing() as old:

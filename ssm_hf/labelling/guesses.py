@@ -70,7 +70,7 @@ class Guesses:
         self.examples = Examples.of(shards, summaries, TAUGHT_SPLITS)
         seconds = (self.examples.targets == 1).sum(axis=0) * summaries.step_rows / summaries.row_rate
         self.trees = Trees(summaries, self.examples, seed) if seconds.any() else None
-        self._by_point = self.trees.guesses() if self.trees else {}
+        self._by_point = self.trees.guesses(not shards.description.multi_label) if self.trees else {}
         self.exist = bool(self.trees or evidence.scores)
         is_known = self._of_model(np.ones((1, len(evidence.behaviours)), np.float32))[0]
         self._model_shares = (is_known * EVEN_SECONDS / (EVEN_SECONDS + seconds)).astype(np.float32)

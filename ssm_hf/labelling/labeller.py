@@ -56,8 +56,9 @@ class Labeller:
         names = behaviours.split(",") if isinstance(behaviours, str) else list(behaviours)
         if detector:
             rows_for(detector, editor.shards)
-            names += editor.shards.behaviour_edits.names_of(detector.description.action_names).values()
-        for name in names:
+            names += detector.description.action_names
+        # Opening it again in the same way must not bring back a name that was changed since.
+        for name in editor.shards.behaviour_edits.names_of(names).values():
             editor.add_behaviour(name)
         return cls(editor, detector, rater, seed)
 

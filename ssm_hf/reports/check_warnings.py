@@ -27,7 +27,7 @@ def warnings_about(
 
 def _about_splits(shards: Shards) -> Iterator[str]:
     if not shards.videos:
-        yield "No recording has labels yet. Prepare again with --labels."
+        yield "No recording has labels yet. Prepare again with --labels, or make some with 'ssm-hf label'."
         return
     if not shards.split("train"):
         yield "There are no training videos, so these shards can be scored but not trained on."

@@ -8,6 +8,7 @@ import numpy as np
 
 from ssm_hf.errors import InputError, some
 from ssm_hf.processing.rows import Rows
+from ssm_hf.shards.gaps import is_mostly_unscored
 from ssm_hf.shards.provenance import TrainedOn, digests, seen_recordings
 from ssm_hf.shards.store import Shards, StoredRecording
 from ssm_hf.shards.ties import tied_together
@@ -110,7 +111,10 @@ def _subjects(shards: Shards, recordings: Sequence[StoredRecording]) -> dict[Sto
 def train_or_validate(shards: Shards, subjects: Mapping[StoredRecording, str]) -> dict[str, str]:
     """The split of each of these videos, by name."""
     class_rows, rows = np.stack([shards.class_rows(v) for v in subjects]), np.array([v.rows for v in subjects])
-    class_rows[[recording.chosen_by_model for recording in subjects]] = 0
+    for own, recording in zip(class_rows, subjects, strict=True):
+        scored, measured = shards.labels(recording).scored(), shards.measured(recording)
+        if recording.chosen_by_model or is_mostly_unscored(scored, measured, shards.description.fps):
+            own[:] = 0
     held_out = choose_validation(class_rows, rows, list(subjects.values()))
     return {
         recording.name: "validation" if held else "train" for recording, held in zip(subjects, held_out, strict=True)

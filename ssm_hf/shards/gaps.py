@@ -12,6 +12,11 @@ def bridged_rows(row_rate: float) -> int:
     return max(1, math.floor(BRIDGED_SECONDS * row_rate + 1e-6))
 
 
+def is_mostly_unscored(scored: np.ndarray, measured: np.ndarray, row_rate: float) -> bool:
+    """Of its measured time, as a recording is of which only some clips were labelled. Both masks are [rows]."""
+    return bool(2 * scored.sum() < (~in_gaps(measured, row_rate)).sum())
+
+
 def in_gaps(measured: np.ndarray, row_rate: float) -> np.ndarray:
     """Which rows lie in a gap: a run of rows without a measurement that is too long to bridge."""
     run = np.cumsum(measured)

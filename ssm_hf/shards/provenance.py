@@ -1,17 +1,23 @@
 """Which recordings a model has seen. A checkpoint keeps digests of their content, which give no name away."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ssm_hf.errors import InputError, some
+from ssm_hf.processing.cache import fingerprint
+from ssm_hf.shards.label_table import OTHER_RATER, joined_spans
 from ssm_hf.shards.store import MANIFEST, Shards, StoredRecording
 
 DIGEST_LETTERS = 12
+WHOLE_SHARE = 0.9
 
-# A config's `trained_on`: digests under "train" and "validation".
+# A config's `trained_on`: digests under "train" and "validation". Of recordings that were not labelled
+# nearly whole, "labelled" has each stretch that was, as "DIGEST START END".
 TrainedOn = Mapping[str, Sequence[str]]
 
 
@@ -39,7 +45,24 @@ def with_recordings(
     known = {split: set(values) for split, values in (earlier or {}).items()}
     for split, recordings in splits.items():
         known.setdefault(split, set()).update(*(digests(shards, recording) for recording in recordings))
+    listed = {entry.split()[0] for entry in known.get("labelled", ())}
+    for recording in (each for recordings in splits.values() for each in recordings if each.fingerprint):
+        spans = joined_spans(line for line in shards.lines.get(recording.name, ()) if line.use != OTHER_RATER)
+        digest, seconds = recording.fingerprint[:DIGEST_LETTERS], sum(end - start for start, end in spans)
+        if digest in listed or seconds < WHOLE_SHARE * recording.rows / shards.description.fps:
+            entries = (f"{digest} {start:.3f} {end:.3f}" for start, end in spans or [(0, 0)])
+            known.setdefault("labelled", set()).update(entries)
     return {split: sorted(values) for split, values in known.items()}
+
+
+def labelled_seconds(trained_on: TrainedOn | None, path: Path, cage: str) -> list[tuple[float, float]]:
+    """The stretches of a recording's file that had labels when the model was trained."""
+    if not trained_on:
+        return []
+    digest = fingerprint(path, cage)[:DIGEST_LETTERS]
+    entries = (entry.split() for entry in trained_on.get("labelled", ()) if entry.startswith(digest))
+    spans = [(float(start), float(end)) for _, start, end in entries]
+    return spans or ([(0, math.inf)] if any(digest in digests for digests in trained_on.values()) else [])
 
 
 def seen_recordings(trained_on: TrainedOn | None, shards: Shards, split: str) -> list[StoredRecording]:

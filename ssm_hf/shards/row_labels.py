@@ -119,6 +119,13 @@ class RowLabels:
         parts = (p[slice(*p[:, 0].searchsorted((rows.start, rows.stop)))] for p in (self.active, self.unscored))
         return RowLabels(len(rows), *(part - (rows.start, 0) for part in parts))
 
+    def scored(self, for_every_class: bool = False) -> np.ndarray:
+        """bool [rows]: whether each is scored for some class, or for all."""
+        rows, ids = self.unscored.T
+        scored = np.ones(self.rows, bool)
+        scored[rows if for_every_class else rows[ids == EVERY_CLASS]] = False
+        return scored
+
     def class_rows(self, classes: int) -> np.ndarray:
         """The number of active rows of each class."""
         return np.bincount(self.active[:, 1], minlength=classes)

@@ -22,6 +22,7 @@ from ssm_hf.recipes import Recipe
 from ssm_hf.shards.behaviours import BehaviourEdits
 from ssm_hf.shards.card import CARD, dataset_card
 from ssm_hf.shards.for_datasets import has_labels, write_listing, write_rows
+from ssm_hf.shards.gaps import is_mostly_unscored
 from ssm_hf.shards.label_table import LABELS, Line, Lines, as_file, is_labelled
 from ssm_hf.shards.marking import lines_of, training_labels
 from ssm_hf.shards.row_labels import RowLabels
@@ -105,7 +106,7 @@ def write_shards(
         for each in recordings
     }
     labelled = [each for each in recordings if is_labelled(lines[each.name])]
-    held_out = _hold_out(labelled, labels, len(description.classes), earlier, notes)
+    held_out = _hold_out(labelled, labels, description, earlier, notes)
     videos = {each.name: _as_video(each, number, held_out) for number, each in enumerate(recordings)}
     if not _write_all_rows(folder, description, recordings, videos, labels):
         description = replace(description, precision="float32")
@@ -154,7 +155,7 @@ def _check(description: Description, recordings: list[LabelledRecording]) -> Non
 def _hold_out(
     labelled: Sequence[LabelledRecording],
     labels: Mapping[str, RowLabels],
-    classes: int,
+    description: Description,
     earlier: Mapping[str, str] | None,
     notes: Notes,
 ) -> set[tuple[str, str]]:
@@ -162,16 +163,21 @@ def _hold_out(
     training = [each for each in labelled if each.split == "train"]
     if not training or any(each.split == "validation" for each in labelled):
         return set()
-    class_rows = np.stack([labels[each.name].class_rows(classes) for each in training])
+    class_rows = np.stack([labels[each.name].class_rows(len(description.classes)) for each in training])
+    in_clips = [
+        each.chosen_by_model
+        or is_mostly_unscored(labels[each.name].scored(), each.times(description.fps).measured, description.fps)
+        for each in training
+    ]
     # A recording without any class is held out only with its group.
-    class_rows[[each.chosen_by_model for each in training]] = 0
+    class_rows[in_clips] = 0
     if earlier is None:
         rows = np.array([each.labels.rows for each in training])
         held_out = choose_validation(class_rows, rows, [each.group for each in training])
     else:
         units = [each.group or each.name for each in training]
         held_out = choose_stable_validation(class_rows, units, [earlier.get(each.name) for each in training])
-    if not held_out.any():
+    if not held_out.any() and not all(in_clips):
         notes.add("There is no validation split: holding out any video or group would leave a class untaught.")
     return set(map(_unit, compress(training, held_out)))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ssm_hf.modeling.configuration_ssm import SSMConfig, hidden_size_for
 from ssm_hf.shards.store import Shards, StoredRecording
-from ssm_hf.training.few_labels import are_sparse, can_be_guessed, scored_rows
+from ssm_hf.training.few_labels import are_sparse, can_be_guessed
 from ssm_hf.training.statistics import Statistics
 
 BATCH_ROWS = 2048
@@ -66,7 +66,7 @@ def few_label_settings(shards: Shards, recordings: Sequence[StoredRecording]) ->
     """What differs where labels are sparse. The more there are, the less the model has to learn from trees."""
     if not are_sparse(shards, recordings):
         return {}
-    rows = sum(int(scored_rows(shards, recording).sum()) for recording in recordings)
+    rows = sum(int(shards.labels(recording).scored().sum()) for recording in recordings)
     share = EVEN_MINUTES / (EVEN_MINUTES + rows / shards.description.fps / 60)
     return {
         "max_steps": int(np.clip(round(PASSES * rows / BATCH_ROWS, -2), FEW_LABEL_STEPS, STEP_RANGE[1])),

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ssm_hf.errors import InputError
 from ssm_hf.guessing.summaries import Summaries
 from ssm_hf.guessing.trees import Examples, Trees
 from ssm_hf.modeling.losses import UNSCORED
-from ssm_hf.shards.gaps import in_gaps
-from ssm_hf.shards.label_table import BOUT, SPOT_CHECK
+from ssm_hf.shards.gaps import in_gaps, is_mostly_unscored
+from ssm_hf.shards.label_table import SPOT_CHECK
 from ssm_hf.shards.label_table import UNSCORED as UNSCORED_KIND
 from ssm_hf.shards.marking import row_spans
-from ssm_hf.shards.row_labels import EVERY_CLASS
 from ssm_hf.shards.store import Shards, StoredRecording
 
-# Labels are sparse if this share of the measured time lies in recordings that are mostly unscored.
+# Labels are sparse if this share of the time lies in recordings that are mostly unscored.
 SPARSE_SHARE = 0.1
 # Recordings without any label are taken for as long as all together have fewer rows than this.
 MOST_ROWS = 2_000_000
@@ -22,21 +22,18 @@ MOST_CLASSES = 128
 MOST_EXAMPLES = 20_000
 
 
-def scored_rows(shards: Shards, recording: StoredRecording, for_every_class: bool = False) -> np.ndarray:
-    """bool [rows]"""
-    rows, ids = shards.labels(recording).unscored.T
-    scored = np.ones(recording.rows, bool)
-    scored[rows if for_every_class else rows[ids == EVERY_CLASS]] = False
-    return scored
-
-
 def are_sparse(shards: Shards, recordings: Sequence[StoredRecording]) -> bool:
-    """A behaviour that was added later has few labels too, however many the others have."""
-    if shards.segments is not None or not recordings:
-        return False
-    measured = np.array([(~in_gaps(shards.measured(each), shards.description.fps)).sum() for each in recordings])
-    scored = np.array([scored_rows(shards, each, bool(shards.behaviour_edits.added)).sum() for each in recordings])
-    return bool(measured[2 * scored < measured].sum() > SPARSE_SHARE * measured.sum())
+    sparse_rows = sum(each.rows for each in recordings if are_only_clips(shards, [each]))
+    return sparse_rows > SPARSE_SHARE * sum(each.rows for each in recordings)
+
+
+def are_only_clips(shards: Shards, recordings: Sequence[StoredRecording]) -> bool:
+    """Whether each is mostly unscored, if only for a behaviour that was added later."""
+    row_rate, for_every_class = shards.description.fps, bool(shards.behaviour_edits.added)
+    return shards.segments is None and all(
+        is_mostly_unscored(shards.labels(each).scored(for_every_class), shards.measured(each), row_rate)
+        for each in recordings
+    )
 
 
 def can_be_guessed(shards: Shards) -> bool:
@@ -57,13 +54,15 @@ class Teacher:
     def __init__(self, shards: Shards, recordings: Sequence[StoredRecording], seed: int) -> None:
         self._description, summaries = shards.description, Summaries(shards, recordings)
         examples = Examples.of(shards, summaries, ("train", "validation"))
-        guesses = Trees(summaries, examples, seed, MOST_EXAMPLES).guesses()
+        if not len(examples.points):
+            raise InputError(f"{shards.name}: has too little labelled time to learn from. Label some more clips.")
+        guesses = Trees(summaries, examples, seed, MOST_EXAMPLES).guesses(not shards.description.multi_label)
         self._guesses = {each.name: summaries.by_row(each, guesses[each.name]) for each in recordings}
         for each in recordings:
             barred = [
                 line
                 for line in shards.lines.get(each.name, ())
-                if line.kind != BOUT and line.label is None and (line.use == SPOT_CHECK or line.kind == UNSCORED_KIND)
+                if line.label is None and (line.use == SPOT_CHECK or line.kind == UNSCORED_KIND)
             ]
             self._guesses[each.name][in_gaps(shards.measured(each), summaries.row_rate)] = np.nan
             for start, stop in row_spans(barred, shards.times(each)):

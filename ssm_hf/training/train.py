@@ -152,6 +152,10 @@ def _tell_of_start(trainer: SSMTrainer) -> None:
     where = f"{args.world_size} processes" if args.world_size > 1 else args.device.type.upper()
     name = config.architecture or f"the {config.preset} model"
     tell("Training %s on %s rows of %d videos (%s).", name, f"{rows:,}", len(recordings), where)
+    if args.guess_share:
+        tell("Much of the time has no labels, so the model also learns from what trees guess there.")
+    if trainer.validates and not trainer.validation_decides:
+        tell("Validation has only clips, so the last weights are kept and the rules for bouts stay at defaults.")
     if not trainer.validates and not config.events:
         tell("No video is kept for validation, so the last weights are kept and the rules for bouts stay at defaults.")
 
@@ -196,8 +200,10 @@ def _save(model: SSMPreTrainedModel, folder: Path, name: str, trainer: SSMTraine
     if trainer.validates:
         detector, known = Detector(model), trainer.best and trainer.best.validation
         validation = known or detector.score_split(trainer.shards, "validation")
-        model.config.events, scores = fit_events(validation), report_of(validation)
-        _fit_bout_rules(model, validation)
+        scores = report_of(validation)
+        if trainer.validation_decides:
+            model.config.events = fit_events(validation)
+            _fit_bout_rules(model, validation)
     record = record | {
         "videos": {split: len(recordings) for split, recordings in splits.items()},
         "rows": {split: sum(recording.rows for recording in recordings) for split, recordings in splits.items()},

@@ -26,7 +26,7 @@ from ssm_hf.shards.store import Shards, StoredRecording
 from ssm_hf.training.arguments import SSMTrainingArguments
 from ssm_hf.training.augmentation import augment
 from ssm_hf.training.cuda_graphs import Loss, can_capture, captured_loss
-from ssm_hf.training.few_labels import are_sparse
+from ssm_hf.training.few_labels import are_only_clips
 from ssm_hf.training.progress import Progress
 from ssm_hf.training.run_folder import last_checkpoint, saving
 from ssm_hf.training.setup import fill_in, shards_for
@@ -84,8 +84,8 @@ class SSMTrainer(Trainer):
             callbacks=list(callbacks),
         )
         self.videos = {"train": windows.videos} | ({"validation": shards.split("validation")} if self.validates else {})
-        # A few clips cannot tell which step is best, so then the last is kept.
-        self._picks_best = not are_sparse(shards, shards.split("validation"))
+        # Clips cannot tell which step is best, nor how bouts start and end. Then validation is only reported.
+        self.validation_decides = self.validates and not are_only_clips(shards, shards.split("validation"))
         model.config.trained_on = with_recordings(model.config.trained_on, shards, self.videos)
         self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
         self.best: Best | None = None
@@ -141,9 +141,9 @@ class SSMTrainer(Trainer):
         validation = Detector(self.averaged).score_split(self.shards, "validation")
         score = report_of(validation)["score"]
         scores = [entry["eval_score"] for entry in self.state.log_history if "eval_score" in entry] + [score]
-        if self.best is None or not self._picks_best or score >= max(scores) - TIE_MARGIN:
+        if self.best is None or not self.validation_decides or score >= max(scores) - TIE_MARGIN:
             self.best = Best(self.state.global_step, score, copy.deepcopy(self.averaged.state_dict()), validation)
-        self.control.should_training_stop |= self._picks_best and _gains_no_more(scores, self.args.patience)
+        self.control.should_training_stop |= self.validation_decides and _gains_no_more(scores, self.args.patience)
         metrics = {"eval_score": score}
         self.log(metrics)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)

@@ -12,7 +12,7 @@ from ssm_hf.modeling import SSMConfig
 from ssm_hf.modeling.losses import UNSCORED
 from ssm_hf.shards.store import Shards, StoredRecording
 from ssm_hf.training.arguments import SSMTrainingArguments
-from ssm_hf.training.few_labels import Teacher, are_sparse, scored_rows, with_unlabelled
+from ssm_hf.training.few_labels import Teacher, are_sparse, with_unlabelled
 from ssm_hf.training.retracking import Copies
 
 
@@ -45,7 +45,7 @@ class Windows(Dataset):
         self.shares = lengths / lengths.sum()
         # Every labelled row is then seen equally often, whether it lies in a clip or in a whole recording.
         self.centres = [
-            np.flatnonzero(maximum_filter1d(scored_rows(shards, recording), max(1, self.rows // 2)))
+            np.flatnonzero(maximum_filter1d(shards.labels(recording).scored(), max(1, self.rows // 2)))
             for recording in (recordings if is_sparse else ())
         ]
 

@@ -14,8 +14,8 @@ from ssm_hf.formats.remembering import remembering
 from ssm_hf.formats.tables.table import write_table
 from ssm_hf.inference.batching import Named
 from ssm_hf.inference.detector import Detector, ModelSource
-from ssm_hf.inference.doubt import choose_to_check, doubtful_stretches
 from ssm_hf.inference.result import Result
+from ssm_hf.inference.to_check import choose_to_check, stretches_to_check
 from ssm_hf.outputs import output_folder, refuse_output, work_folder
 from ssm_hf.processing.crops import GivenCrops, cage_name, name_cages
 from ssm_hf.processing.pose.renaming import GivenKeypoints
@@ -24,6 +24,7 @@ from ssm_hf.reports.ethogram import draw_ethogram
 from ssm_hf.reports.figures import save_figure
 from ssm_hf.reports.labelled_video import write_labelled_video
 from ssm_hf.reports.timeline import Timelines
+from ssm_hf.shards.provenance import labelled_seconds
 from ssm_hf.shards.store import MANIFEST
 from ssm_hf.teamwork import require_no_failures, teamwork, use_own_gpu
 from ssm_hf.workflows.lots import Lot, gather, in_lots
@@ -117,7 +118,8 @@ def predict(
                     path, cage = cages[name]
                     box = processor.cages.get(cage)
                     write_labelled_video(footage[path], _in(folder / "videos", f"{name}.mp4"), result, fps, box)
-                parts.append(_tables(result, bin_seconds))
+                labelled = labelled_seconds(detector.runtime.config.get("trained_on"), *cages[name])
+                parts.append(_tables(result, bin_seconds) | {"to_check": stretches_to_check(result, labelled)})
             lot.save_tables(folder, parts)
 
     with teamwork(output_folder(out, "predict", overwrite)) as (team, stage):
@@ -152,7 +154,7 @@ def _tables(result: Result, bin_seconds: float | None) -> dict[str, pd.DataFrame
     if quality["unfamiliar_seconds"] > NOTABLY_UNFAMILIAR * quality["seconds"]:
         message = "%s: %g s are unlike what the model was trained on (%s), and are unscored."
         logger.warning(message, result.name, quality["unfamiliar_seconds"], quality["differs"])
-    return tables | {"to_check": doubtful_stretches(result), "recordings": pd.DataFrame([quality])}
+    return tables | {"recordings": pd.DataFrame([quality])}
 
 
 def _footage(path: Path) -> Path:

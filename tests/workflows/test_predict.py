@@ -224,18 +224,15 @@ def test_live_gives_the_live_bouts(tmp_path):
     assert predict(detector, path, tmp_path / "b", live=True).bouts["start"].tolist() == [1.75, 4.25, 7]
 
 
-def test_what_to_check_is_the_least_sure_and_spread_over_recordings_and_classes(tmp_path):
-    sureness = {"a": [(1, 0.55), (1, 0.57), (1, 0.59), (2, 0.95)], "b": [(1, 0.98), (2, 0.7)]}
-    (tmp_path / "in").mkdir()
-    for name, bouts in sureness.items():
-        rows = [row for label, sure in bouts for row in ([1, 0, 0], sure * np.eye(3)[label])]
-        np.save(tmp_path / "in" / f"{name}.npy", np.tile(np.repeat(rows, 8, axis=0), 2))
+def test_what_to_check_favours_the_rare_class_and_is_spread_over_recordings(tmp_path):
+    labels = np.tile(runs((0, 200), (1, 180), (2, 12)), 8)
+    for name in "ab":
+        save_features(tmp_path / "in" / f"{name}.npy", labels)
     table = pd.read_csv(predict(echo(), tmp_path / "in", tmp_path / "out", live=True).folder / "to_check.csv")
     assert list(table) == ["video", "start", "end", "label", "guess", "doubt"] and table["label"].isna().all()
-    assert table[["video", "start", "end", "guess"]].to_numpy().tolist()[:3] == [
-        ["a", 2, 4, f"'{CLASSES[1]}"],
-        ["b", 6, 8, CLASSES[2]],
-        ["a", 6, 8, f"'{CLASSES[1]}"],
-    ]
-    assert table["doubt"].tolist()[:3] == pytest.approx([0.45, 0.3, 0.43], abs=1e-3)
+    for line in table.itertuples():
+        (label,) = set(labels[round(4 * line.start) : round(4 * line.end)])
+        assert (line.guess.lstrip("'"), line.doubt) == (CLASSES[label], 0.25 * bool(label))
+    assert len(table) == 50 and table["guess"].nunique() == 3 and (table["guess"] == CLASSES[2]).sum() > 12
+    assert table["video"].value_counts().min() > 15
     assert not table.duplicated(["video", "start"]).any()
