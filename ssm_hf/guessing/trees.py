@@ -105,7 +105,7 @@ def _thinned(examples: Examples, most: int, rng: np.random.Generator) -> tuple[E
         return examples, np.ones(len(examples.points))
     _, kinds, counts = np.unique(examples.targets, axis=0, return_inverse=True, return_counts=True)
     caps = np.geomspace(1, most, 200)
-    cap = caps[max(0, np.searchsorted(np.minimum(counts, caps[:, None]).sum(axis=1), most) - 1)]
+    cap = caps[np.minimum(counts, caps[:, None]).sum(axis=1) <= most].max(initial=1)
     chances = np.minimum(1, cap / counts)[kinds]
     kept = rng.random(len(chances)) < chances
     return examples[kept], 1 / chances[kept]

@@ -151,7 +151,7 @@ class Labeller:
         """Probabilities [rows, behaviours], or None until a `refit` has had something to go by."""
         shards = self.shards
         recording, guesses = _recording(shards, video), self._current(shards)
-        return guesses and self._columns(guesses.of(recording), guesses, shards)
+        return self._columns(guesses.of(recording), guesses, shards) if guesses else None
 
     def guessed_bouts(self, video: str) -> pd.DataFrame:
         """Their `start`, `end` and `label`."""
