@@ -56,8 +56,9 @@ class Labeller:
         names = behaviours.split(",") if isinstance(behaviours, str) else list(behaviours)
         if detector:
             rows_for(detector, editor.shards)
-            names += editor.shards.behaviour_edits.names_of(detector.description.action_names).values()
-        for name in names:
+            names += detector.description.action_names
+        # Opening it again in the same way must not bring back a name that was changed since.
+        for name in editor.shards.behaviour_edits.names_of(names).values():
             editor.add_behaviour(name)
         return cls(editor, detector, rater, seed)
 
@@ -150,7 +151,7 @@ class Labeller:
         """Probabilities [rows, behaviours], or None until a `refit` has had something to go by."""
         shards = self.shards
         recording, guesses = _recording(shards, video), self._current(shards)
-        return guesses and self._columns(guesses.of(recording), guesses, shards)
+        return self._columns(guesses.of(recording), guesses, shards) if guesses else None
 
     def guessed_bouts(self, video: str) -> pd.DataFrame:
         """Their `start`, `end` and `label`."""
