@@ -11,7 +11,7 @@ from typing import Any
 import lazy_loader
 from wrapt import register_post_import_hook
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 # In a clone without links, as on Windows, ssm_hf/modeling is a text file, and the package lies beside this one.

@@ -1,5 +1,6 @@
 """A checkpoint must be given the video features that it was trained on. Never rewrite the files."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +41,15 @@ def test_each_version_gives_the_rows_that_it_gave():
     for version in (1, 2):
         rows = stored_processor(described(version)).process(VIDEO).features
         np.testing.assert_allclose(rows, np.load(STORED / f"version{version}.npy"), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["whole", "followed", "tracked"])
+def test_version_3_gives_the_rows_that_it_gave(monkeypatch, name):
+    monkeypatch.chdir(STORED.with_name("video3"))
+    stored = json.loads(Path("descriptions.json").read_text())[name]
+    rows = stored_processor(Description.from_dict(stored)).process(stored["file"]).features
+    # Another processor may round a pixel at a subject's outline the other way.
+    assert np.isclose(rows, np.load(f"{name}.npy"), rtol=0.01, atol=0.01).mean() > 0.99
 
 
 def test_new_shards_have_version_3_and_no_later_one_is_made():
