@@ -69,7 +69,7 @@ def label(
         labeller = parts.enter_context(
             Labeller.open(data, behaviours=parse_names(behaviours), model=model, rater=rater)
         )
-        session = parts.enter_context(closing(Session(labeller)))
+        session = parts.enter_context(closing(Session(labeller, model)))
         secret, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         _serve(Guard(build_app(session), secret, ticket), listener, parts)
         address = f"http://{LOOPBACK}:{listener.getsockname()[1]}"

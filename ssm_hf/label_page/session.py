@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from ssm_hf.errors import InputError, quote
@@ -16,8 +17,8 @@ from ssm_hf.reports.figures import class_colors
 
 
 class Session:
-    def __init__(self, labeller: Labeller) -> None:
-        self.labeller, self.views, self.training = labeller, Views(), Training()
+    def __init__(self, labeller: Labeller, model: Path | str | None) -> None:
+        self.labeller, self.views, self.training = labeller, Views(), Training(model)
         self._learning, self._lock = Learning(labeller), threading.RLock()
         self._seconds: dict[str, dict[str, float]] = {}  # Of each label in each recording.
         self._were_checks: list[bool] = []  # For each edit that can be undone.

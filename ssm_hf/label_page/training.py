@@ -18,13 +18,14 @@ from ssm_hf.shards.store import Shards
 
 
 class Training:
-    """One run at a time, on the labels as they are at its start.
+    """One run at a time, on the labels as they are at its start. Each fine-tunes `start_from`, if there is one.
 
     Attributes:
         status: None before the first. Then whether it is `running`, a `text`, and the `share` of the steps done.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, start_from: Path | str | None) -> None:
+        self._start_from = [] if start_from is None else [start_from]
         self.status: dict[str, Any] | None = None
         self._process: subprocess.Popen[str] | None = None
         self._follower: threading.Thread | None = None
@@ -43,7 +44,7 @@ class Training:
                 "-P",
                 "-m",
                 f"{__package__}.training_process",
-                *map(str, [shards.path, *outputs]),
+                *map(str, [shards.path, *outputs, *self._start_from]),
             ]
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             with suppress(psutil.Error):  # The page comes first.

@@ -1,4 +1,4 @@
-"""The process behind `Training`: python -m ssm_hf.label_page.training_process DATA MODEL RESULTS
+"""The process behind `Training`: python -m ssm_hf.label_page.training_process DATA MODEL RESULTS [START_FROM]
 
 It prints a line of JSON for each step forward, and ends when its standard input does, as when the server is killed.
 """
@@ -23,11 +23,11 @@ class _Steps(TrainerCallback):
         _say(f"Training, step {state.global_step} of {state.max_steps}…", share=state.global_step / state.max_steps)
 
 
-def main(data: str, model: str, results: str) -> None:
+def main(data: str, model: str, results: str, start_from: str | None = None) -> None:
     done = ""
     try:
         shards = Shards.open(data)
-        train(shards, model, callbacks=[_Steps()])
+        train(shards, model, start_from=start_from, callbacks=[_Steps()])
         done, arguments = f"The model is in {model}. ", shards.prepare_arguments or {}
         if "source" in arguments:
             _say("Scoring the recordings…")

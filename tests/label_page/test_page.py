@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import ssm_hf
+from ssm_hf.training.run_folder import RECORD
 from tests.lab_builders import write_rows
 from tests.label_page.driving import at_clip_start, between, frame, open_recording, press, saved, stored
 
@@ -85,6 +88,19 @@ def test_only_time_that_was_on_the_screen_becomes_background(visit, url, labels)
     saved(page)
     assert stopped % 90 < 89
     assert labels(video)["watched"] == before | between(stopped - stopped % 90, stopped)
+
+
+def test_slips_of_the_hand_change_no_label(visit, url, tmp_path):
+    page = visit(url)
+    video, first = at_clip_start(page)
+    press(page, "1", "l", "1", ",", ",", ",", "Enter", "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("still playing")
+    press(page, "2", "n", "Control+Shift+z")
+    saved(page)
+    lines = pd.read_parquet(tmp_path / "data/labels.parquet")
+    assert set(lines["video"]) == {video}
+    expected = {"watched": between(first - first % 90, first - first % 90 + 89), "rear": between(first, first + 30)}
+    assert stored(tmp_path / "data", video, SECONDS) == expected
 
 
 def test_a_tab_that_is_out_of_date_keeps_the_others_bouts_and_then_shows_them(visit, url, labels):
@@ -170,18 +186,43 @@ def test_a_spot_check_has_no_guess_is_kept_apart_and_counts_only_if_it_is_finish
     press(page, "a")
     expect(page.get_by_role("alert")).to_contain_text("has no guess")
     skipped = page.locator("#recordings").input_value()
-    press(page, "1", "ArrowLeft", "1", "n")
+    press(page, "1", "ArrowRight", "1")
+    expect(page.locator("#saved")).to_have_text("Enter saves this spot check")
+    assert labels(skipped, "spot check") == {}
+    press(page, "n")
     saved(page)
     assert labels(skipped, "spot check") == {}
 
     expect(page.locator("#advice")).to_contain_text("labels the whole clip")
     video, last = page.locator("#recordings").input_value(), frame(page)
     truth = labels(video)
-    press(page, "ArrowLeft", "1", "l", "1", "Enter")
+    press(page, "ArrowLeft", "1", "l", "1", "w", "z")
+    page.reload()
+    expect(page.locator("#saved")).to_have_text("Enter saves this spot check")
+    press(page, "Enter")
     saved(page)
     assert labels(video, "spot check") == {"watched": between(last - 89, last), "shake": between(last - 1, last)}
     assert labels(video) == truth
     expect(page.locator("#checks")).to_have_text("1 check")
+    press(page, "b", "w")
+    saved(page)
+    assert labels(video, "spot check") == {"watched": between(last - 89, last)}
+    press(page, "z", "z")
+    assert labels(video, "spot check") == {}
+
+
+def test_a_test_recording_has_no_guess(visit, serve, shaking, labels):
+    write_rows(shaking["splits"], [("video", "split"), ("m0", "test"), *((f"m{n}", "train") for n in range(1, 7))])
+    page = whole(visit, serve(**shaking), "m2")
+    drag(page, 4, 5)
+    expect(page.locator("#advice")).to_contain_text("accepts the guess")
+    open_recording(page, "m0")
+    drag(page, 4, 5)
+    expect(page.locator("#check-badge")).to_have_text("Test recording: no guess is shown")
+    expect(page.locator("#advice")).not_to_contain_text("accepts the guess")
+    press(page, "a")
+    saved(page)
+    assert labels() == {}
 
 
 def test_one_button_trains_and_scores_beside_what_is_there(visit, serve, shaking, tmp_path):
@@ -200,3 +241,8 @@ def test_one_button_trains_and_scores_beside_what_is_there(visit, serve, shaking
     page.get_by_role("button", name="Stop training").click()
     expect(page.locator("#training")).to_have_text("Stopped.")
     assert not list(tmp_path.glob("data-model-3*"))
+
+    page = whole(visit, serve(**shaking, recipe=tmp_path / "short.yaml", model=tmp_path / "data-model-2"))
+    page.get_by_role("button", name="Train and score").click()
+    expect(page.locator("#training")).to_contain_text("Recordings: 7", timeout=300_000)
+    assert json.loads((tmp_path / "data-model-3" / RECORD).read_bytes())["start_from"] == "data-model-2"

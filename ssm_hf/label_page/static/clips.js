@@ -1,6 +1,6 @@
 // The queue of clips. The next ones are fetched while this one is watched.
 import { post } from "./api.js";
-import { endBouts, forget, on } from "./editing.js";
+import { cancel, endBouts, on } from "./editing.js";
 import { goTo, pause, play } from "./playback.js";
 import { loadRecording } from "./recording.js";
 import { allSaved, save } from "./saving.js";
@@ -17,23 +17,15 @@ const earlier = [];
 let upcoming = [];
 let fetching = Promise.resolve();
 
-function leave() {
-  pause();
-  if (!state.recording) return;
-  endBouts();
-  // Keeping only the bouts of a spot check that was not finished would bias the scores.
-  const watched = isCheck() ? within(lanes().get(WATCHED) ?? [], state.clip.start, state.clip.end) : [];
-  if (watched.length && !covers(watched, state.clip.start, state.clip.end)) update({ selection: null }), forget();
-}
-
 export async function open(video, wanted = null, seconds = wanted?.start ?? 0) {
   pause();
   const recording = await loadRecording(video);
-  leave();
+  pause();
+  endBouts();
   const clip = wanted && { ...wanted, ...recording.snapped(wanted) };
   const view = clip ? viewOf(recording, clip) : around(recording, seconds, BROWSED_SECONDS);
   const frame = Math.min(recording.frameFrom(seconds), recording.frames - 1);
-  await show(frame, { recording, changes: { clip, view, selection: null, seen: [] } });
+  await show(frame, { recording, changes: { clip, view, selection: null, seen: [], draft: [] } });
   recording.refresh().catch(() => {});
 }
 
@@ -67,6 +59,11 @@ export async function next() {
     .catch(() => {});
 }
 
+export function skip() {
+  if (state.clip) cancel();
+  return next();
+}
+
 export async function back() {
   if (!earlier.length) return tell("There is no earlier clip.");
   if (state.clip) upcoming.unshift(state.clip);
@@ -80,10 +77,13 @@ export async function done() {
   const { start, end } = clip ?? { start: 0, end: recording.seconds };
   const seen = within(state.seen, start, end);
   const isWhole = covers(state.seen, start, end) || covers(lanes().get(WATCHED), start, end);
+  // An Enter too many must not make background of the next clip's first frames.
+  if (clip && state.playing && !isWhole) return tell("The clip is still playing. Let it end, or pause it first.");
   if (isCheck() && !isWhole) return tell("Watch all of a spot check first, or skip it.");
   if (!clip && !seen.length) return tell("Play the time that you have labelled first.");
   endBouts();
-  save(seen.flatMap(([start, end]) => on({ start, end }, WATCHED)));
+  const watched = state.draft.length ? [[start, end]] : seen;
+  save(watched.flatMap(([start, end]) => on({ start, end }, WATCHED)), true);
   if (!clip) return update({ seen: [] });
   if (!isWhole) tell("Only the part that you saw is marked as watched.");
   await next();
@@ -108,6 +108,7 @@ export function moreLikeThis() {
 // A bout that is only begun is the last thing done. Otherwise go to what was restored, so that it is seen.
 export async function undo() {
   if (state.begun.size) return update({ begun: new Map() });
+  if (state.draft.length) return update({ draft: state.draft.slice(0, -1) });
   if (state.offline) return tell("Nothing can be undone while ssm-hf label does not answer.");
   await allSaved();
   const [restored] = await post("undo");
@@ -130,10 +131,12 @@ export async function resume() {
   update({ wish: place.wish, speed: place.speed, overlap: place.overlap });
   await open(place.video, place.clip, place.seconds);
   update({ seen: place.seen, begun: new Map(place.begun) });
+  place.draft.forEach((changes) => save(changes));
 }
 
 addEventListener("pagehide", () => {
   const { recording, frame, clip, wish, speed, overlap, seen, begun } = state;
   const place = recording && { video: recording.video, seconds: recording.time(frame), begun: [...begun] };
-  if (place) sessionStorage.setItem(PLACE, JSON.stringify({ ...place, clip, wish, speed, overlap, seen }));
+  const draft = state.draft.map((edit) => edit.changes);
+  if (place) sessionStorage.setItem(PLACE, JSON.stringify({ ...place, clip, wish, speed, overlap, seen, draft }));
 });

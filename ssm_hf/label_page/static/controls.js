@@ -4,7 +4,7 @@ import { make } from "./drawing.js";
 import { keyCap } from "./keys.js";
 import { SPEEDS } from "./playback.js";
 import { spanAt, within } from "./spans.js";
-import { $, act, behaviours, clock, guessed, isCheck, lanes, onUpdate, state, update } from "./state.js";
+import { $, act, behaviours, clock, guessed, isCheck, isTest, lanes, onUpdate, state, update } from "./state.js";
 
 // Fill an element only when what it shows has changed, which keeps the focus and a click that is under way.
 export function fill(id, shown, children) {
@@ -49,9 +49,10 @@ function advice() {
 
 function saved() {
   const count = state.unsaved.length;
-  if (!state.offline) return count ? "Saving…" : "All saved";
-  const lost = `${count} ${count > 1 ? "edits are" : "edit is"} not saved.`;
-  return `ssm-hf label has stopped. ${count ? lost : "All edits are saved."}`;
+  if (!state.offline) return count ? "Saving…" : state.draft.length ? "Enter saves this spot check" : "All saved";
+  const lost = count + state.draft.length;
+  const edits = lost ? `${lost} ${lost > 1 ? "edits are" : "edit is"} not saved.` : "All edits are saved.";
+  return `ssm-hf label has stopped. ${edits}`;
 }
 
 onUpdate(() => {
@@ -77,7 +78,8 @@ onUpdate(() => {
   const isLearning = status.learnt < Math.max(status.edits, recording.edits);
   text("learning", status.trouble || (isLearning ? "Learning…" : "Guesses are up to date"));
   text("note", recording.note || (recording.leftOut ? `${recording.leftOut} more channels are not shown.` : ""));
-  $("check-badge").hidden = !isCheck();
+  text("check-badge", `${isCheck() ? "Spot check" : "Test recording"}: no guess is shown`);
+  $("check-badge").hidden = !isCheck() && !isTest();
   document.body.classList.toggle("offline", state.offline);
 });
 

@@ -1,7 +1,7 @@
 // What the keys and the pointer do to the labels.
 import { save } from "./saving.js";
 import { changed, covers, spanAt, within } from "./spans.js";
-import { behaviours, guessed, isCheck, lanes, state, tell, update, WATCHED } from "./state.js";
+import { behaviours, guessed, isCheck, isTest, lanes, state, tell, update, WATCHED } from "./state.js";
 
 let marks = 0;
 
@@ -83,7 +83,7 @@ export const nothingHere = () => save([...allOff(scope()), ...on(scope(), WATCHE
 export const forget = () => save([off(scope(), WATCHED)]);
 
 export function accept() {
-  if (isCheck()) return tell("A spot check has no guess. Label what you see.");
+  if (isCheck() || isTest()) return tell(`A ${isCheck() ? "spot check" : "test recording"} has no guess. Label what you see.`);
   const { start, end, label } = scope();
   const bouts = [...(guessed()?.lanes ?? [])]
     .filter(([name]) => !label || name === label)

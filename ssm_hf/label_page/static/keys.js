@@ -1,9 +1,9 @@
 // The keyboard. One table gives the keys, the help, and the actions of the buttons with `data-key`.
-import { back, checkOrLabel, done, moreLikeThis, next, undo } from "./clips.js";
+import { back, checkOrLabel, done, moreLikeThis, skip, undo } from "./clips.js";
 import { make } from "./drawing.js";
 import { accept, cancel, endBout, forget, mark, nothingHere, remove, selectTo } from "./editing.js";
 import { changeSpeed, jump, playOrPause, replay, step, stepSeconds } from "./playback.js";
-import { $, act, behaviours, isBusy, state } from "./state.js";
+import { $, act, behaviours, isBusy, state, tell } from "./state.js";
 import { fit, zoom } from "./zoom.js";
 
 export const BEHAVIOUR_KEYS = [..."1234567890qetypsdgkvx"];
@@ -18,11 +18,11 @@ const GROUPS = {
     ["Mark the selection or the clip as not watched", { u: forget }],
     ["Start or end the selection at this frame", { i: () => selectTo("start"), o: () => selectTo("end") }],
     ["Drop the selection, and a bout that is only begun", { Escape: cancel }],
-    ["Undo", { z: undo }],
+    ["Undo", { z: (shift) => (shift ? tell("There is no redo. Label it again.") : undo()) }],
   ],
   Clips: [
     ["Done: what you saw and did not label is background", { Enter: done }],
-    ["Skip this clip, or go back to the last", { n: next, b: back }],
+    ["Skip this clip, or go back to the last", { n: skip, b: back }],
     ["More clips like this bout", { m: moreLikeThis }],
     ["Start or stop spot checks", { c: checkOrLabel }],
   ],

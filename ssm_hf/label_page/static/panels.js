@@ -30,7 +30,7 @@ function rename(old) {
     act(async () => {
       endBouts();
       await ask("behaviour", { name: field.value, old });
-      update({ selection: null });
+      update({ selection: null, draft: [] });
       await Promise.all([state.recording.loadLabels(), state.recording.loadGuesses()]);
       if (state.wish.behaviour === old) update({ wish: {} });
     });

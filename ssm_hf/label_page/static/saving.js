@@ -1,8 +1,8 @@
 // Edits show at once and go to the server in order. Until it has them they are also kept in the tab, for a reload.
 import { post, Refusal } from "./api.js";
 import { loadRecording } from "./recording.js";
-import { changed } from "./spans.js";
-import { isCheck, state, tell, update } from "./state.js";
+import { changed, covers } from "./spans.js";
+import { isCheck, lanes, state, tell, update, WATCHED } from "./state.js";
 
 const RETRY_MS = 1000;
 const KEY = `unsaved ${location.pathname}`;
@@ -16,7 +16,8 @@ function keep(unsaved) {
   sessionStorage.setItem(KEY, JSON.stringify(unsaved));
 }
 
-export function save(wanted) {
+// Only `isDone` saves a new spot check. If one that was left midway counted, its bouts alone would bias the scores.
+export function save(wanted, isDone = false) {
   const { recording, clip } = state;
   // A spot check is a fair sample only within its own clip.
   const [first, last] = isCheck() ? [clip.start, clip.end] : [0, recording.seconds];
@@ -24,9 +25,14 @@ export function save(wanted) {
     .map((change) => ({ ...change, start: Math.max(change.start, first), end: Math.min(change.end, last) }))
     .filter(({ start, end }) => end > start);
   if (!changes.length) return wanted.length && isCheck() && tell("A spot check is labelled only inside its clip.");
-  const use = isCheck() ? "checks" : "truth";
-  recording[use] = changed(recording[use], changes);
-  send({ video: recording.video, changes, spot_check: isCheck() });
+  const after = changed(lanes(), changes);
+  if (isCheck() && !isDone && !covers(recording.checks.get(WATCHED), first, last)) {
+    return update({ draft: [...state.draft, { changes, lanes: after }] });
+  }
+  recording[isCheck() ? "checks" : "truth"] = after;
+  const drafted = state.draft.flatMap((edit) => edit.changes);
+  update({ draft: [] });
+  send({ video: recording.video, changes: [...drafted, ...changes], spot_check: isCheck() });
 }
 
 function send(edit) {

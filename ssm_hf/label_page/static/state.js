@@ -12,6 +12,7 @@ export const state = {
   selection: null, // { start, end }, with a `label` if it is a bout.
   begun: new Map(), // The first frame of each bout that has no end yet, by behaviour.
   dragged: null, // The changes that letting go of an edge would make.
+  draft: [], // The edits of a spot check that is not finished: each one's `changes`, and the `lanes` after it.
   seen: [], // The spans that were played or stepped through since the clip was opened.
   playing: false,
   speed: 1,
@@ -39,8 +40,10 @@ export function update(changes = {}) {
 export const $ = (id) => document.getElementById(id);
 export const behaviours = () => state.status.behaviours;
 export const isCheck = () => Boolean(state.clip?.spot_check);
-export const lanes = () => state.recording[isCheck() ? "checks" : "truth"];
-export const guessed = () => (isCheck() ? null : state.recording.guessed);
+export const isTest = () => new Map(state.project.recordings).get(state.recording.video) === "test";
+export const lanes = () => state.draft.at(-1)?.lanes ?? state.recording[isCheck() ? "checks" : "truth"];
+// Labels that lean on a guess would flatter what they are to score.
+export const guessed = () => (isCheck() || isTest() ? null : state.recording.guessed);
 
 let fading = null;
 
