@@ -95,16 +95,27 @@ def _prepared(source: Path, out: Path | None, overwrite: bool, options: dict[str
         for name in [*options, *["overwrite"] * overwrite]:
             raise InputError(f"--{name}: is for preparing, so it needs both folders: ssm-hf label RECORDINGS DATA.")
         return source
-    if (out / MANIFEST).is_file() and not overwrite:
+    if not (out / MANIFEST).is_file():
+        return prepare(source, out, overwrite=overwrite, **options)
+    earlier = Shards.open(out).prepare_arguments or {}
+    if not overwrite:
         given = PrepareOptions.parse({each.name: None for each in fields(PrepareOptions)} | options).as_arguments()
-        if Shards.open(out).prepare_arguments == {"source": str(locate(source, "dataset").absolute()), **given}:
-            logger.info("Going on with %s. To take in new recordings, add --overwrite, which keeps the labels.", out)
+        if earlier == {"source": str(locate(source, "dataset").absolute()), **given}:
+            logger.info(
+                "Going on with %s. To take in new or changed files, add --overwrite, which keeps your work.", out
+            )
             return out
         raise InputError(
             f"{out}: was prepared from other recordings or with other options. Go on with it by 'ssm-hf label {out}', "
             "or pass --overwrite to prepare it again, which keeps its labels."
         )
-    return prepare(source, out, overwrite=overwrite, **options)
+    # Leaving one out would drop the earlier labels, or train on the test recordings.
+    for name in sorted({"labels", "splits"} & earlier.keys() - options.keys()):
+        raise InputError(
+            f"{out}: was prepared with --{name} {earlier[name]}. Give that again, "
+            "or do without it by 'ssm-hf prepare --overwrite'."
+        )
+    return prepare(source, out, overwrite=True, **options)
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -13,6 +13,7 @@ from typer.main import get_command
 import ssm_hf
 from ssm_hf.cli import app
 from ssm_hf.errors import InputError
+from tests.lab_builders import write_rows
 from tests.label_page.driving import stored
 from tests.recording_builders import walk, write_dlc
 
@@ -107,6 +108,21 @@ def test_the_same_command_goes_on_and_overwrite_takes_in_new_recordings(pose, tm
     ]:
         with pytest.raises(InputError, match=cause):
             recordings(*folders, **options)
+
+
+@pytest.mark.parametrize("forgotten", ["labels", "splits"])
+def test_overwrite_does_not_drop_a_table_that_is_left_out(serve, pose, tmp_path, forgotten):
+    tables = {
+        "labels": write_rows(tmp_path / "earlier.csv", [("video", "start", "end", "label"), ("m1", 1, 2, "rear")]),
+        "splits": write_rows(
+            tmp_path / "splits.csv", [("video", "split"), ("m0", "test"), ("m1", "train"), ("m2", "train")]
+        ),
+    }
+    ssm_hf.prepare(pose, tmp_path / "data", fps=30, **tables)
+    with pytest.raises(InputError, match=f"was prepared with --{forgotten}"):
+        serve(pose, fps=30, overwrite=True, **tables | {forgotten: None})
+    serve(pose, fps=30, overwrite=True, **tables)
+    assert stored(tmp_path / "data", "m1", SECONDS)["rear"] == set(range(30, 60))
 
 
 def test_a_port_that_is_taken_is_refused_before_anything_is_made(serve, pose, tmp_path):
