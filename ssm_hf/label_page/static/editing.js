@@ -83,7 +83,8 @@ export const nothingHere = () => save([...allOff(scope()), ...on(scope(), WATCHE
 export const forget = () => save([off(scope(), WATCHED)]);
 
 export function accept() {
-  if (isCheck() || isTest()) return tell(`A ${isCheck() ? "spot check" : "test recording"} has no guess. Label what you see.`);
+  if (isCheck()) return tell("A spot check has no guess. Label what you see.");
+  if (isTest()) return tell("A test recording has no guess. Label what you see.");
   const { start, end, label } = scope();
   const bouts = [...(guessed()?.lanes ?? [])]
     .filter(([name]) => !label || name === label)
