@@ -47,9 +47,9 @@ def main(
     labeller = from_nothing(truth, list(truth.split("test")), work / f"spot-checks-{name}", seed=0)
 
     def timed(job: str, call: Callable[[], Any]) -> Any:
-        start = time.perf_counter()
+        wall, cpu = time.perf_counter(), time.process_time()
         result = call()
-        seconds[job].append(time.perf_counter() - start)
+        seconds[job].append((time.perf_counter() - wall, time.process_time() - cpu))
         return result
 
     for stage, checks in enumerate(CHECKS):
@@ -66,7 +66,8 @@ def main(
     table = pd.concat(tables).dropna().eval("held = low <= true <= high").eval("width = high - low")
     print(table.groupby("behaviour").agg(given=("held", "size"), held=("held", "mean"), width=("width", "mean")))
     for job, own in seconds.items():
-        print(f"{job}: median {1000 * np.median(own):.0f} ms, longest {1000 * max(own):.0f} ms")
+        wall, cpu = 1000 * np.transpose(own)
+        print(f"{job}: median {np.median(wall):.0f} ms, longest {wall.max():.0f} ms, CPU {np.median(cpu):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from ssm_hf.formats.spool import spooled
 from ssm_hf.shards.store import Shards, StoredRecording
@@ -37,12 +38,12 @@ class Summaries:
         self.places = {
             each.name: slice(start, stop) for each, start, stop in zip(recordings, [0, *stops], stops, strict=False)
         }
+        self._block_rows = self.step_rows * math.ceil(_BLOCK_VALUES / shards.description.feature_size / self.step_rows)
         self._fit_scaling(shards)
-        block_rows = self.step_rows * math.ceil(_BLOCK_VALUES / shards.description.feature_size / self.step_rows)
         self.values = spooled(
-            self._summarise(shards, each, start, start + block_rows, scores[each.name] if scores else None)
+            self._summarise(shards, each, start, start + self._block_rows, scores[each.name] if scores else None)
             for each in recordings
-            for start in range(0, each.rows, block_rows)
+            for start in range(0, each.rows, self._block_rows)
         )
 
     def rows_of(self, recording: StoredRecording) -> np.ndarray:
@@ -59,16 +60,13 @@ class Summaries:
         width = shards.description.feature_size
         stride, parts = 1 + sum(each.rows for each in self.recordings) * width // _SAMPLE_VALUES, []
         for each in self.recordings:
-            parts += [
-                shards.features(each, start, start + 4096)[-start % stride :: stride].astype(np.float32)
-                for start in range(0, each.rows, 4096)
-            ]
+            for start in range(0, each.rows, self._block_rows):
+                block = shards.features(each, start, start + self._block_rows)
+                parts.append(block[-start % stride :: stride].astype(np.float32))
         sample = np.concatenate(parts)
         self._centre, spread = np.median(sample, axis=0), sample.std(axis=0, dtype=np.float64).astype(np.float32)
         self._spread, self._components = np.where(spread > 0, spread, 1), None
         if width > MOST_FEATURES:
-            from sklearn.utils.extmath import randomized_svd
-
             sample = self._standardised(sample)
             self._components = randomized_svd(sample - sample.mean(axis=0), COMPONENTS, random_state=0)[2].T
 

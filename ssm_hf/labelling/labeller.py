@@ -212,9 +212,8 @@ class Labeller:
         own, rate = summaries.values[summaries.places[video]], summaries.row_rate / summaries.step_rows
         first = min(round(start * rate), len(own) - 1)
         with self._choosing:
-            looks = self._queue_for(shards).looks(summaries)
-        looks -= own[first : max(first + 1, round(end * rate))].mean(axis=0)
-        return np.einsum("ij,ij->i", looks, looks)
+            queue = self._queue_for(shards)
+        return queue.distances(summaries, own[first : max(first + 1, round(end * rate))].mean(axis=0))
 
     def _bouts(self, shards: Shards, guesses: Guesses | None, recording: StoredRecording) -> Bouts:
         if guesses is None:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ssm_hf.events.tables import row_seconds
+from ssm_hf.formats.spool import block_rows
 from ssm_hf.guessing.clips import clip_edges, clip_means
 from ssm_hf.guessing.summaries import Summaries
 from ssm_hf.shards.gaps import in_gaps
@@ -69,11 +70,13 @@ class Queue:
         names = pd.array([self.stored[number].name for number in self.recordings[clips]], "str")
         return pd.DataFrame(dict(zip(COLUMNS, (names, start, end), strict=True)))
 
-    def looks(self, summaries: Summaries) -> np.ndarray:
-        """[clips, width]: the summary in the middle of each."""
+    def distances(self, summaries: Summaries, summary: np.ndarray) -> np.ndarray:
+        """How far the summary in the middle of each clip is from this one."""
         firsts = np.array([summaries.places[each.name].start for each in self.stored])
         middles = (self._rows.sum(axis=1) - 1) // 2
-        return summaries.values[firsts[self.recordings] + middles // summaries.step_rows]
+        points = firsts[self.recordings] + middles // summaries.step_rows
+        blocks = np.array_split(points, 1 + len(points) // block_rows(summaries.values))
+        return np.concatenate([np.linalg.norm(summaries.values[block] - summary, axis=1) for block in blocks])
 
     def _checked(self, number: int, lines: Iterable[Line]) -> np.ndarray:
         return self._touched(number, (line for line in lines if line.use == SPOT_CHECK))
