@@ -38,7 +38,8 @@ def video_beside(path: Path) -> Path | None:
     if path.suffix.lower() in VIDEO_SUFFIXES:
         return path
     # By the whole stem, which rules out the copies that DeepLabCut has drawn its points on.
-    name = _videos_by_stem(path.parent).get(recording_name(path))
+    videos, stem = _videos_by_stem(path.parent), recording_name(path)
+    name = videos.get(stem) or videos.get(stem.removesuffix("DLC"))
     return path.parent / name if name else None
 
 
@@ -47,6 +48,13 @@ def _videos_by_stem(folder: Path) -> dict[str, str]:
     """Names and not paths, which would be slow to make for each of a large folder's files."""
     names = (name for name in os.listdir(folder) if name.lower().endswith(VIDEO_SUFFIXES))  # noqa: PTH208
     return {name.rpartition(".")[0]: name for name in sorted(names, reverse=True)}
+
+
+def find_videos(folder: Path, names: Collection[str]) -> tuple[list[Path], list[str]]:
+    """The videos with these names, at any depth, and the names of the others."""
+    found = _files_by_kind(folder, "**/*", ())["video"]
+    others = {recording_name(path) for path, _ in found} - set(names)
+    return _one_for_each_name(folder, [each for each in found if recording_name(each[0]) in names]), sorted(others)
 
 
 def find_recordings(folder: Path | str, kind: Kind | None = None, ignore: tuple[Path, ...] = ()) -> list[Path]:
@@ -88,7 +96,8 @@ def unused_files(folder: Path, recordings: Collection[Path], ignore: tuple[Path,
         is_other_form = twin is not None and (twin.parent == path.parent or twin.suffix != path.suffix)
         return is_other_form or path.parent.resolve() in used
 
-    unused = (path for path in _candidates(folder, "**/*", ignore) if not is_used(path))
+    tracked = {video_beside(path) for path in recordings}
+    unused = (path for path in _candidates(folder, "**/*", ignore) if not (path in tracked or is_used(path)))
     return [path.relative_to(folder).as_posix() for path in unused]
 
 

@@ -63,10 +63,9 @@ class Plan:
             given |= {"memory_rows": 0, "stem_layers": 1}
         recordings = training_recordings(shards, given.get("train_on_validation", False))
         statistics = Statistics.of(shards, recordings)
-        settings = preset_settings(preset, statistics, given) | given
+        settings = preset_settings(preset, statistics, given) | few_label_settings(shards, recordings) | given
         if "subject" in shards.description.streams:
             settings |= following_settings(statistics) | given
-        settings |= few_label_settings(shards, recordings) | given
         if stored_processor(shards.description).needs_only_tracks:
             settings.setdefault("track_copies", TRACK_COPIES)
         config = build_config(shards.description, preset, settings)

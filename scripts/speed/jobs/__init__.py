@@ -1,6 +1,6 @@
 """The lines of the table, by subject."""
 
-from scripts.speed.jobs import features, live, model, pose, sensors, start, training, video
+from scripts.speed.jobs import comparing, features, labelling, live, model, pose, sensors, start, training, video
 
 SUBJECTS = {
     "Start-up": start.JOBS,
@@ -9,6 +9,8 @@ SUBJECTS = {
     "Sensors": sensors.JOBS,
     "Ready-made features": features.JOBS,
     "Training": training.JOBS,
+    "Labelling": labelling.JOBS,
+    "Comparing conditions": comparing.JOBS,
     "Live": live.JOBS,
     "The model at THUMOS size †": model.JOBS,
 }
