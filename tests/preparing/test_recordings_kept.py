@@ -38,7 +38,9 @@ def made(monkeypatch):
 def test_recordings_are_prepared_without_labels_and_labelled_later_with_no_row_made_again(tmp_path, made):
     shards = prepare_pose_lab(tmp_path)
     assert (shards.videos, [video.rows for video in shards.unlabelled]) == ((), [50] * 3)
-    assert ssm_hf.check(shards.path)["warnings"] == ["No recording has labels yet. Prepare again with --labels, or make some with 'ssm-hf label'."]
+    assert ssm_hf.check(shards.path)["warnings"] == [
+        "No recording has labels yet. Prepare again with --labels, or make some with 'ssm-hf label'."
+    ]
     for command in (ssm_hf.train, ssm_hf.cross_validate):
         with pytest.raises(InputError, match="data: has no labels"):
             command(shards, tmp_path / "out")

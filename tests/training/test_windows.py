@@ -36,7 +36,8 @@ def windows(shards, **settings):
     counts = dict.fromkeys(("max_steps", "train_batch_size", "gradient_accumulation_steps", "world_size"), 1)
     plain = {
         "seed": 0,
-        "track_copies": 0, "guess_share": 0,
+        "track_copies": 0,
+        "guess_share": 0,
         "time_stretch": 0,
         "window_rows": 16,
         "warm_memory": False,
