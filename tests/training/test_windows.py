@@ -37,6 +37,7 @@ def windows(shards, **settings):
     plain = {
         "seed": 0,
         "track_copies": 0,
+        "guess_share": 0,
         "time_stretch": 0,
         "window_rows": 16,
         "warm_memory": False,
