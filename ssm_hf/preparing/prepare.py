@@ -121,5 +121,6 @@ def _summary(shards: Shards) -> str:
     groups = some(f"{name} ({width})" for name, width in description.streams.items())
     return (
         f"{counts} videos; {sum(each.rows for each in shards.recordings):,} rows at {description.fps:g} a second; "
-        f"{len(description.classes):,} {'overlapping ' if description.multi_label else ''}classes; features {groups}."
+        f"{len(description.classes):,} {'overlapping ' if description.multi_label else ''}class{'es' * (len(description.classes) > 1)}; "
+        f"features {groups}."
     )

@@ -34,12 +34,14 @@ class Earlier:
     Attributes:
         splits: Those of the recordings that had labels.
         added_labels: The lines that `add_labels` has put there.
+        behaviours: Their names, in order.
     """
 
     recordings: Sequence[StoredRecording] = ()
     splits: Mapping[str, str] = field(default_factory=dict)
     added_labels: Lines = field(default_factory=dict)
     behaviour_edits: BehaviourEdits = field(default_factory=BehaviourEdits)
+    behaviours: Sequence[str] = ()
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self:
@@ -52,7 +54,8 @@ class Earlier:
         with suppress(InputError):
             if folder.is_dir():
                 shards = Shards.open(folder)
-                return cls(shards.recordings, {each.name: each.split for each in shards.videos}, added, edits)
+                splits = {each.name: each.split for each in shards.videos}
+                return cls(shards.recordings, splits, added, edits, shards.description.action_names)
         return cls(added_labels=added, behaviour_edits=edits)
 
 

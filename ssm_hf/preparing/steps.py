@@ -20,7 +20,7 @@ from ssm_hf.shards.writer import LabelledRecording
 
 
 def settled(collection: Collection, source: Source) -> Collection:
-    for step in (_with_overlap_decided, _resampled, _with_behaviour_edits, _with_added_labels, placed):
+    for step in (_with_overlap_decided, _resampled, _with_behaviour_edits, _with_added_labels, _as_labelled, placed):
         collection = step(collection, source)
     if source.options.labels_decide_overlap and not collection.description.multi_label:
         _note_lost_bouts(collection, source)
@@ -103,6 +103,25 @@ def _with_added_labels(collection: Collection, source: Source) -> Collection:
     if new := description.classes[len(old.classes) :]:
         source.notes.add(f"Classes that only added labels have, which --rename does not change: {some(new)}.")
     return replace(collection, description=description, recordings=recordings)
+
+
+def _as_labelled(collection: Collection, source: Source) -> Collection:
+    """Behaviours that were labelled here keep their spelling and their order, which is that of the page's keys."""
+    old, earlier, recipe = collection.description, source.earlier, source.options.recipe
+    is_edited = earlier.added_labels or earlier.behaviour_edits.added
+    if not is_edited or old.factors or old.classes[1:] != tuple(old.action_names) or (recipe and recipe.classes):
+        return collection
+    spellings = {label_key(name): name for name in (*earlier.behaviours, *source.options.rename.values())}
+    names = {name: spellings.get(label_key(name), name) for name in old.action_names}
+    places = {key: place for place, key in enumerate(spellings)}
+    classes = old.classes[0], *sorted(names.values(), key=lambda name: places.get(label_key(name), len(places)))
+    if classes == old.classes:
+        return collection
+    recordings = [
+        replace(each, labels=RowLabels.unlabelled(each.labels.rows), lines=renamed_lines(each.all_lines(old), names))
+        for each in collection.recordings
+    ]
+    return replace(collection, description=replace(old, classes=classes), recordings=recordings)
 
 
 def _note_lost_bouts(collection: Collection, source: Source) -> None:

@@ -33,7 +33,9 @@ def _about_splits(shards: Shards) -> Iterator[str]:
         yield "There are no training videos, so these shards can be scored but not trained on."
     elif not shards.split("validation"):
         yield "There are no validation videos, so training can pick neither its best step nor thresholds."
-    if not shards.split("test"):
+    if not shards.split("test") and any(each.split == "test" for each in shards.unlabelled):
+        yield "No test video has labels yet. Open some from the list in 'ssm-hf label', and label them throughout."
+    elif not shards.split("test"):
         yield "There are no test videos, and validation scores flatter a little. Set some aside with --splits."
 
     group_splits, copies = defaultdict(set), defaultdict(list)

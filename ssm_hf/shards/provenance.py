@@ -17,7 +17,8 @@ DIGEST_LETTERS = 12
 WHOLE_SHARE = 0.9
 
 # A config's `trained_on`: digests under "train" and "validation". Of recordings that were not labelled
-# nearly whole, "labelled" has each stretch that was, as "DIGEST START END".
+# nearly whole, "labelled" has each stretch that was, as "DIGEST START END". It has test recordings whole,
+# since stretches that the model chose would be no fair test of it.
 TrainedOn = Mapping[str, Sequence[str]]
 
 
@@ -52,6 +53,9 @@ def with_recordings(
         if digest in listed or seconds < WHOLE_SHARE * recording.rows / shards.description.fps:
             entries = (f"{digest} {start:.3f} {end:.3f}" for start, end in spans or [(0, 0)])
             known.setdefault("labelled", set()).update(entries)
+    for recording in shards.recordings:
+        if recording.split == "test" and recording.fingerprint:
+            known.setdefault("labelled", set()).add(f"{recording.fingerprint[:DIGEST_LETTERS]} 0 inf")
     return {split: sorted(values) for split, values in known.items()}
 
 

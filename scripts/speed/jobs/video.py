@@ -65,7 +65,7 @@ def launched(processes: int) -> Figure:
 
 ENCODER = call("encoder.float32", scaled(20, least=5))
 URFALL, CLIP = Input("urfall", copy_urfall, 70), Input("clip", video.clip, 10)
-ARENAS = Input("arenas", partial(video.clip, scene=video.animals, copies=12), 60)
+ARENAS = Input("arenas", partial(video.clip, scene=video.animals, copies=12), 30)
 OTHER_ENCODERS = "facebook/dinov2-small", "google/siglip-base-patch16-224", "microsoft/xclip-base-patch32"
 MODEL = untrained(RATE)
 FIRST = prepare(URFALL)
@@ -80,7 +80,7 @@ JOBS = (
         encoding(URFALL),
     ),
     Job("The same with `--follow`", whole(prepare(URFALL, "--follow")), ENCODING, encoding(URFALL)),
-    Job("Two processes on 12 minutes of three animals, by the clock", launched(2), "One process", launched(1)),
+    Job("Two processes on 6 minutes of three animals, by the clock", launched(2), "One process", launched(1)),
     *(
         Job(
             f"A row of the encoder `{name}` †",

@@ -35,7 +35,8 @@ def _without_labels(source: Source) -> Collection:
     paths = list(dict.fromkeys(folder.paths.values()))
     processor = folder.processor_for(paths)
     source.require_columns(_clock_columns(source, processor), f"no sensor table in {source.path} has such a column")
-    logger.warning("No labels were given. Make some with 'ssm-hf label', or give annotations with --labels.")
+    if not source.earlier.added_labels:
+        logger.warning("No labels were given. Make some with 'ssm-hf label', or give annotations with --labels.")
     folder.make_rows(paths, processor)
     processor, recordings = _read_files(folder, paths, processor)
     return _collected(recordings, (BACKGROUND_LABEL,), processor, source.notes)
