@@ -34,8 +34,8 @@ def stretches_to_check(result: Result, labelled_seconds: Sequence[tuple[float, f
     start, stop = stretches[np.sort(kept)].T
     classes, names = np.array(description.action_classes, np.int64), np.array(description.action_names, object)
     means = np.zeros((len(start), len(classes)), np.float32)
-    for own, *span in zip(means, start, stop, strict=True):
-        own[:] = result.bout_scores.mean(*span, len(description.classes))[classes]
+    for own, first, last in zip(means, start, stop, strict=True):
+        own[:] = result.bout_scores.mean(first, last, len(description.classes))[classes]
     active = result.detected.active_at(start[:, None], classes)
     guesses = pd.array([AND.join(names[each]) or BACKGROUND_LABEL for each in active], "str")
     doubts = np.abs(active - means.astype(float)).max(axis=1, initial=0).round(4)

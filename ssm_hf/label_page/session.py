@@ -31,6 +31,7 @@ class Session:
         self.training.stop()
         self._learning.close()
         self.views.close()
+        self.labeller.close()
 
     def status(self) -> dict[str, Any]:
         with self._lock:

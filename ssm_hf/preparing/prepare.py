@@ -119,8 +119,8 @@ def _summary(shards: Shards) -> str:
     description = shards.description
     counts = ", ".join(f"{len(members)} {name}" for name, members in shards.parts.items())
     groups = some(f"{name} ({width})" for name, width in description.streams.items())
+    kind = "overlapping " * description.multi_label + ("classes" if description.classes[1:] else "class")
     return (
         f"{counts} videos; {sum(each.rows for each in shards.recordings):,} rows at {description.fps:g} a second; "
-        f"{len(description.classes):,} {'overlapping ' if description.multi_label else ''}class{'es' * (len(description.classes) > 1)}; "
-        f"features {groups}."
+        f"{len(description.classes):,} {kind}; features {groups}."
     )

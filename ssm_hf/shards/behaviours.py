@@ -58,7 +58,7 @@ def renamed_lines(lines: Sequence[Line], names: Mapping[str, str]) -> list[Line]
     """
     renamed = []
     for line in lines:
-        if line.label not in names:
+        if line.label is None or line.label not in names:
             renamed.append(line)
             continue
         spans, new = [(line.start, line.end)], names[line.label]

@@ -134,3 +134,10 @@ def test_a_port_that_is_taken_is_refused_before_anything_is_made(serve, pose, tm
 def test_label_takes_every_option_of_prepare():
     prepare, label = ({each.name for each in get_command(app).commands[name].params} for name in ("prepare", "label"))
     assert prepare < label
+
+
+def test_the_work_can_be_published_once_the_page_is_closed(pose, tmp_path):
+    with ssm_hf.label(pose, tmp_path / "data", fps=30, behaviours="rear", browser=False, wait=False) as page:
+        edit = {"video": "m0", "changes": [REAR]}
+        httpx2.post(f"{page.url}api/edit", json=edit, trust_env=False, timeout=60).raise_for_status()
+    assert "labels.parquet" in ssm_hf.publish(tmp_path / "data", "lab/data", dry_run=True).files
