@@ -20,6 +20,7 @@ MIN_SECONDS = 0.5
 STRETCHES = 50
 # Of one recording, so that those of thousands fit in memory.
 MOST_CANDIDATES = 1000
+_VALUES_AT_ONCE = 2**15
 _COLUMNS = ["video", "start", "end", "label", "guess", "doubt"]
 
 
@@ -33,14 +34,17 @@ def stretches_to_check(result: Result, labelled_seconds: Sequence[tuple[float, f
     kept = np.random.default_rng(zlib.crc32(result.name.encode())).permutation(len(stretches))[:MOST_CANDIDATES]
     start, stop = stretches[np.sort(kept)].T
     classes, names = np.array(description.action_classes, np.int64), np.array(description.action_names, object)
-    means = np.zeros((len(start), len(classes)), np.float32)
-    for own, first, last in zip(means, start, stop, strict=True):
-        own[:] = result.bout_scores.mean(first, last, len(description.classes))[classes]
-    active = result.detected.active_at(start[:, None], classes)
-    guesses = pd.array([AND.join(names[each]) or BACKGROUND_LABEL for each in active], "str")
-    doubts = np.abs(active - means.astype(float)).max(axis=1, initial=0).round(4)
-    columns = result.name, row_seconds(start, row_rate), row_seconds(stop, row_rate), "", guesses, doubts
-    scores = pd.DataFrame(means if len(classes) <= MAX_FULL_CLASSES else means[:, :0]).rename(columns=str)
+    # Of very many classes no score is kept, since they would fill the memory.
+    means = np.zeros((len(start), len(classes) * (len(classes) <= MAX_FULL_CLASSES)), np.float32)
+    guesses, doubts = [], np.zeros(len(start))
+    for block in range(0, len(start), size := math.ceil(_VALUES_AT_ONCE / len(description.classes))):
+        for place, active in enumerate(result.detected.active_at(start[block : block + size, None], classes), block):
+            own = result.bout_scores.mean(start[place], stop[place], len(description.classes))[classes]
+            means[place], doubts[place] = own[: means.shape[1]], np.abs(active - own.astype(float)).max(initial=0)
+            guesses.append(AND.join(names[active]) or BACKGROUND_LABEL)
+    times = row_seconds(start, row_rate), row_seconds(stop, row_rate)
+    columns = result.name, *times, "", pd.array(guesses, "str"), doubts.round(4)
+    scores = pd.DataFrame(means).rename(columns=str)
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True))).join(scores)
 
 

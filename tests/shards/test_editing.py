@@ -99,7 +99,7 @@ def test_preparing_again_keeps_added_labels_over_the_files_and_for_a_recording_t
     assert again.label_table.query("added").to_numpy().tolist() == added.to_numpy().tolist()
     (tmp_path / "m2.csv").rename(tmp_path / "source/m2.csv")
     again = prepare_pose_lab(tmp_path, longer, SPLITS, overwrite=True)
-    assert marked_rows(again, "m0") == {"rear": [*range(10), *range(25, 40)], "Dig": [*range(20, 25)]}
+    assert marked_rows(again, "m0") == {"rear": [*range(10), *range(25, 40)], "dig": [*range(20, 25)]}
     assert marked_rows(again, "m2") == {"rear": [*range(10)]}
     assert loaded(again) == active_ids(again)
 

@@ -94,11 +94,12 @@ def test_the_input_layer_is_kept_only_for_features_of_the_same_meaning(width):
     ("change", "new"),
     [
         ({"version": 2}, ()),
-        ({"version": 3}, ("the input layer",)),
+        ({"version": 3, "pixels": 126}, ()),
+        ({"version": 3, "follow": 4}, ("the input layer",)),
         ({"version": 2, "encoder": "b"}, ("the input layer",)),
     ],
 )
-def test_a_model_of_the_first_video_features_keeps_what_it_learned_on_the_second(change, new):
+def test_a_model_of_the_first_video_features_keeps_what_it_learned_on_later_ones(change, new):
     old = replace(OLD, extractor={"kind": "video", "version": 1, "encoder": "a"})
     source, model = tiny_model(old), tiny_model(replace(old, extractor=old.extractor | change), seed=1)
     source.fit_scaling(FEATURES + 5)
