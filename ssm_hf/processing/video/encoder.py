@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 # How far a graph may move a vector, as a share of the distance between those of two unlike pictures.
 _MAX_ERROR = 0.1
 _GPU_BATCH_PICTURES = 128
+_GRAPH_WEIGHTS = range(10_000_000, 200_000_000)
 
 
 class Encoder:
@@ -71,10 +72,11 @@ class Encoder:
             # Not exactly alike, since a GPU may add in another order.
             if any(np.abs(first - each).max() > 1e-3 * np.abs(first).max() for each in again):
                 raise ValueError("it gives different rows for the same picture")
-        # Only a model with such layers is large enough, and of a kind, to gain by it.
-        if layers and self._device == "cpu" and has_onnx():
+        # A smaller model gains nothing by a graph, and a larger video model's would take minutes to make.
+        size = sum(weights.numel() for weights in self._network.parameters())
+        if (layers or (self.frames > 1 and size in _GRAPH_WEIGHTS)) and self._device == "cpu" and has_onnx():
             key = *astuple(pinned), family.__name__, self._size
-            for rounded in [layers, {}] if has_integer_products() else [{}]:
+            for rounded in [layers, {}] if layers and has_integer_products() else [{}]:
                 if self._use_graph(pinned.name, Entry("graph", key, bool(rounded)), rounded, clips):
                     break
 

@@ -76,6 +76,10 @@ class VideoModel(Family):
 
 
 class XClip(VideoModel):
+    def __init__(self, model: PreTrainedModel) -> None:
+        super().__init__(model)
+        del self.model.text_model, self.model.prompts_generator
+
     def forward(self, pixels: Tensor) -> Tensor:
         output = self.model.get_video_features(pixel_values=pixels)
         return torch.cat([output.pooler_output, output.last_hidden_state[self.frames - 1 :: self.frames, 0]], 1)
