@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
+from scipy import special  # Not `stats`, whose import would be a fifth of the command's time.
 
 from ssm_hf.metrics.agreement import ratio
 
@@ -39,7 +39,7 @@ class Estimate:
     @property
     def reach(self) -> np.ndarray:
         """From the value to either end of its interval."""
-        return stats.t.isf(ALPHA / 2, self.df) * self.error
+        return special.stdtrit(self.df, 1 - ALPHA / 2) * self.error
 
     def columns(self, name: str) -> dict[str, np.ndarray]:
         reach = self.reach
@@ -47,7 +47,7 @@ class Estimate:
 
     def test(self) -> dict[str, np.ndarray]:
         t = self.value / self.error
-        return {"t": t, "df": np.where(np.isnan(t), np.nan, self.df), "p": 2 * stats.t.sf(np.abs(t), self.df)}
+        return {"t": t, "df": np.where(np.isnan(t), np.nan, self.df), "p": 2 * special.stdtr(self.df, -np.abs(t))}
 
 
 def count(values: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def live_video(model: str, rows: int, frames_a_row: int) -> dict[str, float]:
     return summary(np.reshape(seconds, (-1, frames_a_row)).sum(1)[1:])
 
 
-def untrained(folder: str, rate: float, follow: bool) -> None:
+def untrained(folder: str, rate: float, follow: bool = False) -> None:
     """Save a model for recordings such as the folder's. It costs what a trained one does."""
     from transformers import set_seed
 

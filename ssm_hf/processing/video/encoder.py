@@ -112,13 +112,16 @@ class Encoder:
             return {"graph": np.frombuffer(onnx_graph(self._network, trials[0], rounded), np.uint8)}
 
         try:
-            run = run_graph(entry.read_or_make(convert)["graph"].tobytes())
+            if "graph" not in (kept := entry.read_or_make(convert)):
+                return False
+            run = run_graph(kept["graph"].tobytes())
             exact, quick = (np.concatenate(list(map(each, trials))) for each in (self._in_torch, run))
         except Exception as error:  # The exporter and ONNX Runtime raise many kinds.
             logger.info("%s cannot be converted to %s (%s).", name, way, type(error).__name__)
             return False
         if np.linalg.norm(quick - exact, axis=1).max() > _MAX_ERROR * np.linalg.norm(exact[0] - exact[1]):
             logger.info("%s does not run in %s, which would change its rows too much.", name, way)
+            entry.write({"strays": True})  # So that it is not loaded and tried again.
             return False
         self._run = run
         return True

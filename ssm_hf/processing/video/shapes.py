@@ -45,7 +45,7 @@ def measure_shape(contrast: np.ndarray, moved: np.ndarray, usual_area: float, pi
 
     slices = np.clip(own.real / length + _SLICES / 2, 0, _SLICES - 1).astype(int)
     rays = np.bincount((np.angle(own) / (2 * np.pi) % 1 * _RAYS).astype(int) % _RAYS, minlength=_RAYS)
-    hull = cv2.contourArea(cv2.convexHull(np.stack([columns, rows], 1).astype(np.int32)))
+    hull = cv2.contourArea(cv2.convexHull(np.stack([columns, rows], 1)[thickness < 1.5].astype(np.int32)))
     body = points[~is_thin]
     spans = np.ptp(own.real), np.ptp(own.imag), np.ptp(body.real), -body.imag.min(), body.imag.max()
     spreads = np.sqrt([weights @ points.real**2, weights @ points.imag**2])
