@@ -81,6 +81,7 @@ def test_the_long_axis_of_an_ellipse_is_found_and_its_area(degrees, length, widt
 def test_the_boxes_hold_three_real_mice_without_their_tracks(real_data):
     video, pose = (real_data / "data" / "mouse_clip" / name for name in ("three_mice.mp4", "three_miceDLC.h5"))
     rows = processor_for([video], follow=True, streams=["subject"]).process(video)
+    assert rows.fps == 10
     tracks = require_format(pose).read(pose, None)
     body = [i for i, name in enumerate(tracks.skeleton.keypoints) if name not in ("tail middle", "tail tip")]
     inside = []
@@ -194,8 +195,11 @@ def test_check_and_the_labelled_video_show_the_boxes(tmp_path, tracked):
     assert ssm_hf.check(data)["boxes"] is None
 
 
-@pytest.mark.parametrize(("size", "follows", "is_told"), [(1, False, True), (1, True, False), (4, False, False)])
-def test_prepare_says_when_the_subject_is_small(tmp_path, caplog, size, follows, is_told):
-    path = write_video(tmp_path / "a.mp4", arena(circling(60, 1), size=size), fps=5)
-    processor_for([path], streams=["flow"], follow=follows)
+@pytest.mark.parametrize(
+    ("size", "follows", "is_told", "rate"),
+    [(1, False, True, 4), (1, True, False, 10), (4, False, False, 4), (4, True, False, 4)],
+)
+def test_a_small_subject_is_told_of_or_followed_at_a_higher_rate(tmp_path, caplog, size, follows, is_told, rate):
+    path = write_video(tmp_path / "a.mp4", arena(circling(60, 1), size=size), fps=10)
+    assert processor_for([path], streams=["flow"], follow=follows).fps == rate
     assert ("pass --follow" in caplog.text) == is_told

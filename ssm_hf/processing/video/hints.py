@@ -9,8 +9,8 @@ from ssm_hf.processing.past import Past
 from ssm_hf.processing.video.following import Follower
 
 _SECONDS_LOOKED_AT, _STEP_SECONDS = 15.0, 0.5
-# Of the picture's longer side. The box of a person who fills a third of the picture's height is about this wide.
-_SMALL_SIDE = 0.35
+# A box's side, as a share of the picture's. It lies between those of a mouse in an arena and a person in a room.
+_SMALL_SIDE = 0.42
 
 
 def has_small_subject(path: Path, fps: float | None) -> bool:

@@ -35,7 +35,7 @@ from ssm_hf.processing.video.reading_ahead import read_ahead
 logger = logging.getLogger(__name__)
 
 VIDEO_RATE = 4.0  # The paper's, at which the default encoder needs less than one CPU core.
-FOLLOWING_RATE = 10.0  # That of pose, since a small animal's bouts are short.
+SMALL_ANIMAL_RATE = 10.0  # That of pose, since their bouts are short. For people it scores worse.
 # The default encoder's own size is 224 pixels, which takes three times as long and scores no better.
 DEFAULT_PIXELS = 126
 MOST_SUBJECTS = 4
@@ -100,17 +100,22 @@ class VideoProcessor(Processor):
             found = some(f"{width}×{height} in {path.name}" for (width, height), path in sizes.items())
             raise InputError(f"--crop: a box is not the same place in frames of {found}. Scale the videos to one size.")
         slowest = min(rates, key=rates.__getitem__)
-        row_rate = options.choose_row_rate(
-            FOLLOWING_RATE if options.follow else VIDEO_RATE, nominal_rate(rates[slowest])
-        )
+        # The subjects' size decides the rate of those that are followed, and whether to suggest following others.
+        is_settled = options.recipe_rate or (options.rate if options.follow else options.crops)
+        are_small = not is_settled and _are_small(paths[:: -(-len(paths) // _VIDEOS_LOOKED_AT)], options.fps)
+        if are_small and not options.follow:
+            logger.warning(
+                "What moves in these videos is small, so the features of the whole picture show little of it. "
+                "If the camera is fixed, pass --follow."
+            )
+        usual_rate = SMALL_ANIMAL_RATE if are_small and options.follow else VIDEO_RATE
+        row_rate = options.choose_row_rate(usual_rate, nominal_rate(rates[slowest]))
         processor = cls(fps=row_rate, streams=feature_groups, crops=options.crops, frame_size=min(sizes, default=None))
         processor.require_source_rate(rates[slowest], slowest)
         if options.follow:
             if (options.animals or 0) > MAX_ANIMALS:
                 raise InputError(f"--animals {options.animals}: the limit is {MAX_ANIMALS}.")
             processor = replace(processor, version=cls.newest_version, follow=options.animals or MOST_SUBJECTS)
-        elif not options.crops and options.recipe_rate is None:
-            _tell_of_small_subjects(paths[:: -(-len(paths) // _VIDEOS_LOOKED_AT)], options.fps)
         if "rgb" in feature_groups:
             pinned = PinnedEncoder.find(str(options.encoder or DEFAULT_ENCODER))
             processor = replace(
@@ -237,18 +242,15 @@ class VideoProcessor(Processor):
         return VideoFeatures(list(self.streams), load_encoder(pinned, self.version, self.pixels), past)
 
 
-def _tell_of_small_subjects(paths: Sequence[Path], fps: float | None) -> None:
+def _are_small(paths: Sequence[Path], fps: float | None) -> bool:
     def judge() -> dict[str, bool]:
         from ssm_hf.processing.video.hints import has_small_subject
 
         return {"small": 2 * sum(has_small_subject(path, fps) for path in paths) > len(paths)}
 
     with suppress(InputError):  # A damaged video is named when its rows are made.
-        if Entry("small", list(map(content_digest, paths))).read_or_make(judge)["small"]:
-            logger.warning(
-                "What moves in these videos is small, so the features of the whole picture show little of it. "
-                "If the camera is fixed, pass --follow."
-            )
+        return Entry("small", list(map(content_digest, paths))).read_or_make(judge)["small"]
+    return False
 
 
 def _checked_size(pixels: np.ndarray, crops: Sequence[Crop], source: object) -> tuple[int, int]:
