@@ -243,9 +243,9 @@ def open_video(source: Path | str, fps: float | None = None) -> Iterator[VideoRe
         if remote:
             # A firewall drops RTSP's UDP without a word, so that is used only for a camera that refuses TCP.
             options = _URL_OPTIONS | {"analyzeduration": "1000000", "rtsp_flags": "prefer_tcp"}
-            container = av.open(source, options=options, timeout=URL_TIMEOUT_SECONDS, metadata_errors="replace")
+            container = av.open(source, options=options, timeout=URL_TIMEOUT_SECONDS)
         else:
-            container = av.open(str(Path(source).resolve()), options=_FILE_OPTIONS, metadata_errors="replace")
+            container = av.open(str(Path(source).resolve()), options=_FILE_OPTIONS)
     except av.FFmpegError as error:
         if remote:
             cause = f"cannot be opened ({error.strerror}). Check the address and the camera"
