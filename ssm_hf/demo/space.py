@@ -48,7 +48,7 @@ def write_space(
     title = title or default_title(detector)
     paths = find_examples(examples, detector)
     # The extra that reads a kind of recording has that kind's name.
-    requirements = space_requirements(["demo", *detector.processor.extras])
+    requirements = space_requirements(["demo", detector.processor.kind])
     with output_folder(out, "demo --space", overwrite) as stage:
         _copy_package(stage / "ssm_hf")
         for name in model_files(folder):

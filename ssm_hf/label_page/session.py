@@ -31,7 +31,6 @@ class Session:
         self.training.stop()
         self._learning.close()
         self.views.close()
-        self.labeller.close()
 
     def status(self) -> dict[str, Any]:
         with self._lock:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ssm_hf.bouts import runs_of
 from ssm_hf.errors import InputError, quote
 from ssm_hf.label_page.drawn import Signals, StickFigures, row_signals, sensor_signals
 from ssm_hf.label_page.footage import Footage
@@ -98,8 +99,8 @@ def _open(shards: Shards, recording: StoredRecording) -> View:
         numbers = StickFigures(frames, processor, footage.size if footage else None)
     if not (numbers or footage):
         starts, numbers = np.arange(recording.rows) / times.fps, row_signals(shards, recording)
-    gaps = np.flatnonzero(np.diff(in_gaps(times.measured, times.fps), prepend=False, append=False)) / times.fps
-    return View(np.append(starts, times.duration_seconds), gaps.reshape(-1, 2).tolist(), footage, numbers, note)
+    gaps = runs_of(in_gaps(times.measured, times.fps)) / times.fps
+    return View(np.append(starts, times.duration_seconds), gaps.tolist(), footage, numbers, note)
 
 
 def _require_as_long(path: str, difference_seconds: float) -> None:

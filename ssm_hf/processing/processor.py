@@ -56,11 +56,6 @@ class Processor(FrameProcessor):
         """What a user should bring, in their words."""
         return KIND_NAMES[self.kind]
 
-    @property
-    def extras(self) -> tuple[str, ...]:
-        """Those of this package that it may need."""
-        return (self.kind,)
-
     def ready_made(self) -> "Processor":
         return ReadyMadeProcessor(fps=self.fps, streams=self.streams, precision=self.precision)
 

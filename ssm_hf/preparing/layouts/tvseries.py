@@ -10,6 +10,7 @@ from ssm_hf.description import Description
 from ssm_hf.errors import InputError, quote
 from ssm_hf.formats.benchmark_files import NearbyFiles, read_durations, read_lines
 from ssm_hf.formats.tables.table import name_key
+from ssm_hf.preparing.layouts.lstr import TARGETS
 from ssm_hf.preparing.renaming import renamed
 from ssm_hf.preparing.segment_targets import VIDEO_OPTIONS, annotated_splits, marked_recordings, open_rows
 from ssm_hf.preparing.source import Collection, Layout, Source
@@ -58,7 +59,7 @@ def _read(source: Source) -> Collection:
 
 LAYOUT = Layout(
     "TVSeries' annotation files",
-    lambda source: _annotation_files(source) is not None and not (source.path / "target_perframe").is_dir(),
+    lambda source: _annotation_files(source) is not None and not (source.path / TARGETS).is_dir(),
     _read,
     ("labels", "streams", "rename", *VIDEO_OPTIONS),
     recipe="tvseries",

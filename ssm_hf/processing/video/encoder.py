@@ -69,8 +69,9 @@ class Encoder:
             first, *again = (self._run(self._pixel_values(clips[:1])) for _ in range(1 + (self.frames == 1)))
             if np.isnan(first).any():
                 raise ValueError(f"its checkpoint lacks weights: {some(sorted(loading['missing_keys']), 3)}")
-            # Not exactly alike, since a GPU may add in another order.
-            if any(np.abs(first - each).max() > 1e-3 * np.abs(first).max() for each in again):
+            # Not exactly alike, since a GPU may add in another order. Half precision holds only three digits.
+            slack = (1e-3 if self._is_half else 1e-4) * np.abs(first).max()
+            if any(np.abs(first - each).max() > slack for each in again):
                 raise ValueError("it gives different rows for the same picture")
         # A smaller model gains nothing by a graph, and a larger video model's would take minutes to make.
         size = sum(weights.numel() for weights in self._network.parameters())

@@ -55,10 +55,6 @@ class TrackedVideoProcessor(PoseProcessor):
         return cls(**own, video=video)
 
     @property
-    def extras(self) -> tuple[str, ...]:
-        return "pose", "video"
-
-    @property
     def accepts(self) -> str:
         return f"{super().accepts}, with its video beside it"
 
